@@ -1,0 +1,36 @@
+"""Domain errors. Each interface turns them into its own statuses in one place.
+
+Messages reach logs, so they never hold a patient's name, ID or birth date.
+"""
+
+
+class HaustraError(Exception):
+    """A failure whose message tells the user the cause."""
+
+
+class InvalidInputError(HaustraError):
+    """A request, object or file that makes no sense as given."""
+
+
+class TooLargeError(InvalidInputError):
+    """Input past one of the documented limits."""
+
+
+class UndecodableError(InvalidInputError):
+    """Pixels that cannot be decoded."""
+
+
+class NotFoundError(HaustraError):
+    """No such exam, instance, frame, user or peer."""
+
+
+class NotIndexedError(HaustraError):
+    """The frame is stored, but has no features."""
+
+
+class UnavailableError(HaustraError):
+    """A part that the request needs is down; the same request may succeed later."""
+
+
+class ModelError(UnavailableError):
+    """A network's weights cannot be loaded."""

@@ -1,0 +1,1 @@
+"""What is measured on a frame, with NumPy and OpenCV."""

@@ -1,0 +1,1 @@
+"""The search index: memory-mapped arrays derived from the database."""

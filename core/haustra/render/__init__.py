@@ -1,0 +1,1 @@
+"""A seeded colon renderer, for the demo, training and evaluation."""

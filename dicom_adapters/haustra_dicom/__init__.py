@@ -1,0 +1,1 @@
+"""Translation between DICOM data sets and the core's records."""

@@ -1,0 +1,1 @@
+"""DICOM services, the HTTP API, the viewer and the command line."""

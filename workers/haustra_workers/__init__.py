@@ -1,0 +1,1 @@
+"""Indexing workers, their networks, and training."""
