@@ -1,0 +1,65 @@
+"""The outline of an endoscope's image, which is convex and symmetric even where it is unlit."""
+
+import cv2
+import numpy as np
+
+from haustra.arrays import U8, Bools
+from haustra.features.masks import bounding_box, components, dilate, erode
+
+_CLEAR_EDGE = 16
+"""Grey levels between tissue and border that show where the field truly ends."""
+
+
+def main_body(lit: Bools) -> Bools:
+    """The largest lit part, without text, logos and whatever else is thin or apart."""
+    side = min(lit.shape) // 30 | 1
+    labels, boxes = components(dilate(erode(lit, side), side))
+    if not len(boxes):
+        return np.zeros_like(lit)
+    body: Bools = labels == boxes[:, 4].argmax() + 1
+    return body
+
+
+def convex_hull(mask: Bools) -> Bools:
+    hull = np.zeros(mask.shape, np.uint8)
+    cv2.fillConvexPoly(hull, _hull_points(mask), 1)
+    return hull.view(np.bool_)
+
+
+def complete_outline(hull: Bools, contrast: U8, insets: Bools) -> Bools:
+    """Restore what a lumen as dark as the border took from the edge of `hull`.
+
+    `contrast` is each pixel's difference from the border. A piece that symmetry calls for is left
+    out if the hull ends there in a clear edge, as it does in a frame that was cropped off centre.
+    """
+    missing = _symmetric_shape(hull) & ~hull & ~insets
+    labels, boxes = components(missing)
+    clear = dilate(hull & (contrast > _CLEAR_EDGE), 7)
+    contact = missing & dilate(hull, 3)
+    length = np.bincount(labels[contact], minlength=len(boxes) + 1)
+    clear_length = np.bincount(labels[contact & clear], minlength=len(boxes) + 1)
+    restored: Bools = hull | (clear_length < 0.7 * length).take(labels)
+    return restored
+
+
+def _symmetric_shape(hull: Bools) -> Bools:
+    points = _hull_points(hull)
+    (x, y), radius = cv2.minEnclosingCircle(points)
+    offsets = points - np.array([x, y])
+    on_circle = offsets[np.hypot(*offsets.T) > radius - 2]
+    sectors = np.unique(np.arctan2(*on_circle.T) // np.radians(10))
+    # An octagon's corners lie on a circle too, but in few directions.
+    if len(sectors) >= 20:
+        disc = np.zeros(hull.shape, np.uint8)
+        cv2.circle(disc, (round(x), round(y)), int(radius), 1, cv2.FILLED)
+        return disc.view(np.bool_)
+    mirrored = hull.copy()
+    box = mirrored[bounding_box(hull)]
+    box |= box[::-1]
+    box |= box[:, ::-1]
+    return mirrored
+
+
+def _hull_points(mask: Bools) -> cv2.typing.MatLike:
+    contours, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    return cv2.convexHull(np.concatenate(contours)).reshape(-1, 2)
