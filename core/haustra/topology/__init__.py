@@ -1,0 +1,18 @@
+"""Exact search by the shape of the surface: depth lines, five distances, and tolerance of roll."""
+
+from haustra.topology.distance import Distance, distances, similarity
+from haustra.topology.nearest import Neighbours, nearest
+from haustra.topology.shape import Shape, shape_of
+from haustra.topology.table import COLUMNS, columns
+
+__all__ = [
+    "COLUMNS",
+    "Distance",
+    "Neighbours",
+    "Shape",
+    "columns",
+    "distances",
+    "nearest",
+    "shape_of",
+    "similarity",
+]
