@@ -25,6 +25,14 @@ def components(mask: Bools) -> tuple[I32, I32]:
     return np.asarray(labels, np.int32), np.asarray(boxes[1:], np.int32)
 
 
+def parts_edged_with(mask: Bools, edge: Bools, kind: Bools, share: float) -> Bools:
+    """The connected parts of `mask` in which more than `share` of the `edge` pixels are `kind`."""
+    labels, boxes = components(mask)
+    length = np.bincount(labels[edge], minlength=len(boxes) + 1)
+    chosen = np.bincount(labels[edge & kind], minlength=len(boxes) + 1) > share * length
+    return chosen.take(labels) if chosen.any() else np.zeros_like(mask)
+
+
 def bounding_box(mask: Bools) -> tuple[slice, slice]:
     """The rows and columns that hold a mask."""
     x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
@@ -35,3 +43,8 @@ def largest_channel(image: MatLike) -> U8:
     """(H, W, 3) to (H, W). NumPy's `max` over a short last axis is many times slower."""
     first, second, third = cv2.split(image)
     return np.asarray(cv2.max(cv2.max(first, second), third), np.uint8)
+
+
+def resize_mask(mask: Bools, height: int, width: int) -> Bools:
+    """Resize with interpolation, which smooths the steps of a diagonal edge."""
+    return np.asarray(cv2.resize(mask.view(np.uint8) * np.uint8(255), (width, height)) > 127)

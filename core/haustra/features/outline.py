@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 
 from haustra.arrays import U8, Bools
-from haustra.features.masks import bounding_box, components, dilate, erode
+from haustra.features.masks import bounding_box, components, dilate, erode, parts_edged_with
 
-_CLEAR_EDGE = 16
+_CLEAR_EDGE = 14
 """Grey levels between tissue and border that show where the field truly ends."""
 
 
@@ -18,6 +18,13 @@ def main_body(lit: Bools) -> Bools:
         return np.zeros_like(lit)
     body: Bools = labels == boxes[:, 4].argmax() + 1
     return body
+
+
+def without_halo(body: Bools, contrast: U8) -> Bools:
+    """Trim the faint ringing and colour bleed that compression leaves around a bright field."""
+    faint = contrast < cv2.dilate(contrast, np.ones((9, 9), np.uint8)) // 4
+    trimmed: Bools = body & ~(faint & ~erode(body, 11))
+    return trimmed
 
 
 def convex_hull(mask: Bools) -> Bools:
@@ -33,13 +40,13 @@ def complete_outline(hull: Bools, contrast: U8, insets: Bools) -> Bools:
     out if the hull ends there in a clear edge, as it does in a frame that was cropped off centre.
     """
     missing = _symmetric_shape(hull) & ~hull & ~insets
-    labels, boxes = components(missing)
-    clear = dilate(hull & (contrast > _CLEAR_EDGE), 7)
-    contact = missing & dilate(hull, 3)
-    length = np.bincount(labels[contact], minlength=len(boxes) + 1)
-    clear_length = np.bincount(labels[contact & clear], minlength=len(boxes) + 1)
-    restored: Bools = hull | (clear_length < 0.7 * length).take(labels)
-    return restored
+    faded = ~beside_clear_tissue(hull, contrast)
+    return hull | parts_edged_with(missing, missing & dilate(hull, 3), faded, 0.3)
+
+
+def beside_clear_tissue(body: Bools, contrast: U8) -> Bools:
+    """Pixels next to tissue that is plainly brighter than the border, and not just noisier."""
+    return dilate(erode(body & (contrast > _CLEAR_EDGE), 3), 9)
 
 
 def _symmetric_shape(hull: Bools) -> Bools:

@@ -1,4 +1,4 @@
-"""What a tower draws over the endoscope's image."""
+"""Find the rectangles that a tower, or an anonymiser, puts over the endoscope's image."""
 
 from itertools import product
 
@@ -6,7 +6,16 @@ import cv2
 import numpy as np
 
 from haustra.arrays import U8, Bools
-from haustra.features.masks import bounding_box, components, dilate, erode, largest_channel
+from haustra.features.border import NOISE
+from haustra.features.masks import (
+    bounding_box,
+    components,
+    dilate,
+    erode,
+    largest_channel,
+    parts_edged_with,
+)
+from haustra.features.outline import beside_clear_tissue, convex_hull
 
 
 def find_insets(rgb: U8, body: Bools) -> Bools:
@@ -15,6 +24,15 @@ def find_insets(rgb: U8, body: Bools) -> Bools:
     box = bounding_box(body)
     insets[box] = _corner_insets(rgb[box], body[box]) | _coloured_panels(rgb[box])
     return insets
+
+
+def find_blackouts(field: Bools, body: Bools, contrast: U8) -> Bools:
+    """Unlit parts of the field that, unlike a lumen, end in clear level and upright edges."""
+    unlit = field & ~body & (contrast <= NOISE)
+    edge = unlit & dilate(body, 5)
+    # Noise in a dark lumen leaves square holes in the body, but with no clear edge.
+    straight = dilate(erode(edge, 9, 1), 9, 1) | dilate(erode(edge, 1, 9), 1, 9)
+    return parts_edged_with(unlit, edge, straight & beside_clear_tissue(body, contrast), 0.6)
 
 
 def _corner_insets(rgb: U8, body: Bools) -> Bools:
@@ -65,6 +83,12 @@ def _coloured_panels(rgb: U8) -> Bools:
     panels = np.zeros_like(vivid)
     if vivid.any():
         for x, y, width, height, area in components(vivid)[1]:
-            if area > 0.005 * vivid.size and area > 0.6 * width * height:
-                panels[y : y + height, x : x + width] = True
+            box = slice(y, y + height), slice(x, x + width)
+            if area > 0.005 * vivid.size and _fills_box(vivid[box]):
+                panels[box] = True
     return panels
+
+
+def _fills_box(part: Bools) -> bool:
+    """A panel does, whatever is written on it; the blue sheath of an instrument does not."""
+    return bool(convex_hull(part).mean() > 0.93)
