@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from haustra.arrays import F32
 from haustra.render.march import SOLID_FIELDS, describe, march
@@ -46,7 +47,7 @@ class Scene:
 
 @dataclass(frozen=True, eq=False)
 class Surface:
-    """What each pixel sees. Vectors are (3, size, size) in the bowel's axes, the rest (size, size)."""
+    """What each pixel sees: (3, size, size) vectors in the bowel's axes, or (size, size) values."""
 
     rays: F32
     points: F32
@@ -57,7 +58,7 @@ class Surface:
     metal: F32
 
 
-def as_point(vector: F32) -> Point:
+def as_point(vector: NDArray[np.floating]) -> Point:
     return float(vector[0]), float(vector[1]), float(vector[2])
 
 

@@ -109,7 +109,7 @@ def march(radius: F32, centre: F32, solids: F32, origin: F32, rays: F32, starts:
 
 @njit(cache=True, nogil=True, fastmath=True)
 def describe(radius: F32, centre: F32, solids: F32, origin: F32, rays: F32, distances: F32) -> F32:
-    """(5, n) for the rays' hits: the unit normal, then how far each is polyp, and metal (0 to 1)."""
+    """(5, n) for the rays' hits: the unit normal, then the shares of polyp and of metal."""
     surface = np.zeros((5, len(rays)), np.float32)
     kept = np.empty_like(solids)
     for n in range(len(rays)):

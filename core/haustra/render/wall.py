@@ -71,7 +71,7 @@ def _ends(rng: Generator) -> F32:
 
 def _lumps(rng: Generator) -> F32:
     roughness = log_uniform(rng, 0.25, 1.8)
-    return roughness * (0.04 * _noise(rng, 20, 9) + 0.009 * _noise(rng, 52, 22))
+    return np.float32(roughness) * (0.04 * _noise(rng, 20, 9) + 0.009 * _noise(rng, 52, 22))
 
 
 def _wrinkles(rng: Generator, chamber: bool) -> F32:
