@@ -10,6 +10,8 @@ from haustra.features.masks import largest_channel
 
 NOISE = 5
 """Grey levels by which compression and video noise move a flat border."""
+_BLACK = 32
+"""The brightest that a capture card makes of black."""
 
 
 def border_contrast(rgb: U8) -> U8 | None:
@@ -19,7 +21,8 @@ def border_contrast(rgb: U8) -> U8 | None:
 
 
 def _contrast(rgb: U8, colour: I32) -> U8:
-    flat = np.tile(colour.astype(np.uint8), (*rgb.shape[:2], 1))
+    row = np.tile(colour.astype(np.uint8), (1, rgb.shape[1], 1))
+    flat = row.repeat(len(rgb), axis=0)
     brighter = largest_channel(cv2.subtract(rgb, flat))
     # Analogue video sags below its black level after a bright line, so darker counts for less.
     return np.maximum(brighter, largest_channel(cv2.subtract(flat, rgb)) // 3)
@@ -30,10 +33,14 @@ def _border_colours(rgb: U8) -> list[I32]:
     corners = _flat_corners(rgb)
     alike = np.abs(corners[:, None] - corners).max(axis=2) <= NOISE
     groups = [corners[members] for members in np.unique(alike, axis=0) if members.sum() >= 2]
-    # A plain wall in a photograph is flat and grey too, but seldom all the way round.
-    if not any(len(group) > 2 or group.max() <= 24 for group in groups):
+    if not any(group.max() <= _BLACK or _is_drawn(group) for group in groups):
         return []
     return [np.median(group, axis=0).astype(np.int32) for group in groups]
+
+
+def _is_drawn(corners: I32) -> bool:
+    """A plain wall in a photograph is flat and grey too, but never lit so evenly."""
+    return len(corners) > 2 and bool(np.ptp(corners, axis=0).max() <= 2)
 
 
 def _flat_corners(rgb: U8) -> I32:

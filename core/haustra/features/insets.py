@@ -9,10 +9,10 @@ from haustra.arrays import U8, Bools
 from haustra.features.border import NOISE
 from haustra.features.masks import (
     bounding_box,
-    components,
     dilate,
     erode,
     largest_channel,
+    part_boxes,
     parts_edged_with,
 )
 from haustra.features.outline import beside_clear_tissue, convex_hull
@@ -37,23 +37,17 @@ def find_blackouts(field: Bools, body: Bools, contrast: U8) -> Bools:
 
 def _corner_insets(rgb: U8, body: Bools) -> Bools:
     """Whatever an inset shows, two straight edges run from its inner corner out of the field."""
-    horizontal = _steps(rgb, body)
-    vertical = _steps(cv2.transpose(rgb), np.ascontiguousarray(body.T)).T
-    near_body = dilate(body, 3)
-    height, width = body.shape
-    shortest = min(height, width) // 10
+    seen = dilate(body, 3)
+    horizontal = _steps(rgb, body) & seen
+    vertical = _steps(cv2.transpose(rgb), np.ascontiguousarray(body.T)).T & seen
+    height, width = (int(0.6 * side) for side in body.shape)
+    shortest = max(8, min(body.shape) // 10)
     insets = np.zeros_like(body)
     for down, across in product((1, -1), repeat=2):
-        corner = (
-            slice(None, height * 6 // 10 * down, down),
-            slice(None, width * 6 // 10 * across, across),
-        )
-        seen = near_body[corner]
-        support = np.minimum(
-            _support(horizontal[corner], seen, 1, shortest),
-            _support(vertical[corner], seen, 0, shortest),
-        )
-        for y, x in np.argwhere(support):
+        corner = slice(None, height * down, down), slice(None, width * across, across)
+        ends = _edge_ends(horizontal[corner], seen[corner], shortest)
+        ends &= _edge_ends(vertical[corner].T, seen[corner].T, shortest).T
+        for y, x in np.argwhere(ends):
             insets[corner][: y + 1, : x + 1] = True
     return insets
 
@@ -63,32 +57,35 @@ def _steps(rgb: cv2.typing.MatLike, body: Bools) -> Bools:
     padded = cv2.copyMakeBorder(rgb, 3, 3, 0, 0, cv2.BORDER_REPLICATE)
     change = largest_channel(cv2.absdiff(padded[2:], padded[:-2]))
     beside = np.minimum(change[:-4], change[4:])
-    jump = (change[2:-2] > 8) & (change[2:-2] // 4 > beside)
+    jump = (change[2:-2] > 6) & (change[2:-2] // 3 > beside)
     steps: Bools = jump | (dilate(body, 1, 3) & ~erode(body, 1, 3))
     return steps
 
 
-def _support(steps: Bools, seen: Bools, axis: int, shortest: int) -> Bools:
-    """Whether a step runs nearly all the way from the start of `axis` to each pixel."""
-    length = np.cumsum(seen, axis, np.int16)
-    stepped = np.cumsum(steps & seen, axis, np.int16)
-    supported: Bools = steps & (stepped >= shortest) & (5 * stepped >= 4 * length)
-    return supported
+def _edge_ends(steps: Bools, seen: Bools, shortest: int) -> Bools:
+    """The pixels up to which `steps` fill most of what is `seen` of their row."""
+    rows = np.count_nonzero(steps, axis=1) >= shortest
+    length = np.cumsum(seen[rows], axis=1)
+    stepped = np.cumsum(steps[rows], axis=1)
+    ends = np.zeros(steps.shape, np.bool_)
+    ends[rows] = steps[rows] & (stepped >= shortest) & (stepped >= 0.75 * length)
+    return ends
 
 
 def _coloured_panels(rgb: U8) -> Bools:
-    """Rectangles of a green or blue that is purer than any dye: position guides and messages."""
+    """Rectangles of one vivid green or blue: position guides and messages."""
     red, green, blue = cv2.split(rgb)
     vivid = np.asarray(cv2.subtract(cv2.max(green, blue), red) > 90)
     panels = np.zeros_like(vivid)
-    if vivid.any():
-        for x, y, width, height, area in components(vivid)[1]:
-            box = slice(y, y + height), slice(x, x + width)
-            if area > 0.005 * vivid.size and _fills_box(vivid[box]):
-                panels[box] = True
+    for x, y, width, height in part_boxes(vivid):
+        box = slice(y, y + height), slice(x, x + width)
+        if 0.005 < width * height / vivid.size < 0.3 and _is_panel(rgb[box], vivid[box]):
+            panels[box] = True
     return panels
 
 
-def _fills_box(part: Bools) -> bool:
-    """A panel does, whatever is written on it; the blue sheath of an instrument does not."""
-    return bool(convex_hull(part).mean() > 0.93)
+def _is_panel(rgb: U8, vivid: Bools) -> bool:
+    """Dye and an instrument's blue sheath are shaded, and do not fill their bounding box."""
+    colours = rgb[vivid]
+    shading = np.median(np.abs(colours - np.median(colours, axis=0)), axis=0).max()
+    return bool(shading < 16 and convex_hull(vivid).mean() > 0.93)

@@ -1,5 +1,7 @@
 """OpenCV's morphology, on boolean masks."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 from cv2.typing import MatLike
@@ -19,18 +21,25 @@ def dilate(mask: Bools, width: int, height: int | None = None) -> Bools:
     return np.asarray(cv2.dilate(mask.view(np.uint8), kernel)).view(np.bool_)
 
 
-def components(mask: Bools) -> tuple[I32, I32]:
-    """Label connected parts from 1, and give each one's x, y, width, height and area in a row."""
-    _, labels, boxes, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
-    return np.asarray(labels, np.int32), np.asarray(boxes[1:], np.int32)
+def outlines(mask: Bools) -> Sequence[MatLike]:
+    """The outer contour of each connected part."""
+    return cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+
+
+def part_boxes(mask: Bools) -> I32:
+    """(n, 4): the x, y, width and height of each connected part."""
+    return np.array([cv2.boundingRect(part) for part in outlines(mask)], np.int32).reshape(-1, 4)
 
 
 def parts_edged_with(mask: Bools, edge: Bools, kind: Bools, share: float) -> Bools:
     """The connected parts of `mask` in which more than `share` of the `edge` pixels are `kind`."""
-    labels, boxes = components(mask)
-    length = np.bincount(labels[edge], minlength=len(boxes) + 1)
-    chosen = np.bincount(labels[edge & kind], minlength=len(boxes) + 1) > share * length
-    return chosen.take(labels) if chosen.any() else np.zeros_like(mask)
+    of_kind = edge & kind
+    if not of_kind.any():
+        return of_kind
+    count, numbered = cv2.connectedComponents(mask.view(np.uint8))
+    labels = np.asarray(numbered, np.int32)
+    length = np.bincount(labels[edge], minlength=count)
+    return (np.bincount(labels[of_kind], minlength=count) > share * length).take(labels)
 
 
 def bounding_box(mask: Bools) -> tuple[slice, slice]:

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from haustra.arrays import U8, Bools
-from haustra.features.masks import bounding_box, components, dilate, erode, parts_edged_with
+from haustra.features.masks import bounding_box, dilate, erode, outlines, parts_edged_with
 
 _CLEAR_EDGE = 14
 """Grey levels between tissue and border that show where the field truly ends."""
@@ -13,17 +13,16 @@ _CLEAR_EDGE = 14
 def main_body(lit: Bools) -> Bools:
     """The largest lit part, without text, logos and whatever else is thin or apart."""
     side = min(lit.shape) // 30 | 1
-    labels, boxes = components(dilate(erode(lit, side), side))
-    if not len(boxes):
-        return np.zeros_like(lit)
-    body: Bools = labels == boxes[:, 4].argmax() + 1
-    return body
+    solid = dilate(erode(lit, side), side)
+    largest = np.zeros(lit.shape, np.uint8)
+    cv2.drawContours(largest, sorted(outlines(solid), key=cv2.contourArea)[-1:], -1, 1, cv2.FILLED)
+    return solid & largest.view(np.bool_)
 
 
 def without_halo(body: Bools, contrast: U8) -> Bools:
     """Trim the faint ringing and colour bleed that compression leaves around a bright field."""
-    faint = contrast < cv2.dilate(contrast, np.ones((9, 9), np.uint8)) // 4
-    trimmed: Bools = body & ~(faint & ~erode(body, 11))
+    faint = contrast < cv2.dilate(contrast, np.ones((15, 15), np.uint8)) // 4
+    trimmed: Bools = body & ~(faint & ~erode(body, 15))
     return trimmed
 
 
@@ -68,5 +67,4 @@ def _symmetric_shape(hull: Bools) -> Bools:
 
 
 def _hull_points(mask: Bools) -> cv2.typing.MatLike:
-    contours, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    return cv2.convexHull(np.concatenate(contours)).reshape(-1, 2)
+    return cv2.convexHull(np.concatenate(outlines(mask))).reshape(-1, 2)

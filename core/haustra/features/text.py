@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from haustra.arrays import U8, Bools
-from haustra.features.masks import components, dilate
+from haustra.features.masks import dilate, part_boxes
 
 _MOST_GLYPHS = 600
 """More bright specks than this are foam or spray, among which text cannot be told."""
@@ -37,11 +37,11 @@ def _white_marks(rgb: U8, size: int) -> Bools:
 def _words(marks: Bools) -> Bools:
     """Unlike highlights, letters stand side by side with their tops and their feet in line."""
     words = np.zeros_like(marks)
-    boxes = components(marks)[1]
+    boxes = part_boxes(marks)
     glyphs = boxes[(boxes[:, 3] >= max(6, 0.014 * len(marks))) & (boxes[:, 3] <= 0.05 * len(marks))]
     if len(glyphs) > _MOST_GLYPHS:
         return words
-    left, top, width, height, _ = glyphs.T
+    left, top, width, height = glyphs.T
     right, bottom = left + width, top + height
     gap = np.maximum(left[:, None] - right, left - right[:, None])
     in_line = np.abs(top[:, None] - top) + np.abs(bottom[:, None] - bottom) <= 1
