@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from torch import Tensor
-from transformers import AutoModelForDepthEstimation, PreTrainedConfig, PreTrainedModel
+from transformers import AutoModelForDepthEstimation, PreTrainedConfig
 
 from haustra.arrays import U8
 from haustra.errors import ModelError
 from haustra_workers.depth.contract import Estimates
 from haustra_workers.depth.hub import fingerprint_of, model_files
+from haustra_workers.depth.pretrained import load_pretrained
 from haustra_workers.depth.runtime import best_device, infer, standardise
 
 # For models whose preprocessor names no size. It is a multiple of every patch and stride in use.
@@ -36,24 +37,6 @@ class HuggingFaceEstimator:
         # Inverse depth is known only up to a shift, so it has no reciprocal and is flipped instead.
         depth: Tensor = self._sign * self._model(pixel_values=pixels).predicted_depth
         return depth
-
-
-def load_pretrained(kind: Any, folder: Path) -> Any:
-    """Load a transformers model class from a folder, in float32, running none of its code."""
-    try:
-        model: PreTrainedModel = kind.from_pretrained(
-            folder,
-            dtype="float32",
-            use_safetensors=True,
-            trust_remote_code=False,
-            local_files_only=True,
-        )
-    except Exception as error:  # Each of the files has its own parser, with its own errors.
-        raise ModelError(
-            f"The model in {folder} cannot be loaded ({error}). It needs a config.json of the "
-            "right kind and an undamaged model.safetensors: fetch or copy it again."
-        ) from error
-    return model.eval()
 
 
 def gives_inverse_depth(config: PreTrainedConfig) -> bool:

@@ -1,0 +1,1 @@
+"""The papers' experiments, run with the server's own feature code."""
