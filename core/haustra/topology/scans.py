@@ -64,7 +64,7 @@ class RollScan:
     def __init__(self, query_disc: U8, columns: Columns, power: int) -> None:
         turns = turned(query_disc)
         self._power = power
-        self._probes = turns.reshape(TURNS, RINGS * SECTORS)
+        self._probes = np.ascontiguousarray(turns.reshape(TURNS, RINGS * SECTORS))
         self._discs = columns["disc"].reshape(-1, RINGS * SECTORS)
         self._quantiles = columns["disc_coarse"]
         # Turning by whole sectors only reorders a ring, so the first STEPS turns stand for all.
@@ -81,7 +81,7 @@ class RollScan:
     def angles(self, rows: I64) -> F32:
         """Degrees, from −180 up to 180, by which the query turns clockwise to match each row."""
         turns = [self._gaps_to_turns(disc).argmin() for disc in self._discs[rows]]
-        return (np.array(turns, np.float32) * (360 / TURNS) + 180) % 360 - 180
+        return np.asarray((np.array(turns) * (360 / TURNS) + 180) % 360 - 180, np.float32)
 
     def _gaps_to_turns(self, disc: U8) -> I32:
         return kernels.gaps(disc, self._probes, np.arange(TURNS), self._power)
