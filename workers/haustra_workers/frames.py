@@ -84,4 +84,4 @@ def _read_depth(path: Path) -> F32:
         raise InvalidInputError(f"{path} is damaged or cut short.")
     if (image != image[..., :1]).any():
         raise InvalidInputError(f"{path} is in false colour. True depth must be grey.")
-    return (image[..., 0] / (256**image.itemsize - 1)).astype(np.float32)
+    return np.asarray(image[..., 0] / (256**image.itemsize - 1), np.float32)

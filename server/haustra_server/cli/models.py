@@ -20,7 +20,7 @@ def models() -> None:
     multiple=True,
     help="A value of HAUSTRA_DEPTH_MODEL, in place of the present one. May be repeated.",
 )
-@click.option("--evaluation", is_flag=True, help="Also the baseline of `haustra evaluate`.")
+@click.option("--evaluation", is_flag=True, help="Also the baselines of `haustra evaluate`.")
 @click.pass_obj
 def fetch(
     settings: Settings, folder: Path | None, names: tuple[str, ...], evaluation: bool
@@ -33,8 +33,7 @@ def fetch(
     from haustra_workers.depth import hub_model
     from haustra_workers.depth.hub import DINOV2, RESNET, model_folder
 
-    # DINOv2 gives each frame's appearance, whichever model gives its depth.
-    wanted = [DINOV2, *map(hub_model, names or [settings.depth_model])]
-    for model in dict.fromkeys([*wanted, RESNET] if evaluation else wanted):
+    wanted = [hub_model(name) for name in names or [settings.depth_model]]
+    for model in dict.fromkeys([*wanted, DINOV2, RESNET] if evaluation else wanted):
         if model:
             click.echo(f"{model.name}: {model_folder(model, folder or settings.models_dir)}")

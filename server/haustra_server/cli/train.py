@@ -32,7 +32,7 @@ from haustra.settings import Settings
 )
 @click.pass_obj
 def train(
-    settings: Settings, network: str, folder: Path, checkpoint_seconds: float, **options: Any
+    settings: Settings, /, network: str, folder: Path, checkpoint_seconds: float, **options: Any
 ) -> None:
     """Train a depth network in FOLDER, and print the path of its weights.
 

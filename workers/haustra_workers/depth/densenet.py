@@ -58,6 +58,8 @@ class DenseDepth(nn.Module):
             )
             width //= 2
         self.out = nn.Conv2d(width, 1, 3, padding=1)
+        # SSIM is as content with a negated map, so training must start on the right side of zero.
+        self.out.bias = nn.Parameter(torch.tensor([0.5]))
 
     def forward(self, colour: Tensor) -> Tensor:
         """(N, 3, S, S) colour from 0 to 1 gives (N, 1, S/2, S/2) reciprocal depth."""

@@ -39,7 +39,7 @@ class Generator(nn.Module):
         features = levels.pop()
         for double in self.up:
             features = torch.cat([double(features), levels.pop()], 1)
-        return (self.out(features).float().tanh() + 1) / 2
+        return (torch.tanh(self.out(features).float()) + 1) / 2
 
     def depth(self, colour: Tensor) -> Tensor:
         return self.forward(colour)

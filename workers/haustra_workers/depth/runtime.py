@@ -40,6 +40,6 @@ def standardise(
 def infer(network: Callable[[Tensor], Tensor], views: U8, device: str) -> F32:
     """Apply a network that takes `as_colour` batches to (N, H, W, 3) RGB views, N >= 1."""
     with torch.inference_mode(), mixed_precision(device):
-        batches = torch.from_numpy(np.array(views, order="C")).split(_BATCH[device])
+        batches = torch.split(torch.from_numpy(np.array(views, order="C")), _BATCH[device])
         outputs = [network(as_colour(batch.to(device))).float().cpu() for batch in batches]
     return torch.cat(outputs).numpy()

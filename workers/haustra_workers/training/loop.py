@@ -34,11 +34,11 @@ def train(
     recipe = kind(plan, best_device(), models_dir)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / f".{plan.network}.lock", blocking=False):
+        with FileLock(folder / ".lock", blocking=False):
             _run_steps(recipe, folder, checkpoint_seconds)
             return _write_weights(recipe, folder / f"{plan.network}.safetensors")
     except Timeout as error:
-        raise InvalidInputError(f"Another run is training {plan.network} in {folder}.") from error
+        raise InvalidInputError(f"Another run is at work in {folder}.") from error
     except OSError as error:
         raise HaustraError(f"The run's files in {folder} cannot be written ({error}).") from error
 
@@ -89,6 +89,11 @@ def _step(recipe: Recipe, samples: Arrays, step: int) -> dict[str, float]:
 
 def _write_weights(recipe: Recipe, path: Path) -> Path:
     tensors = {name: tensor.cpu().contiguous() for name, tensor in recipe.weights().items()}
+    data = save(tensors, plan_as_text(recipe))
+    # safetensors writes metadata in a random order, and equal runs must give equal fingerprints.
+    end = 8 + int.from_bytes(data[:8], "little")
+    header = json.dumps(json.loads(data[8:end]), sort_keys=True).encode()
+    header += b" " * (-len(header) % 8)
     with written_atomically(path) as partial:
-        partial.write_bytes(save(tensors, plan_as_text(recipe)))
+        partial.write_bytes(len(header).to_bytes(8, "little") + header + data[end:])
     return path
