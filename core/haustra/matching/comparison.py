@@ -1,13 +1,20 @@
-"""The second stage: match the query's keypoints with each candidate's."""
+"""The second stage: match the query's keypoints with each candidate's, and check the geometry."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
-from haustra.arrays import F32
+from haustra.arrays import F32, U8
 from haustra.features.keypoints import Keypoints
+from haustra.matching.geometry import fit
+from haustra.matching.pairing import nearest_pairs, paper_pairs, rooted
+
+VERIFIED = 5.0
+"""The evidence that verifies a match: about as many distinct, exact matches in separate places."""
+_CHANCE = 2.5
+"""Unrelated frames reach this much evidence, so below it the first stage's score decides."""
+_HALFWAY_COUNT = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,33 +22,52 @@ class Comparison:
     score: float
     """0 to 1, higher is better. Not a probability."""
     matches: int
+    """The paper's count of one-to-one matches, or else how many agree with the geometry."""
     verified: bool
-    """Whether the matches passed the geometric check."""
+    """Whether the geometric check passed. It is the same check for both methods."""
+    evidence: float
+    """What the check weighs against `VERIFIED`; 0 or more."""
     transform: F32 | None
-    """(3, 3) homography from the query's pixels to the target's, when verified."""
+    """(3, 3) affine map from the query's pixels to the target's, when verified."""
     pairs: F32
-    """(n, 4) matched points to draw: x and y in the query, then x and y in the target."""
+    """(matches, 4) points to draw: x and y in the query, then x and y in the target."""
 
 
 def compare(
     query: Keypoints, targets: Sequence[Keypoints], colour_scores: F32, *, zoom: bool, paper: bool
 ) -> list[Comparison]:
-    """Compare the query with each target alone. `shortlist`'s scores break ties."""
-    return [_one(query, t, float(s)) for t, s in zip(targets, colour_scores, strict=True)]
+    """Compare the query with each target alone. `shortlist`'s scores, from 0 to 1, break ties.
+
+    Scale is part of what the check finds, so close-ups and duplicates are compared alike.
+    """
+    roots = rooted(query.descriptors)
+    return [
+        _compare(query, roots, target, float(tie), paper)
+        for target, tie in zip(targets, np.clip(colour_scores, 0, 1), strict=True)
+    ]
 
 
-def _one(query: Keypoints, target: Keypoints, tie: float) -> Comparison:
-    kept: dict[int, cv2.DMatch] = {}
-    if len(query) and len(target) > 1:
-        for a, b in cv2.BFMatcher().knnMatch(query.descriptors, target.descriptors, 2):
-            if a.distance < 0.8 * b.distance and a.distance <= kept.get(a.trainIdx, a).distance:
-                kept[a.trainIdx] = a
-    ours, theirs = [m.queryIdx for m in kept.values()], list(kept)
-    pairs = np.hstack([query.frames[ours, :2], target.frames[theirs, :2]])
-    transform = None
-    if len(pairs) >= 12:
-        affine, inliers = cv2.estimateAffine2D(pairs[:, :2].copy(), pairs[:, 2:].copy())
-        if inliers.sum() >= 12:
-            transform = np.vstack([affine, [0, 0, 1]]).astype(np.float32)
-    merit = len(pairs) + tie / 2
-    return Comparison(merit / (merit + 20), len(pairs), transform is not None, transform, pairs)
+def _compare(query: Keypoints, roots: U8, target: Keypoints, tie: float, paper: bool) -> Comparison:
+    pairs, ratios = nearest_pairs(roots, query.blobs, rooted(target.descriptors), target.blobs)
+    trust = np.clip((1.05 - ratios) / 0.3, 0, 1)
+    ours, theirs = query.blobs[pairs[:, 0]], target.blobs[pairs[:, 1]]
+    evidence, transform, weights = fit(ours, theirs, trust, query.side, target.side)
+    verified = evidence >= VERIFIED
+    if paper:
+        pairs = paper_pairs(query, target)
+        merit = len(pairs) + tie / 2
+        score = merit / (merit + _HALFWAY_COUNT)
+    else:
+        pairs = pairs[weights > 0]
+        score = _score(evidence, tie)
+    points = np.hstack([query.blobs[pairs[:, 0], :2], target.blobs[pairs[:, 1], :2]])
+    return Comparison(
+        score, len(pairs), verified, evidence, transform if verified else None, points
+    )
+
+
+def _score(evidence: float, tie: float) -> float:
+    """Above one half exactly when verified."""
+    if evidence >= VERIFIED:
+        return 1 - VERIFIED / (evidence + VERIFIED + tie / 100)
+    return (max(evidence - _CHANCE, 0) / (VERIFIED - _CHANCE) + tie) / 4
