@@ -35,7 +35,7 @@ def test_ukbench_comes_in_fours(tmp_path):
     "text",
     [
         "file,group\n1.png,a\n2.png,b\n10.png,a\né.png,b\n",
-        "\ufeffFile Name;Sequence\r\n1.png;1\r\n;\r\n2.png;2\r\n10.png;1\r\né.png;2",
+        "\ufeffFile Name;Sequence\r\n1.png;1\r\n;\r\n2.png;2\r\n10.png;01\r\né.png;\uff12.0",
         'Our frames\n\ngroup\tnote\tfile\na\t"x\ty"\t1\nb\t\t2\na\t\t10\nb\t\te\u0301\n',
         'file, group\nimages/10.png, "a, c"\nimages\\2.png, b\n1.png, "A, c"\n é.png , b,\n',
     ],
@@ -55,6 +55,7 @@ def test_a_table_is_read_as_people_write_it(tmp_path, text):
         (b"file,group\n", "lists no frames"),
         (b"file,group\n1.png,a\n3.png,a\n", "line 3: .* no frame called '3.png'"),
         (b"file,group\n1.png\n", "line 2: each row needs"),
+        (b"file,group\n1.png,a\n2.png,#N/A\n", "line 3: each row needs"),
         (b"file,group\n1.png,a,b\n", "line 2: there are more cells"),
         (b"file,group\n1.png,a\n1.png,b\n", "line 3: .* another group"),
         (b"file,group\ntwin.png,a\n", "several frames"),

@@ -12,6 +12,8 @@ from haustra.errors import InvalidInputError
 _FILE_HEADINGS = ("file", "filename", "path", "image", "frame")
 _GROUP_HEADINGS = ("group", "groupid", "sequence", "sequenceid")
 _SEPARATORS = ",;\t|"
+# What spreadsheets and data frames write for no value. It must not become one large group.
+_NO_GROUP = re.compile(r"|[-?]|n/?a|<na>|#n/a|nan|null|-?inf(inity)?|#.+[!?]")
 
 
 def read_group_table(table: Path, folder: Path, files: Sequence[Path]) -> dict[Path, str]:
@@ -20,16 +22,16 @@ def read_group_table(table: Path, folder: Path, files: Sequence[Path]) -> dict[P
     groups: dict[Path, str] = {}
     for line, name, group in _rows(table):
         where = f"{table}, line {line}"
-        if not name or not group:
+        if not name or _NO_GROUP.fullmatch(group):
             raise InvalidInputError(f"{where}: each row needs both a file and a group.")
-        found = by_name.get(_plain(name).replace("\\", "/").removeprefix("./"), [])
+        found = by_name.get(name.replace("\\", "/").removeprefix("./"), [])
         if not found:
             raise InvalidInputError(f"{where}: {folder} holds no frame called '{name}'.")
         if len(found) > 1:
             raise InvalidInputError(
                 f"{where}: several frames are called '{name}'. Give its path within {folder}."
             )
-        if groups.setdefault(found[0], group.casefold()) != group.casefold():
+        if groups.setdefault(found[0], group) != group:
             raise InvalidInputError(f"{where}: '{name}' is already in another group.")
     if not groups:
         raise InvalidInputError(f"{table} lists no frames.")
@@ -50,7 +52,7 @@ def _rows(table: Path) -> Iterator[tuple[int, str, str]]:
                     f"{table}, line {start + reader.line_num}: there are more cells than headings."
                 )
             if any(cells) and row != header:
-                yield start + reader.line_num, cells[columns[0]], cells[columns[1]]
+                yield start + reader.line_num, cells[columns[0]], _group(cells[columns[1]])
     except (OSError, UnicodeError, csv.Error) as error:
         raise InvalidInputError(f"{table} cannot be read as CSV in UTF-8 ({error}).") from error
 
@@ -79,6 +81,11 @@ def _by_name(folder: Path, files: Sequence[Path]) -> dict[str, list[Path]]:
     return named | {_plain(file.relative_to(folder).as_posix()): [file] for file in files}
 
 
+def _group(cell: str) -> str:
+    """One spelling for each group: A is a, and 07 and 7.0 are 7."""
+    return re.sub(r"^0*(\d+)(\.0+)?$", r"\1", cell.casefold())
+
+
 def _plain(text: str) -> str:
     # macOS keeps accents in file names apart from their letters.
-    return unicodedata.normalize("NFC", text).strip()
+    return unicodedata.normalize("NFKC", text).strip()
