@@ -66,17 +66,18 @@ def wrap_picture(data: bytes, exam: Exam, number: int | None = None) -> bytes:
     return file.getvalue()
 
 
-def derived_uid(*parts: object) -> str:
+def derived_uid(*parts: object) -> uid.UID:
     """A UID under 2.25 (PS3.5 B.2) that depends on nothing but the text of `parts`."""
     name = "\0".join(map(str, ("haustra", *parts)))
-    return f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, name).int}"
+    return uid.UID(f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, name).int}")
 
 
 def _describe(exam: Exam) -> Dataset:
     if len(exam.study_uid) > 64 or not uid.RE_VALID_UID.fullmatch(exam.study_uid):
         raise InvalidInputError("The study's UID is not a valid DICOM UID.")
     dataset = Dataset()
-    dataset.update(dict.fromkeys(_BLANK))
+    for keyword in _BLANK:
+        setattr(dataset, keyword, None)
     dataset.SpecificCharacterSet = "ISO_IR 192"
     dataset.SOPClassUID = uid.VLEndoscopicImageStorage
     dataset.ImageType = ["ORIGINAL", "PRIMARY"]

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from pydicom import Dataset, uid
-from pydicom.datadict import DicomDictionary
+from pydicom.datadict import keyword_dict
 from pydicom.errors import InvalidDicomError
 from pydicom.filereader import read_dataset, read_preamble
 from pydicom.tag import BaseTag
@@ -26,7 +26,7 @@ MAX_INFLATED = 1 << 30
 
 _PIXEL_DATA = 0x7FE00010
 _FLOAT_PIXEL_DATA = 0x7FE00008
-_IMAGE_TAGS = [BaseTag(tag) for tag in DicomDictionary if tag >> 16 in (0x0028, 0x7FE0)]
+_IMAGE_TAGS = [BaseTag(tag) for tag in keyword_dict.values() if tag >> 16 in (0x0028, 0x7FE0)]
 
 
 @dataclass(frozen=True)

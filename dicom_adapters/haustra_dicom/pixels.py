@@ -7,23 +7,24 @@ from typing import Any
 
 from pydicom import uid
 from pydicom.encaps import encapsulate, get_frame
-from pydicom.pixels import as_pixel_options, get_decoder
+from pydicom.pixels.decoders.base import get_decoder
+from pydicom.pixels.utils import as_pixel_options
 
 from haustra.arrays import U8
 from haustra.errors import HaustraError, UndecodableError
 from haustra.pictures import check_size
 from haustra_dicom.codestreams import Codestream, decode_jpeg, parse_jpeg, parse_jpeg_2000
+from haustra_dicom.lossless_jpeg import decode_lossless_jpeg
 from haustra_dicom.pixel_data import PixelData, open_pixel_data
 from haustra_dicom.true_colour import true_colour
 
-# Named, since pydicom would try GDCM first, which ends the process on some damaged streams.
+# One named plugin each, so that the pixels never depend on what else is installed.
 _PLUGINS = {
-    **dict.fromkeys(uid.UncompressedTransferSyntaxes, ""),
-    **dict.fromkeys(uid.JPEGTransferSyntaxes, "gdcm"),
     **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "pyjpegls"),
     **dict.fromkeys(uid.JPEG2000TransferSyntaxes, "pylibjpeg"),
     uid.RLELossless: "pylibjpeg",
 }
+_DECODED = {*uid.UncompressedTransferSyntaxes, *uid.JPEGTransferSyntaxes, *_PLUGINS}
 _REQUIRED = "Rows", "Columns", "SamplesPerPixel", "BitsAllocated", "PhotometricInterpretation"
 
 
@@ -63,7 +64,7 @@ def _checked_options(pixels: PixelData) -> dict[str, Any]:
     header, syntax = pixels.header, pixels.syntax
     if syntax in uid.MPEGTransferSyntaxes:
         raise UndecodableError(f"Video is not decoded ({syntax.name}).")
-    if syntax not in _PLUGINS:
+    if syntax not in _DECODED:
         name = syntax.name if syntax.type else "a private or unknown one"
         raise UndecodableError(f"The transfer syntax is not decoded ({name}).")
     if missing := [keyword for keyword in _REQUIRED if not header.get(keyword)]:
@@ -128,21 +129,19 @@ def _decode_codestream(
     colour = stream.colour or options["photometric_interpretation"]
     bits = min(stream.precision, options["bits_stored"])
     if pixels.syntax in uid.JPEGTransferSyntaxes:
-        if stream.precision == 8 and not options["pixel_representation"]:
-            samples, colour = decode_jpeg(data, stream, colour)
-            return true_colour(samples, colour, bits, pixels.header)
+        signed = bool(options["pixel_representation"]) and stream.components == 1
+        if stream.precision == 8 and not signed:
+            return true_colour(*decode_jpeg(data, stream, colour), bits, pixels.header)
         if stream.lossy:
             raise UndecodableError("Lossy JPEG is decoded only with unsigned samples of 8 bits.")
+        return true_colour(decode_lossless_jpeg(data, stream, signed), colour, bits, pixels.header)
     options = options | {"rows": stream.rows, "columns": stream.columns, "bits_stored": bits}
     return _decompress(pixels, data, options | {"planar_configuration": 0}, colour)
 
 
 def _decompress(pixels: PixelData, data: bytes, options: dict[str, Any], colour: str) -> U8:
+    options = options | {"number_of_frames": 1, "extended_offsets": None}
     samples, _ = get_decoder(pixels.syntax).as_array(
-        encapsulate([data]),
-        index=0,
-        raw=True,
-        decoding_plugin=_PLUGINS[pixels.syntax],
-        **options | {"number_of_frames": 1, "extended_offsets": None},
+        encapsulate([data]), index=0, raw=True, decoding_plugin=_PLUGINS[pixels.syntax], **options
     )
     return true_colour(samples, colour, options["bits_stored"], pixels.header)

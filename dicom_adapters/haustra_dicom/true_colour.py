@@ -50,7 +50,7 @@ def _to_bytes(samples: Samples, bits: int) -> U8:
 def _grey(samples: Samples, bits: int, header: Dataset) -> U8:
     """Apply the header's first window. With none, deep samples span the frame's own range."""
     centre, width = _first(header, "WindowCenter", 0), _first(header, "WindowWidth", 0)
-    if width < 1 and bits <= 8 and samples.dtype.kind == "u":
+    if width < 1 and bits <= 8 and not header.get("PixelRepresentation"):
         return _to_bytes(samples, bits)
     values = samples.astype(np.float32) * _first(header, "RescaleSlope", 1)
     values += _first(header, "RescaleIntercept", 0)
@@ -81,8 +81,8 @@ def _look_up(indices: Samples, channel: str, header: Dataset) -> U8:
     values = (words.view(np.uint8) if packed else words).astype(np.int64)
     table = (values if plain else _expand(values, 1 if packed else 2))[:entries]
     # Descriptors are often wrong about which byte of an entry is used, and the values are not.
-    table = _to_bytes(table, 16 if table.max() > 255 else 8)
-    return table.take(indices.astype(np.int32) - first, mode="clip")
+    levels = _to_bytes(table, 16 if table.max() > 255 else 8)
+    return np.asarray(levels.take(indices.astype(np.int32) - first, mode="clip"))
 
 
 def _expand(data: I64, item_size: int) -> I64:

@@ -33,17 +33,18 @@ def _border_colours(rgb: U8) -> list[I32]:
     corners = _flat_corners(rgb)
     alike = np.abs(corners[:, None] - corners).max(axis=2) <= NOISE
     groups = [corners[members] for members in np.unique(alike, axis=0) if members.sum() >= 2]
-    if not any(_is_border(group) for group in groups):
+    if not any(_is_border(group, rgb) for group in groups):
         return []
     return [np.median(group, axis=0).astype(np.int32) for group in groups]
 
 
-def _is_border(corners: I32) -> bool:
+def _is_border(corners: I32, rgb: U8) -> bool:
     """A shadow or a plain wall in a photograph shows one of these signs, and a border more."""
     black = corners.max() <= _BLACK
-    all_round = len(corners) > 2
+    rim = np.concatenate([rgb[2], rgb[-3], rgb[:, 2], rgb[:, -3]])
+    long = len(corners) > 2 or (np.abs(rim - corners[0]) <= 1).all(axis=1).mean() > 0.25
     even = np.ptp(corners, axis=0).max() <= 2
-    return bool(sum((black, all_round, even)) >= 2)
+    return bool(sum((black, long, even)) >= 2)
 
 
 def _flat_corners(rgb: U8) -> I32:

@@ -15,13 +15,15 @@ class LightMode(StrEnum):
 
 def light_mode(view: View) -> LightMode:
     """Mucosa is red to yellow in white light, grey-green in narrow-band, and blue where dyed."""
-    rgb = view.rgb[::4, ::4][view.mask[::4, ::4]].astype(np.float32)
+    sample = view.rgb[::4, ::4][view.mask[::4, ::4]]
+    red, green, blue = np.ascontiguousarray(sample.T, np.float32)
     # Shadows and highlights have no colour of their own.
-    red, green, blue = rgb[(rgb.max(axis=1) > 40) & (rgb.min(axis=1) < 220)].T
-    if not len(red):
+    coloured = (red + green + blue > 180) & (np.minimum(red, blue) < 200)
+    red, green, blue = red[coloured], green[coloured], blue[coloured]
+    if len(red) < 0.1 * len(sample) or not len(red):
         return LightMode.WHITE
-    if np.mean((blue > 1.08 * red) & (blue > 0.97 * green)) > 0.08:
+    if np.mean((blue > 1.05 * red) & (blue > green)) > 0.06:
         return LightMode.DYE
-    if np.mean((green > 0.88 * red) & (blue > 0.6 * green)) > 0.5:
+    if np.mean((green > 0.9 * red) & (blue > 0.6 * green)) > 0.5:
         return LightMode.NARROW_BAND
     return LightMode.WHITE

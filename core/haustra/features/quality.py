@@ -27,11 +27,11 @@ def quality(view: View) -> float:
         return 0.0
     grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
     levels = np.sort(grey[tissue], kind="stable")
-    darkest, _, brightest = (int(levels[int(share * len(levels))]) for share in (0.02, 0.5, 0.9))
+    darkest, brightest = (int(levels[int(share * len(levels))]) for share in (0.02, 0.9))
     glare = np.count_nonzero(levels > 235) / len(levels)
     return min(
-        _grade(_sharpness(np.asarray(grey, np.float32), tissue), 0.1, 0.2, 0.4),
-        _grade(brightest, 0, 35, 90),
+        _grade(_sharpness(np.asarray(grey, np.float32), tissue), 0.05, 0.14, 0.4),
+        _grade(brightest, 0, 45, 110),
         _grade(1 - glare, 0, 0.5, 0.9),
         _grade(255 - darkest, 0, 65, 120),
     )
@@ -49,11 +49,12 @@ def _sharpness(grey: F32, tissue: Bools) -> float:
     inner = erode(tissue, 2 * _COARSE + 1)[_COARSE:-_COARSE, _COARSE:-_COARSE]
     if not inner.any():
         return 0.0
-    return min(
-        _detail(grey, inner, down, across)
-        / (_detail(grey, inner, _COARSE * down, _COARSE * across) + 0.5)
-        for down, across in _DIRECTIONS
+    fine, coarse = (
+        np.array([_detail(grey, inner, step * down, step * across) for down, across in _DIRECTIONS])
+        for step in (1, _COARSE)
     )
+    # Along a smear little is left at either scale, so it is measured against the other ways too.
+    return float((fine / ((coarse + coarse.mean()) / 2 + 0.1)).min())
 
 
 def _detail(grey: F32, inner: Bools, down: int, across: int) -> float:
@@ -62,6 +63,6 @@ def _detail(grey: F32, inner: Bools, down: int, across: int) -> float:
         grey[_COARSE + step * down :, _COARSE + step * across :][: len(inner), : len(inner)]
         for step in (-1, 0, 1)
     )
-    # Differences of up to two grey levels are rounding and compression.
-    bend = np.maximum(np.abs(before + after - 2 * middle) - 2, 0) * inner
+    # The smallest differences are rounding and compression.
+    bend = np.maximum(np.abs(before + after - 2 * middle) - 1.5, 0) * inner
     return float(np.sqrt(np.vdot(bend, bend) / np.count_nonzero(inner)))
