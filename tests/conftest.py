@@ -1,8 +1,14 @@
 import os
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from haustra.settings import Settings
+from haustra_server.cli.opening import open_archive
+from tests.harness.deployment import Deployment
+from tests.harness.services import PostgreSQL, Redis
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -14,3 +20,47 @@ def test_data() -> Path:
     if not (folder := os.environ.get("HAUSTRA_TEST_DATA")):
         pytest.skip("HAUSTRA_TEST_DATA does not name the folder of evaluation data")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    with closing(PostgreSQL()) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def redis_server():
+    with closing(Redis()) as server:
+        yield server
+
+
+@pytest.fixture(scope="module", params=["embedded", "cluster"])
+def urls(request):
+    """Gives the settings of a new, empty archive. Its users run in both ways of running."""
+    if request.param == "embedded":
+        return dict
+    database, broker = map(request.getfixturevalue, ["postgresql", "redis_server"])
+    return lambda: {"database_url": database.new_database(), "redis_url": broker.url}
+
+
+@pytest.fixture
+def archive(urls, tmp_path):
+    """An empty archive in this process, with no server."""
+    opened = open_archive(Settings(data=tmp_path / "data", index_dir=tmp_path / "index", **urls()))
+    yield opened
+    opened.database.engine.dispose()
+
+
+@pytest.fixture
+def deployment(urls, tmp_path):
+    """An empty deployment, not started."""
+    with Deployment(tmp_path, **urls()) as made:
+        yield made
+
+
+@pytest.fixture(scope="module")
+def server(urls, tmp_path_factory):
+    """A running deployment with a worker, shared by a module's tests. PACS is a registered peer."""
+    with Deployment(tmp_path_factory.mktemp("server"), **urls()) as made:
+        made.add_peer()
+        yield made.start()

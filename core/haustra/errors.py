@@ -3,6 +3,8 @@
 Messages reach logs, so they never hold a patient's name, ID or birth date.
 """
 
+from pydantic import ValidationError
+
 
 class HaustraError(Exception):
     """A failure whose message tells the user the cause."""
@@ -20,6 +22,10 @@ class UndecodableError(InvalidInputError):
     """Pixels that cannot be decoded."""
 
 
+class ForbiddenError(HaustraError):
+    """The caller is known, but may not do this."""
+
+
 class NotFoundError(HaustraError):
     """No such exam, instance, frame, user or peer."""
 
@@ -34,3 +40,11 @@ class UnavailableError(HaustraError):
 
 class ModelError(UnavailableError):
     """A network's weights cannot be loaded."""
+
+
+def explain(error: ValidationError) -> str:
+    """Each field and what is wrong with it, without the values that were given."""
+    return "; ".join(
+        ": ".join([*map(str, problem["loc"][:1]), problem["msg"].removeprefix("Value error, ")])
+        for problem in error.errors()
+    )

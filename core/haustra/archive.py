@@ -1,0 +1,47 @@
+"""The parts of one archive, opened once in each process."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import sqlalchemy as sa
+
+from haustra import schema
+from haustra.database import Database
+from haustra.files import FileStore
+from haustra.settings import Settings
+from haustra.wake import Waker
+
+if TYPE_CHECKING:
+    from haustra.blobs import Blobs
+    from haustra.index.sync import Index
+
+
+class Archive:
+    """The parts that only searches need are loaded on first use, to keep commands quick."""
+
+    def __init__(self, settings: Settings) -> None:
+        settings.data.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.settings = settings
+        self.database = Database(settings)
+        self.files = FileStore(settings.data, settings.max_object_bytes)
+        self.waker = Waker(settings)
+
+    @cached_property
+    def identity(self) -> sa.Row[str, str]:
+        """The archive's `uuid`, and the `secret_key` that signs its cookies."""
+        with self.database.read() as connection:
+            return connection.execute(
+                sa.select(schema.archive.c.uuid, schema.archive.c.secret_key)
+            ).one()
+
+    @cached_property
+    def blobs(self) -> "Blobs":
+        from haustra.blobs import Blobs
+
+        return Blobs(self.settings, self.database, self.identity.uuid)
+
+    @cached_property
+    def index(self) -> "Index":
+        from haustra.index.sync import Index
+
+        return Index(self.database, self.settings.index_root / self.identity.uuid)

@@ -1,0 +1,188 @@
+"""Looking up exams, instances and frames."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import sqlalchemy as sa
+
+from haustra.errors import NotFoundError
+from haustra.patients import fold_name
+from haustra.records import FrameRef
+from haustra.schema import features, instances, jobs, patients, series, studies, versions
+
+
+class Indexing(StrEnum):
+    PENDING = "pending"
+    INDEXED = "indexed"
+    FAILED = "failed"
+    STORED = "stored"
+    """Kept, but not an endoscope's image."""
+
+
+@dataclass(frozen=True)
+class ExamEntry:
+    id: int
+    study_instance_uid: str
+    study_date: str
+    study_time: str
+    accession_number: str
+    description: str
+    patient_id: str
+    issuer: str
+    patient_name: str
+    birth_date: str
+    sex: str
+    held: bool
+    """The patient's ID was already known with another birth date."""
+    instances: int
+    pending: int
+    failed: int
+
+
+@dataclass(frozen=True)
+class InstanceEntry:
+    id: int
+    exam_id: int
+    sop_instance_uid: str
+    sha256: str
+    sop_class_uid: str
+    transfer_syntax_uid: str
+    series_instance_uid: str
+    study_instance_uid: str
+    instance_number: int | None
+    frame_count: int
+    width: int | None
+    height: int | None
+    conflict: bool
+    """An earlier instance has the same UID and other content."""
+    state: Indexing
+    error: str | None
+
+    def frame(self, number: int = 1) -> FrameRef:
+        return FrameRef(self.sop_instance_uid, number, self.sha256 if self.conflict else None)
+
+
+SERVING = sa.select(sa.func.min(versions.c.id)).scalar_subquery()
+"""The id of the version that serves searches; one that is being built is always newer."""
+
+_JOB = (jobs.c.instance_id == instances.c.id) & (jobs.c.version_id == SERVING)
+_STATE = sa.case(
+    (~instances.c.indexable, Indexing.STORED.value),
+    (jobs.c.error.is_not(None), Indexing.FAILED.value),
+    (jobs.c.id.is_not(None), Indexing.PENDING.value),
+    else_=Indexing.INDEXED.value,
+)
+_INSTANCES = (
+    sa.select(
+        instances.c.id,
+        studies.c.id,
+        *instances.c["uid", "sha256", "sop_class", "transfer_syntax"],
+        series.c.uid,
+        studies.c.uid,
+        *instances.c["number", "frame_count", "width", "height", "conflict"],
+        sa.type_coerce(_STATE, sa.Enum(Indexing, values_callable=list, native_enum=False)),
+        jobs.c.error,
+    )
+    .select_from(instances.join(series).join(studies))
+    .outerjoin(jobs, _JOB)
+)
+
+
+def _counted(*conditions: sa.ColumnElement[bool]) -> sa.ScalarSelect[int]:
+    source = instances.join(series).outerjoin(jobs, _JOB)
+    of_exam = (
+        sa.select(sa.func.count()).select_from(source).where(series.c.study_id == studies.c.id)
+    )
+    return of_exam.where(*conditions).correlate(studies).scalar_subquery()
+
+
+_EXAMS = sa.select(
+    *studies.c["id", "uid", "date", "time", "accession", "description"],
+    *patients.c["identifier", "issuer", "name", "birth_date", "sex", "held"],
+    _counted(),
+    _counted(Indexing.PENDING.value == _STATE),
+    _counted(Indexing.FAILED.value == _STATE),
+).select_from(studies.join(patients))
+
+
+def list_exams(
+    connection: sa.Connection, *, text: str = "", limit: int, offset: int = 0
+) -> list[ExamEntry]:
+    """Newest first. `text` is an ID, accession number or study UID, or words of a name."""
+    newest = studies.c.date.desc(), studies.c.time.desc(), studies.c.id.desc()
+    page = sa.select(studies.c.id).join(patients).order_by(*newest).limit(limit).offset(offset)
+    if text := text.strip():
+        words = fold_name(text).replace(",", " ").replace("^", " ").split() or [text]
+        named = sa.and_(*(patients.c.folded_name.contains(w, autoescape=True) for w in words))
+        page = page.where(
+            named
+            | (patients.c.identifier == text)
+            | (studies.c.accession == text)
+            | (studies.c.uid == text)
+        )
+    # The page is cut first, so that only its own exams are counted.
+    wanted = _EXAMS.where(studies.c.id.in_(page.correlate(None))).order_by(*newest)
+    return [ExamEntry(*row) for row in connection.execute(wanted)]
+
+
+def find_exam(connection: sa.Connection, exam_id: int) -> ExamEntry:
+    if row := connection.execute(_EXAMS.where(studies.c.id == exam_id)).first():
+        return ExamEntry(*row)
+    raise NotFoundError("There is no such exam")
+
+
+def list_instances(
+    connection: sa.Connection,
+    *,
+    exam_id: int | None = None,
+    study_uid: str | None = None,
+    state: Indexing | None = None,
+    conflict: bool | None = None,
+    limit: int,
+    offset: int = 0,
+) -> list[InstanceEntry]:
+    """An exam's instances in the order of their numbers; any others in the order received."""
+    wanted = _INSTANCES
+    if exam_id is not None or study_uid is not None:
+        exam = studies.c.uid == study_uid if exam_id is None else studies.c.id == exam_id
+        wanted = wanted.where(exam).order_by(series.c.id, instances.c.number.nulls_last())
+    if state:
+        wanted = wanted.where(state.value == _STATE)
+    if conflict is not None:
+        wanted = wanted.where(instances.c.conflict == conflict)
+    wanted = wanted.order_by(instances.c.id).limit(limit).offset(offset)
+    return [InstanceEntry(*row) for row in connection.execute(wanted)]
+
+
+def find_instance(connection: sa.Connection, uid: str, sha256: str | None = None) -> InstanceEntry:
+    wanted = _INSTANCES.where(instances.c.uid == uid).order_by(instances.c.id).limit(1)
+    if sha256:
+        wanted = wanted.where(instances.c.sha256 == sha256.lower())
+    if row := connection.execute(wanted).first():
+        return InstanceEntry(*row)
+    raise NotFoundError("There is no such instance")
+
+
+def find_frame(connection: sa.Connection, frame: FrameRef) -> InstanceEntry:
+    """The instance that holds a frame."""
+    instance = find_instance(connection, frame.uid, frame.sha256)
+    if not 1 <= frame.number <= instance.frame_count:
+        raise NotFoundError(
+            f"There is no frame {frame.number}: the instance has {instance.frame_count}"
+        )
+    return instance
+
+
+def instances_of_features(
+    connection: sa.Connection, feature_ids: list[int]
+) -> dict[int, tuple[InstanceEntry, int, str]]:
+    """For each feature that still exists: its instance, its frame number and its exam's date."""
+    wanted = (
+        _INSTANCES.add_columns(features.c.number, studies.c.date, features.c.id)
+        .join(features, features.c.instance_id == instances.c.id)
+        .where(features.c.id.in_(feature_ids))
+    )
+    return {
+        id_: (InstanceEntry(*entry), number, date)
+        for *entry, number, date, id_ in connection.execute(wanted)
+    }

@@ -1,0 +1,94 @@
+"""All the features of one frame, and their form in the database."""
+
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from haustra.arrays import F32, U8
+from haustra.features.colour import Colour
+from haustra.features.keypoints import Keypoints
+from haustra.features.light import LightMode
+from haustra.features.view import SIZE, FieldOfView
+from haustra.topology import Shape
+
+REVISION = 1
+"""Part of each version's fingerprint. Raise it when any feature comes to mean something else."""
+
+EMBEDDING_LENGTH = 384
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    width: int
+    height: int
+    field: FieldOfView
+    quality: float
+    light: LightMode
+    depth_map: U8
+    """(SIZE, SIZE) over the field of view's bounding box."""
+    shape: Shape
+    embedding: F32
+    """(EMBEDDING_LENGTH,) of unit length, or all zero if the model gives none."""
+    colour: Colour
+    keypoints: Keypoints
+
+    def to_row(self) -> dict[str, Any]:
+        return {
+            "width": self.width,
+            "height": self.height,
+            "field_x": self.field.x,
+            "field_y": self.field.y,
+            "field_mask": _pack_mask(self.field),
+            "quality": self.quality,
+            "light": self.light.value,
+            "depth_map": _pack_depth(self.depth_map),
+            "shape": self.shape.to_bytes(),
+            "embedding": self.embedding.astype("<f2").tobytes(),
+            "colour": self.colour.to_bytes(),
+            "keypoints": self.keypoints.to_bytes(),
+        }
+
+    @classmethod
+    def from_row(cls, row: Mapping[Any, Any]) -> "Features":
+        return cls(
+            width=row["width"],
+            height=row["height"],
+            field=_unpack_field(row["field_x"], row["field_y"], row["field_mask"]),
+            quality=row["quality"],
+            light=LightMode(row["light"]),
+            depth_map=_unpack_depth(row["depth_map"]),
+            shape=Shape.from_bytes(row["shape"]),
+            embedding=unpack_embedding(row["embedding"]),
+            colour=Colour.from_bytes(row["colour"]),
+            keypoints=Keypoints.from_bytes(row["keypoints"]),
+        )
+
+
+def unpack_embedding(blob: bytes) -> F32:
+    return np.frombuffer(blob, "<f2").astype(np.float32)
+
+
+def _pack_mask(field: FieldOfView) -> bytes:
+    """Height and width as little-endian uint32, then the deflated bits, row by row."""
+    shape = np.array(field.mask.shape, "<u4").tobytes()
+    return shape + zlib.compress(np.packbits(field.mask, axis=1).tobytes(), 1)
+
+
+def _unpack_field(x: int, y: int, blob: bytes) -> FieldOfView:
+    height, width = np.frombuffer(blob, "<u4", 2).tolist()
+    bits = np.frombuffer(zlib.decompress(blob[8:]), np.uint8).reshape(height, -1)
+    return FieldOfView(x, y, np.unpackbits(bits, axis=1, count=width).view(np.bool_))
+
+
+def _pack_depth(depth_map: U8) -> bytes:
+    """Deflated steps along each row, modulo 256. Depth is smooth, so the steps are small."""
+    steps = np.diff(depth_map, axis=1, prepend=np.uint8(0))
+    return zlib.compress(steps.tobytes(), 1)
+
+
+def _unpack_depth(blob: bytes) -> U8:
+    steps = np.frombuffer(zlib.decompress(blob), np.uint8).reshape(SIZE, SIZE)
+    return np.cumsum(steps, axis=1, dtype=np.uint8)

@@ -1,0 +1,116 @@
+"""The store of received files, kept unchanged and named by their SHA-256."""
+
+import hashlib
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from haustra.errors import TooLargeError
+
+_ABANDONED_SECONDS = 3600
+
+
+class Spool:
+    """A file on its way in, hashed as it is written. Closing removes it unless it was kept.
+
+    A write that fails is not raised until `finish`, so that a receiver can read the rest of the
+    message and answer with the cause.
+    """
+
+    def __init__(self, folder: Path, limit: int) -> None:
+        self.size = 0
+        self.path = folder / os.urandom(16).hex()
+        self._limit = limit
+        self._digest = hashlib.sha256()
+        self._error: Exception | None = None
+        self._file = None
+        try:
+            self._file = self.path.open("xb")
+        except OSError as error:
+            self._error = error
+
+    def write(self, data: bytes | bytearray | memoryview) -> None:
+        if self._file is None:
+            return
+        self.size += len(data)
+        try:
+            if self.size > self._limit:
+                raise TooLargeError(f"The object is larger than the limit of {self._limit} bytes")
+            self._file.write(data)
+            self._digest.update(data)
+        except (OSError, TooLargeError) as error:
+            self._error = error
+            self.close()
+
+    def finish(self) -> str:
+        """Put all that was written on the disk, and return its SHA-256."""
+        if self._file is None:
+            raise self._error or OSError("The transfer was broken off")
+        self._file.flush()
+        os.fsync(self._file.fileno())
+        return self._digest.hexdigest()
+
+    def close(self) -> None:
+        file, self._file = self._file, None
+        if file:
+            with suppress(OSError):  # Closing flushes, which fails again on a full disk.
+                file.close()
+            self.path.unlink(missing_ok=True)
+
+
+class FileStore:
+    def __init__(self, data: Path, max_object_bytes: int) -> None:
+        self._objects = data / "objects"
+        self._incoming = data / "incoming"
+        self._limit = max_object_bytes
+        for folder in self._objects, self._incoming:
+            folder.mkdir(mode=0o700, exist_ok=True)
+        sync_folder(data)
+
+    def path(self, sha256: str) -> Path:
+        return self._objects / sha256[:2] / f"{sha256}.dcm"
+
+    def spool(self) -> Spool:
+        return Spool(self._incoming, self._limit)
+
+    def keep(self, spool: Spool, sha256: str) -> None:
+        """Move a finished spool into the store, durably."""
+        target = self.path(sha256)
+        if not target.parent.exists():
+            target.parent.mkdir(mode=0o700, exist_ok=True)
+            sync_folder(self._objects)
+        spool.path.replace(target)
+        sync_folder(target.parent)
+
+    def sweep(self) -> None:
+        """Remove what killed receivers left behind."""
+        remove_older(self._incoming, _ABANDONED_SECONDS)
+
+
+def sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def written_atomically(path: Path) -> Iterator[Path]:
+    """Yield a path to write to, which takes `path`'s place if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.urandom(8).hex()}.partial")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def remove_older(folder: Path, seconds: float) -> None:
+    for path in folder.glob("*"):
+        with suppress(FileNotFoundError):
+            if time.time() - path.stat().st_mtime > seconds:
+                path.unlink()

@@ -1,0 +1,57 @@
+"""Deciding whose exam an object belongs to."""
+
+import re
+from dataclasses import asdict
+
+import sqlalchemy as sa
+
+from haustra.records import Patient
+from haustra.schema import patients, studies
+
+# What staff and devices put in the field when they do not know the ID.
+_PLACEHOLDER = re.compile(
+    r"|0+|9{4,}|x+|1|123|1234|12345|123456|1234567|12345678|123456789|1234567890|na|none|null|"
+    r"noid|noname|(no|new|test)?(patient|pat)(id)?|id|unknown|unk|unidentified|anon|anonymous|"
+    r"anonymi[sz]ed|default|emergency|temp|tmp|test|dummy"
+)
+
+
+def is_placeholder(identifier: str) -> bool:
+    return _PLACEHOLDER.fullmatch(re.sub(r"[\W_]", "", identifier.casefold())) is not None
+
+
+def fold_name(name: str) -> str:
+    """The form in which names are compared: one case, and no empty trailing components."""
+    return "=".join(group.rstrip("^ ") for group in name.casefold().split("=")).rstrip("=")
+
+
+def resolve_patient(connection: sa.Connection, patient: Patient, study_uid: str) -> int:
+    """The id of the patient's row, which is added if need be. Needs the catalogue lock.
+
+    A patient is an issuer and an ID. A placeholder ID links nothing beyond its own exam, and a
+    known ID with another birth date becomes a separate patient, held for review.
+    """
+    same_id = sa.select(patients.c.id, patients.c.birth_date).where(
+        patients.c.issuer == patient.issuer, patients.c.identifier == patient.identifier
+    )
+    same_exam = same_id.join(studies).where(studies.c.uid == study_uid)
+    if is_placeholder(patient.identifier):
+        same_id = same_exam = same_exam.where(patients.c.folded_name == fold_name(patient.name))
+    known = connection.execute(same_id.order_by(patients.c.id)).all()
+
+    born = patient.birth_date
+    if born:
+        fitting = [row for row in known if row.birth_date == born]
+        if len(known) == 1 and not known[0].birth_date:
+            fitting = list(known)
+            connection.execute(
+                patients.update().where(patients.c.id == known[0].id).values(birth_date=born)
+            )
+    else:
+        # With two people under one ID, only the exam can tell which is meant.
+        fitting = list(known if len(known) < 2 else connection.execute(same_exam))
+    if fitting:
+        return int(fitting[0].id)
+
+    row = asdict(patient) | {"folded_name": fold_name(patient.name), "held": bool(known)}
+    return int(connection.execute(patients.insert().returning(patients.c.id), row).scalar_one())

@@ -1,0 +1,61 @@
+"""The DICOM nodes that may talk to the archive."""
+
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+
+import sqlalchemy as sa
+
+from haustra.database import Database
+from haustra.errors import InvalidInputError, NotFoundError
+from haustra.schema import peers
+from haustra.settings import AE_TITLE
+
+
+class Right(StrEnum):
+    STORE = "store"
+    QUERY = "query"
+    RETRIEVE = "retrieve"
+
+
+@dataclass(frozen=True)
+class Peer:
+    ae_title: str
+    host: str
+    port: int | None
+    allow: frozenset[Right]
+    issuer: str = ""
+    """Given to this peer's patients when their objects name none."""
+
+
+def save_peer(database: Database, peer: Peer) -> None:
+    """Register a peer, in place of any with the same AE title."""
+    if not re.fullmatch(AE_TITLE, peer.ae_title):
+        raise InvalidInputError("An AE title is 1 to 16 ASCII characters, without a backslash")
+    if not re.fullmatch(r"[\w.:%-]+", peer.host):
+        raise InvalidInputError("A peer's host is one host name or IP address")
+    with database.write() as connection:
+        connection.execute(peers.delete().where(peers.c.ae_title == peer.ae_title))
+        connection.execute(peers.insert(), vars(peer) | {"allow": ",".join(sorted(peer.allow))})
+
+
+def remove_peer(database: Database, ae_title: str) -> None:
+    with database.write() as connection:
+        if not connection.execute(peers.delete().where(peers.c.ae_title == ae_title)).rowcount:
+            raise NotFoundError(f"No peer has the AE title {ae_title}")
+
+
+def all_peers(database: Database) -> dict[str, Peer]:
+    """By AE title."""
+    with database.read() as connection:
+        rows = connection.execute(sa.select(peers).order_by(peers.c.ae_title)).all()
+    return {
+        row.ae_title: Peer(
+            row.ae_title,
+            row.host,
+            row.port,
+            frozenset(map(Right, row.allow.split(","))),
+            row.issuer,
+        )
+        for row in rows
+    }

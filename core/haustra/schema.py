@@ -1,0 +1,189 @@
+"""The database's tables. Times are Unix seconds; absent DICOM text is the empty string."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, Text
+
+metadata = sa.MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+    }
+)
+
+_Key = BigInteger().with_variant(Integer, "sqlite")
+
+
+def _table(name: str, *parts: sa.schema.SchemaItem) -> sa.Table:
+    # Indexes and caches refer to rows by id, so an id must never be given out twice.
+    key = Column("id", _Key, primary_key=True)
+    return sa.Table(name, metadata, key, *parts, sqlite_autoincrement=True)
+
+
+def _required(name: str, kind: Any = Text, **options: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False, **options)
+
+
+def _child_of(table: sa.Table, name: str, *, nullable: bool = False) -> Column[int]:
+    return Column(name, _Key, sa.ForeignKey(table.c.id, ondelete="CASCADE"), nullable=nullable)
+
+
+archive = _table(
+    "archive",
+    _required("uuid"),
+    _required("secret_key"),
+    _required("last_change", BigInteger),
+)
+
+patients = _table(
+    "patients",
+    _required("issuer"),
+    _required("identifier", index=True),
+    _required("name"),
+    _required("folded_name", index=True),
+    _required("birth_date"),
+    _required("sex"),
+    # The ID was already known with another birth date.
+    _required("held", Boolean),
+)
+
+studies = _table(
+    "studies",
+    _child_of(patients, "patient_id"),
+    _required("uid", index=True),
+    _required("date"),
+    _required("time"),
+    _required("accession", index=True),
+    _required("identifier"),
+    _required("description"),
+    _required("referrer"),
+    _required("folded_referrer"),
+    sa.UniqueConstraint("patient_id", "uid"),
+    Index(None, "date", "time"),
+)
+
+series = _table(
+    "series",
+    _child_of(studies, "study_id"),
+    _required("uid", index=True),
+    _required("modality"),
+    Column("number", Integer),
+    _required("description"),
+    _required("body_part"),
+    _required("device"),
+    _required("procedure"),
+    sa.UniqueConstraint("study_id", "uid"),
+)
+
+instances = _table(
+    "instances",
+    _child_of(series, "series_id"),
+    _required("uid", index=True),
+    _required("sha256", unique=True),
+    _required("size", BigInteger),
+    _required("sop_class"),
+    _required("transfer_syntax"),
+    Column("number", Integer),
+    _required("frame_count", Integer),
+    Column("width", Integer),
+    Column("height", Integer),
+    _required("indexable", Boolean),
+    # An earlier instance has the same UID and other content.
+    _required("conflict", Boolean),
+    _required("source"),
+    _required("received_at", Double),
+    Index(None, "series_id"),
+)
+
+versions = _table(
+    "versions",
+    _required("model"),
+    # Names the weights and the feature code. Null until a worker has loaded the model.
+    Column("fingerprint", Text),
+    _required("state"),
+)
+
+features = _table(
+    "features",
+    _child_of(versions, "version_id"),
+    _child_of(instances, "instance_id"),
+    _required("number", Integer),
+    _required("width", Integer),
+    _required("height", Integer),
+    _required("field_x", Integer),
+    _required("field_y", Integer),
+    _required("quality", Double),
+    _required("light"),
+    # SQLite reads a row from its start, so the large values come last.
+    _required("shape", LargeBinary),
+    _required("embedding", LargeBinary),
+    _required("colour", LargeBinary),
+    _required("field_mask", LargeBinary),
+    _required("depth_map", LargeBinary),
+    _required("keypoints", LargeBinary),
+    sa.UniqueConstraint("instance_id", "version_id", "number"),
+    Index(None, "version_id"),
+)
+
+changes = sa.Table(
+    "changes",
+    metadata,
+    Column("position", _Key, primary_key=True, autoincrement=False),
+    _child_of(versions, "version_id"),
+    _required("feature_id", BigInteger),
+    Index(None, "version_id", "position"),
+)
+
+jobs = _table(
+    "jobs",
+    _child_of(versions, "version_id"),
+    _child_of(instances, "instance_id", nullable=True),
+    Column("upload", Text),
+    _required("priority", Integer),
+    _required("queued_at", Double),
+    _required("next_frame", Integer, default=1),
+    _required("attempts", Integer, default=0),
+    Column("lease", Text, index=True),
+    _required("leased_until", Double, default=0),
+    Column("error", Text),
+    sa.UniqueConstraint("instance_id", "version_id"),
+    Index(None, "priority", "queued_at", "id"),
+)
+
+workers = _table(
+    "workers",
+    _required("name", unique=True),
+    _required("seen_at", Double),
+    _required("device"),
+    Column("error", Text),
+)
+
+users = _table(
+    "users",
+    _required("name", unique=True),
+    _required("role"),
+    _required("password_hash"),
+)
+
+tokens = _table(
+    "tokens",
+    _required("sha256", unique=True),
+    _required("kind"),
+    _required("name"),
+    _required("role"),
+    _child_of(users, "user_id", nullable=True),
+    _required("created_at", Double),
+    Column("expires_at", Double),
+)
+
+peers = _table(
+    "peers",
+    _required("ae_title", unique=True),
+    _required("host"),
+    Column("port", Integer),
+    _required("allow"),
+    _required("issuer"),
+)

@@ -1,0 +1,109 @@
+"""What a search can be asked. Every interface validates with this one model."""
+
+import datetime
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from haustra.errors import InvalidInputError, explain
+from haustra.features.light import LightMode
+from haustra.records import Procedure
+from haustra.topology import Distance
+
+
+class Mode(StrEnum):
+    COMBINED = "combined"
+    TOPOLOGY = "topology"
+    DUPLICATE = "duplicate"
+    ZOOM = "zoom"
+
+
+class Scope(StrEnum):
+    PRIOR = "prior"
+    PATIENT = "patient"
+    OTHERS = "others"
+    STUDY = "study"
+    ALL = "all"
+
+
+class Group(StrEnum):
+    STUDY = "study"
+    FRAME = "frame"
+
+
+class Quality(StrEnum):
+    GOOD = "good"
+    ANY = "any"
+
+
+class Method(StrEnum):
+    BEST = "best"
+    PAPER = "paper"
+
+
+class Parameters(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    mode: Mode = Field(Mode.COMBINED, description="What makes two frames alike.")
+    scope: Scope | None = Field(
+        None,
+        description="Which exams are searched. Default: all for a picture, duplicate and zoom, "
+        "otherwise prior.",
+    )
+    group: Group = Field(Group.STUDY, description="Each exam's best frame, or every frame.")
+    k: int = Field(10, ge=1, le=1000, description="The most results to return.")
+    quality: Quality | None = Field(
+        None,
+        description="Whether poor frames are left out. Default: any for duplicate and zoom, "
+        "otherwise good.",
+    )
+    method: Method = Field(Method.BEST, description="Haustra's pipeline, or the published one.")
+    distance: Distance = Field(Distance.MAE, description="How topology compares depth lines.")
+    roll: bool = Field(False, description="Let topology turn the query to fit each frame.")
+    date_from: datetime.date | None = Field(None, description="Only exams on or after this day.")
+    date_to: datetime.date | None = Field(None, description="Only exams on or before this day.")
+    device: str | None = Field(None, description="Only this manufacturer and model.")
+    procedure: Procedure | None = Field(None, description="Only upper or lower endoscopies.")
+    light: LightMode | None = Field(None, description="Only frames in this light mode.")
+
+    @field_validator(
+        "mode",
+        "scope",
+        "group",
+        "quality",
+        "method",
+        "distance",
+        "procedure",
+        "light",
+        mode="before",
+    )
+    @classmethod
+    def _any_spelling(cls, value: Any) -> Any:
+        # DICOM's code strings are upper case, and have no hyphen.
+        return value.lower().replace("_", "-") if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.method is Method.PAPER and self.mode is Mode.COMBINED:
+            raise ValueError("method=paper needs mode topology, duplicate or zoom")
+        if self.mode is not Mode.TOPOLOGY and (self.roll or self.distance is not Distance.MAE):
+            raise ValueError("distance and roll need mode=topology")
+        if self.roll and self.method is Method.PAPER:
+            raise ValueError("the published method has no tolerance of roll")
+        if self.date_from and self.date_to and self.date_from > self.date_to:
+            raise ValueError("date_from is after date_to")
+        return self
+
+    @property
+    def seeks_copies(self) -> bool:
+        return self.mode in (Mode.DUPLICATE, Mode.ZOOM)
+
+
+def parse_parameters(given: Mapping[str, object]) -> Parameters:
+    """Validate what a user gave. An empty value stands for the default."""
+    try:
+        return Parameters.model_validate({k: v for k, v in given.items() if v not in (None, "")})
+    except ValidationError as error:
+        raise InvalidInputError(explain(error)) from None

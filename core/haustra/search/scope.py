@@ -1,0 +1,46 @@
+"""Turning a search's scope and filters into the rows that it may return."""
+
+from haustra.errors import InvalidInputError
+from haustra.index.candidates import Candidates
+from haustra.index.rows import Standing, label_key
+from haustra.index.table import Columns
+from haustra.moments import UNDATED, earliest_moment, latest_moment
+from haustra.search.parameters import Group, Parameters, Quality, Scope
+from haustra.search.query import Origin
+
+
+def check_upload_scope(parameters: Parameters) -> None:
+    if parameters.scope in (Scope.PRIOR, Scope.PATIENT, Scope.STUDY):
+        raise InvalidInputError(
+            f"scope={parameters.scope} needs a stored frame: a picture has no patient or date"
+        )
+
+
+def candidates(columns: Columns, parameters: Parameters, origin: Origin | None) -> Candidates:
+    quality = parameters.quality or (Quality.ANY if parameters.seeks_copies else Quality.GOOD)
+    least = Standing.GOOD if quality is Quality.GOOD else Standing.POOR
+    allowed = columns["standing"] >= least.value
+
+    if origin:
+        scope = parameters.scope or (Scope.ALL if parameters.seeks_copies else Scope.PRIOR)
+        if scope in (Scope.PRIOR, Scope.PATIENT):
+            allowed &= columns["moment"] < origin.moment
+        else:
+            allowed &= columns["feature"] != origin.feature_id
+        if scope is Scope.PATIENT:
+            allowed &= columns["patient"] == origin.patient_id
+        elif scope is Scope.OTHERS:
+            allowed &= columns["patient"] != origin.patient_id
+        elif scope is Scope.STUDY:
+            allowed &= columns["study"] == origin.exam_id
+
+    if first := parameters.date_from:
+        allowed &= columns["moment"] >= earliest_moment(f"{first:%Y%m%d}", "")
+        allowed &= columns["moment"] != UNDATED
+    if last := parameters.date_to:
+        allowed &= columns["moment"] <= latest_moment(f"{last:%Y%m%d}", "")
+    for name in "device", "procedure", "light":
+        if label := getattr(parameters, name):
+            allowed &= columns[name] == label_key(label)
+
+    return Candidates(allowed, columns["study"] if parameters.group is Group.STUDY else None)

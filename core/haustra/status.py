@@ -1,0 +1,50 @@
+"""The archive in numbers."""
+
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from haustra import roster
+from haustra.catalog import SERVING
+from haustra.schema import features, instances, jobs, patients, studies
+
+
+@dataclass(frozen=True)
+class Status:
+    exams: int
+    instances: int
+    frames: int
+    """Searchable frames."""
+    pending: int
+    """Objects with frames that are still on their way to being searchable."""
+    failed: int
+    """Objects that could not be indexed."""
+    conflicts: int
+    """Objects whose UID an earlier object has, with other content."""
+    held_patients: int
+    """Patients whose ID was already known with another birth date."""
+    reindex_pending: int
+    """Objects that wait for the version being built."""
+    workers: int
+    """Workers that are alive and have no trouble with the model."""
+
+
+def read_status(connection: sa.Connection) -> Status:
+    current = (jobs.c.version_id == SERVING) & jobs.c.instance_id.is_not(None)
+    # One statement, so that the counts agree with each other.
+    counts = sa.select(
+        _count(studies),
+        _count(instances),
+        _count(features, features.c.version_id == SERVING),
+        _count(jobs, current, jobs.c.error.is_(None)),
+        _count(jobs, current, jobs.c.error.is_not(None)),
+        _count(instances, instances.c.conflict),
+        _count(patients, patients.c.held),
+        _count(jobs, jobs.c.version_id != SERVING, jobs.c.error.is_(None)),
+    )
+    able = sum(worker.error is None for worker in roster.alive(connection))
+    return Status(*[*connection.execute(counts).one(), able])
+
+
+def _count(table: sa.Table, *conditions: sa.ColumnElement[bool]) -> sa.ScalarSelect[int]:
+    return sa.select(sa.func.count()).select_from(table).where(*conditions).scalar_subquery()

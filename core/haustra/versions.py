@@ -1,0 +1,119 @@
+"""Feature versions. One serves searches; at most one more is being built to replace it."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import sqlalchemy as sa
+
+from haustra import ledger
+from haustra.database import Database, Lock
+from haustra.errors import InvalidInputError, ModelError
+from haustra.schema import features, jobs, versions
+
+
+class State(StrEnum):
+    SERVING = "serving"
+    BUILDING = "building"
+    PAUSED = "paused"
+
+
+@dataclass(frozen=True)
+class Version:
+    id: int
+    model: str
+    fingerprint: str | None
+    state: State
+
+
+def all_versions(connection: sa.Connection) -> list[Version]:
+    """The serving version, then the one being built if there is one."""
+    rows = connection.execute(sa.select(versions).order_by(versions.c.id))
+    return [Version(row.id, row.model, row.fingerprint, State(row.state)) for row in rows]
+
+
+def serving(connection: sa.Connection) -> Version:
+    return all_versions(connection)[0]
+
+
+def choose_first_model(database: Database, model: str) -> Version:
+    """Follow the setting until a worker has loaded a model; after that only `start` changes it."""
+    with database.write(Lock.CATALOGUE) as connection:
+        unused = (versions.c.state == State.SERVING) & versions.c.fingerprint.is_(None)
+        connection.execute(versions.update().where(unused).values(model=model))
+        return serving(connection)
+
+
+def bind(database: Database, version: Version, fingerprint: str) -> None:
+    """Tie a version to the weights that a worker has loaded, or refuse those weights."""
+    with database.write() as connection:
+        this = (versions.c.id == version.id) & (versions.c.model == version.model)
+        fits = sa.func.coalesce(versions.c.fingerprint, fingerprint) == fingerprint
+        update = versions.update().where(this, fits).values(fingerprint=fingerprint)
+        if not connection.execute(update).rowcount:
+            raise ModelError(
+                f"The model {version.model!r} is not the one that made the archive's features. "
+                "Restore it, or run `haustra reindex`"
+            )
+
+
+def start(database: Database, model: str, fingerprint: str) -> Version:
+    """Begin or resume building a version. Returns the serving one if that is the same."""
+    with database.write(Lock.CATALOGUE) as connection:
+        current, *building = all_versions(connection)
+        if building and building[0].fingerprint != fingerprint:
+            raise InvalidInputError(
+                f"A reindex with another model ({building[0].model}) is under way. "
+                "Finish it, or run `haustra reindex --cancel`"
+            )
+        if building or current.fingerprint == fingerprint:
+            same = building[0] if building else current
+            state = State.BUILDING if building else State.SERVING
+            # The same weights may have moved to another folder.
+            update = versions.update().where(versions.c.id == same.id)
+            connection.execute(update.values(model=model, state=state))
+            return Version(same.id, model, fingerprint, state)
+        row = {"model": model, "fingerprint": fingerprint, "state": State.BUILDING}
+        new_id = connection.execute(versions.insert().returning(versions.c.id), row).scalar_one()
+        ledger.queue_everything(connection, new_id)
+        return Version(new_id, model, fingerprint, State.BUILDING)
+
+
+def pause(database: Database) -> bool:
+    with database.write(Lock.CATALOGUE) as connection:
+        update = versions.update().where(versions.c.state != State.SERVING)
+        return connection.execute(update.values(state=State.PAUSED)).rowcount > 0
+
+
+def cancel(database: Database) -> bool:
+    with database.write(Lock.CATALOGUE) as connection:
+        delete = versions.delete().where(versions.c.state != State.SERVING)
+        return connection.execute(delete).rowcount > 0
+
+
+def promote_if_complete(database: Database, version_id: int) -> bool:
+    """Let a built version serve, and drop the old one, once no frame would be lost by it."""
+    with database.read() as connection:
+        if is_incomplete(connection, version_id):
+            return False
+    with database.write(Lock.CATALOGUE) as connection:
+        if is_incomplete(connection, version_id):
+            return False
+        built = (versions.c.id == version_id) & (versions.c.state == State.BUILDING)
+        if not connection.execute(
+            versions.update().where(built).values(state=State.SERVING)
+        ).rowcount:
+            return False
+        connection.execute(versions.delete().where(versions.c.id != version_id))
+        return True
+
+
+def is_incomplete(connection: sa.Connection, version_id: int) -> bool:
+    searchable_now = sa.exists().where(
+        features.c.instance_id == jobs.c.instance_id,
+        features.c.version_id != version_id,
+        features.c.number >= jobs.c.next_frame,
+    )
+    left = sa.exists().where(
+        jobs.c.version_id == version_id, jobs.c.error.is_(None) | searchable_now
+    )
+    return bool(connection.scalar(sa.select(left)))

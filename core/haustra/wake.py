@@ -1,0 +1,64 @@
+"""Waking a cluster's workers. The work itself is in the ledger, so a message may be lost."""
+
+import logging
+import threading
+import time
+from typing import TYPE_CHECKING
+
+from haustra.settings import Settings
+
+if TYPE_CHECKING:
+    from celery import Celery
+
+log = logging.getLogger(__name__)
+
+WAKE_TASK = "haustra.wake"
+_PAUSE_SECONDS = 0.02
+_OUTAGE_SECONDS = 2.0
+
+
+def celery_app(settings: Settings) -> "Celery":
+    from celery import Celery  # An embedded archive never pays for this import.
+    from kombu.common import Broadcast
+
+    assert settings.redis_url
+    app = Celery("haustra", broker=settings.redis_url.get_secret_value())
+    app.conf.update(
+        # A broadcast reaches every worker, and leaves nothing in Redis when none runs.
+        task_queues=[Broadcast(WAKE_TASK)],
+        task_routes={WAKE_TASK: {"queue": WAKE_TASK, "exchange": WAKE_TASK}},
+        task_ignore_result=True,
+        task_publish_retry=False,
+        broker_connection_max_retries=None,
+        broker_transport_options={"socket_timeout": 5, "socket_connect_timeout": 5},
+        worker_enable_remote_control=False,
+        worker_hijack_root_logger=False,
+        worker_cancel_long_running_tasks_on_connection_loss=False,
+    )
+    return app
+
+
+class Waker:
+    """Sends wake-ups from a thread of its own, so that no caller ever waits on the broker."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._wanted = threading.Event()
+        self._started = threading.Lock()
+
+    def wake(self) -> None:
+        # An embedded worker watches the ledger closely, and needs no message.
+        if self._settings.cluster and self._started.acquire(blocking=False):
+            threading.Thread(target=self._send_forever, name="waker", daemon=True).start()
+        self._wanted.set()
+
+    def _send_forever(self) -> None:
+        app = celery_app(self._settings)
+        while self._wanted.wait():
+            self._wanted.clear()
+            try:
+                app.send_task(WAKE_TASK)
+                time.sleep(_PAUSE_SECONDS)
+            except Exception as error:
+                log.warning("Workers could not be woken, and will poll: %s", error)
+                time.sleep(_OUTAGE_SECONDS)

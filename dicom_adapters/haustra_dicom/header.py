@@ -1,0 +1,154 @@
+"""From a Part 10 file to the archive's records."""
+
+import re
+from pathlib import Path
+
+from pydicom import Dataset, dcmread, uid
+
+from haustra.errors import HaustraError, InvalidInputError
+from haustra.records import Header, Instance, Patient, Procedure, Series, Study
+from haustra_dicom import values
+from haustra_dicom.pictures import derived_uid
+
+_LONGEST = 256
+"""Four times what the standard allows in any of these elements."""
+
+_ENDOSCOPE_CLASSES = {
+    uid.VLEndoscopicImageStorage,
+    uid.VideoEndoscopicImageStorage,
+    uid.VLPhotographicImageStorage,
+    uid.VideoPhotographicImageStorage,
+    uid.SecondaryCaptureImageStorage,
+    uid.MultiFrameTrueColorSecondaryCaptureImageStorage,
+}
+_ENDOSCOPE_MODALITIES = {"ES", "OT", "XC", "SC", ""}
+_PROCEDURES = {
+    Procedure.UPPER: r"gastros[ck]|o?esophag|ösophag|duoden|stomach|\b(o?egd|ogd|ögd|upper)\b",
+    Procedure.LOWER: r"[ck]olo(no)?s[ck]op|sigmoid|re[ck]t(um|os)|procto|\b(colon|lower)\b",
+}
+_WANTED = """
+    SOPClassUID SOPInstanceUID StudyDate StudyTime AccessionNumber Modality Manufacturer
+    ReferringPhysicianName StudyDescription SeriesDescription ManufacturerModelName
+    AnatomicRegionSequence PatientName PatientID IssuerOfPatientID PatientBirthDate PatientSex
+    BodyPartExamined StudyInstanceUID SeriesInstanceUID StudyID SeriesNumber InstanceNumber
+    PhotometricInterpretation NumberOfFrames Rows Columns
+"""
+
+
+class MismatchError(InvalidInputError):
+    """A data set that can be read, but does not fit its SOP class or its request."""
+
+
+def read_header(path: Path, default_issuer: str = "") -> Header:
+    try:
+        dataset = dcmread(path, stop_before_pixels=True, specific_tags=list(_WANTED.split()))
+    except (HaustraError, MemoryError):
+        raise
+    except Exception as error:
+        raise InvalidInputError("The data set cannot be parsed as DICOM") from error
+    if not dataset:
+        raise InvalidInputError("The data set cannot be parsed as DICOM")
+
+    instance = _instance(dataset)
+    # An object that names no exam or series is kept as one of its own.
+    study_uid = _uid(dataset, "StudyInstanceUID") or derived_uid("study", instance.uid)
+    series_uid = _uid(dataset, "SeriesInstanceUID") or derived_uid("series", study_uid)
+    return Header(
+        _patient(dataset, default_issuer),
+        _study(dataset, study_uid),
+        _series(dataset, series_uid),
+        instance,
+    )
+
+
+def _patient(dataset: Dataset, default_issuer: str) -> Patient:
+    return Patient(
+        issuer=_key(dataset, "IssuerOfPatientID") or default_issuer,
+        identifier=_key(dataset, "PatientID"),
+        name=_label(dataset, "PatientName"),
+        birth_date=values.date(_label(dataset, "PatientBirthDate")),
+        sex=_label(dataset, "PatientSex"),
+    )
+
+
+def _study(dataset: Dataset, study_uid: str) -> Study:
+    return Study(
+        uid=study_uid,
+        date=values.date(_label(dataset, "StudyDate")),
+        time=values.time(_label(dataset, "StudyTime")),
+        accession=_label(dataset, "AccessionNumber"),
+        identifier=_label(dataset, "StudyID"),
+        description=_label(dataset, "StudyDescription"),
+        referrer=_label(dataset, "ReferringPhysicianName"),
+    )
+
+
+def _series(dataset: Dataset, series_uid: str) -> Series:
+    maker = _label(dataset, "Manufacturer"), _label(dataset, "ManufacturerModelName")
+    return Series(
+        uid=series_uid,
+        modality=_label(dataset, "Modality").upper(),
+        number=values.integer(dataset, "SeriesNumber"),
+        description=_label(dataset, "SeriesDescription"),
+        body_part=_label(dataset, "BodyPartExamined"),
+        device=" ".join(maker).strip(),
+        procedure=_procedure(dataset),
+    )
+
+
+def _procedure(dataset: Dataset) -> str:
+    """By the most specific element that names one end of the gut, and not both."""
+    for keyword in (
+        "BodyPartExamined",
+        "AnatomicRegionSequence",
+        "SeriesDescription",
+        "StudyDescription",
+    ):
+        said = values.text(dataset, keyword).casefold()
+        named = [name for name, words in _PROCEDURES.items() if re.search(words, said)]
+        if len(named) == 1:
+            return named[0].value
+    return ""
+
+
+def _instance(dataset: Dataset) -> Instance:
+    instance_uid, sop_class = _uid(dataset, "SOPInstanceUID"), _uid(dataset, "SOPClassUID")
+    if not instance_uid or not sop_class:
+        raise MismatchError("The data set has no SOP Instance UID or no SOP Class UID")
+    width, height = values.integer(dataset, "Columns"), values.integer(dataset, "Rows")
+    indexable = (
+        sop_class in _ENDOSCOPE_CLASSES
+        and _label(dataset, "Modality").upper() in _ENDOSCOPE_MODALITIES
+        and not _label(dataset, "PhotometricInterpretation").startswith("MONOCHROME")
+    )
+    # An endoscope's object without an image must fail in sight, not pass as a document.
+    is_image = bool(width and height) or indexable
+    return Instance(
+        uid=instance_uid,
+        sop_class=sop_class,
+        transfer_syntax=_uid(dataset.file_meta, "TransferSyntaxUID"),
+        number=values.integer(dataset, "InstanceNumber"),
+        frame_count=max(values.integer(dataset, "NumberOfFrames") or 1, 1) if is_image else 0,
+        width=width,
+        height=height,
+        indexable=indexable,
+    )
+
+
+def _uid(dataset: Dataset, keyword: str) -> str:
+    # Devices do send leading zeros and letters, and nothing here depends on PS3.5 9.1.
+    value = values.text(dataset, keyword)
+    if value and not re.fullmatch(r"\w[\w.-]{0,63}", value, re.ASCII):
+        raise MismatchError(f"{keyword} is not a valid UID")
+    return value
+
+
+def _label(dataset: Dataset, keyword: str) -> str:
+    return values.text(dataset, keyword)[:_LONGEST]
+
+
+def _key(dataset: Dataset, keyword: str) -> str:
+    """Text that must not be cut short, since two patients could then become one."""
+    if len(value := values.text(dataset, keyword)) > _LONGEST:
+        raise MismatchError(f"{keyword} is longer than {_LONGEST} characters")
+    return value

@@ -1,0 +1,48 @@
+"""The one way into the archive, for C-STORE and `haustra import` alike."""
+
+import hashlib
+from pathlib import Path
+
+from pynetdicom.dsutils import split_dataset
+
+from haustra.archive import Archive
+from haustra.files import Spool
+from haustra.intake import Outcome, admit
+from haustra.ledger import Priority
+from haustra_dicom.header import MismatchError, read_header
+
+
+def receive(
+    archive: Archive,
+    spool: Spool,
+    *,
+    source: str,
+    priority: Priority,
+    issuer: str = "",
+    announced: tuple[str, str] | None = None,
+) -> Outcome:
+    """Store a spooled Part 10 file. `announced` is the SOP class and instance that it must hold."""
+    sha256 = spool.finish()
+    header = read_header(spool.path, issuer)
+    if announced and announced != (header.instance.sop_class, header.instance.uid):
+        raise MismatchError("The data set's SOP UIDs differ from the request's")
+    return admit(
+        archive,
+        spool,
+        sha256,
+        header,
+        source=source,
+        priority=priority,
+        same_content=_same_data_set,
+    )
+
+
+def _same_data_set(new: Path, stored: Path) -> bool:
+    """The file meta information only tells which way an object came, so it does not count."""
+    return stored.exists() and _digest(new) == _digest(stored)
+
+
+def _digest(path: Path) -> bytes:
+    with path.open("rb") as file:
+        file.seek(split_dataset(path)[1])
+        return hashlib.file_digest(file, "sha256").digest()

@@ -1,0 +1,218 @@
+"""The tables of the first release. Constraints are named by the schema's convention."""
+
+import secrets
+import uuid
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+KEY = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+def upgrade() -> None:
+    op.create_table(
+        "archive",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("uuid", sa.Text(), nullable=False),
+        sa.Column("secret_key", sa.Text(), nullable=False),
+        sa.Column("last_change", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "patients",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("issuer", sa.Text(), nullable=False),
+        sa.Column("identifier", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("folded_name", sa.Text(), nullable=False),
+        sa.Column("birth_date", sa.Text(), nullable=False),
+        sa.Column("sex", sa.Text(), nullable=False),
+        sa.Column("held", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_patients_folded_name", "patients", ["folded_name"])
+    op.create_index("ix_patients_identifier", "patients", ["identifier"])
+    op.create_table(
+        "peers",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("ae_title", sa.Text(), nullable=False),
+        sa.Column("host", sa.Text(), nullable=False),
+        sa.Column("port", sa.Integer(), nullable=True),
+        sa.Column("allow", sa.Text(), nullable=False),
+        sa.Column("issuer", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("ae_title"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "users",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("password_hash", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("name"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "versions",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("fingerprint", sa.Text(), nullable=True),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "workers",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("seen_at", sa.Double(), nullable=False),
+        sa.Column("device", sa.Text(), nullable=False),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("name"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "changes",
+        sa.Column("position", KEY, autoincrement=False, nullable=False),
+        sa.Column("version_id", KEY, nullable=False),
+        sa.Column("feature_id", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["version_id"], ["versions.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("position"),
+    )
+    op.create_index("ix_changes_version_id_position", "changes", ["version_id", "position"])
+    op.create_table(
+        "studies",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("patient_id", KEY, nullable=False),
+        sa.Column("uid", sa.Text(), nullable=False),
+        sa.Column("date", sa.Text(), nullable=False),
+        sa.Column("time", sa.Text(), nullable=False),
+        sa.Column("accession", sa.Text(), nullable=False),
+        sa.Column("identifier", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("referrer", sa.Text(), nullable=False),
+        sa.Column("folded_referrer", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["patient_id"], ["patients.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("patient_id", "uid"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_studies_accession", "studies", ["accession"])
+    op.create_index("ix_studies_date_time", "studies", ["date", "time"])
+    op.create_index("ix_studies_uid", "studies", ["uid"])
+    op.create_table(
+        "tokens",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("sha256", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("user_id", KEY, nullable=True),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=True),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("sha256"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "series",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("study_id", KEY, nullable=False),
+        sa.Column("uid", sa.Text(), nullable=False),
+        sa.Column("modality", sa.Text(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=True),
+        sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("body_part", sa.Text(), nullable=False),
+        sa.Column("device", sa.Text(), nullable=False),
+        sa.Column("procedure", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["study_id"], ["studies.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("study_id", "uid"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_series_uid", "series", ["uid"])
+    op.create_table(
+        "instances",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("series_id", KEY, nullable=False),
+        sa.Column("uid", sa.Text(), nullable=False),
+        sa.Column("sha256", sa.Text(), nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("sop_class", sa.Text(), nullable=False),
+        sa.Column("transfer_syntax", sa.Text(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=True),
+        sa.Column("frame_count", sa.Integer(), nullable=False),
+        sa.Column("width", sa.Integer(), nullable=True),
+        sa.Column("height", sa.Integer(), nullable=True),
+        sa.Column("indexable", sa.Boolean(), nullable=False),
+        sa.Column("conflict", sa.Boolean(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("received_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["series_id"], ["series.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("sha256"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_instances_series_id", "instances", ["series_id"])
+    op.create_index("ix_instances_uid", "instances", ["uid"])
+    op.create_table(
+        "features",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("version_id", KEY, nullable=False),
+        sa.Column("instance_id", KEY, nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("width", sa.Integer(), nullable=False),
+        sa.Column("height", sa.Integer(), nullable=False),
+        sa.Column("field_x", sa.Integer(), nullable=False),
+        sa.Column("field_y", sa.Integer(), nullable=False),
+        sa.Column("quality", sa.Double(), nullable=False),
+        sa.Column("light", sa.Text(), nullable=False),
+        sa.Column("shape", sa.LargeBinary(), nullable=False),
+        sa.Column("embedding", sa.LargeBinary(), nullable=False),
+        sa.Column("colour", sa.LargeBinary(), nullable=False),
+        sa.Column("field_mask", sa.LargeBinary(), nullable=False),
+        sa.Column("depth_map", sa.LargeBinary(), nullable=False),
+        sa.Column("keypoints", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["instance_id"], ["instances.id"], ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["version_id"], ["versions.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("instance_id", "version_id", "number"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_features_version_id", "features", ["version_id"])
+    op.create_table(
+        "jobs",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("version_id", KEY, nullable=False),
+        sa.Column("instance_id", KEY, nullable=True),
+        sa.Column("upload", sa.Text(), nullable=True),
+        sa.Column("priority", sa.Integer(), nullable=False),
+        sa.Column("queued_at", sa.Double(), nullable=False),
+        sa.Column("next_frame", sa.Integer(), nullable=False),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("lease", sa.Text(), nullable=True),
+        sa.Column("leased_until", sa.Double(), nullable=False),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["instance_id"], ["instances.id"], ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["version_id"], ["versions.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("instance_id", "version_id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_jobs_lease", "jobs", ["lease"])
+    op.create_index("ix_jobs_priority_queued_at_id", "jobs", ["priority", "queued_at", "id"])
+    op.execute(
+        sa.text(
+            "INSERT INTO archive (uuid, secret_key, last_change) VALUES (:uuid, :key, 0)"
+        ).bindparams(uuid=uuid.uuid4().hex, key=secrets.token_hex(32))
+    )
+    op.execute("INSERT INTO versions (model, state) VALUES ('haustra', 'serving')")

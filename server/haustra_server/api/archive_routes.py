@@ -1,0 +1,113 @@
+"""What the archive holds."""
+
+from flask import Response, send_file
+from pydantic import Field, RootModel
+
+from haustra import catalog, ledger
+from haustra.accounts import Role
+from haustra.catalog import ExamEntry, Indexing, InstanceEntry
+from haustra.status import Status, read_status
+from haustra_server.api.common import (
+    Choice,
+    InstancePath,
+    Page,
+    Paging,
+    api_blueprint,
+    as_json,
+    next_page,
+)
+from haustra_server.web.access import allow
+from haustra_server.web.context import archive
+
+blueprint = api_blueprint("archive")
+
+
+class Counts(RootModel[Status]):
+    pass
+
+
+class Instance(RootModel[InstanceEntry]):
+    pass
+
+
+class Exams(Page[ExamEntry]):
+    pass
+
+
+class Instances(Page[InstanceEntry]):
+    pass
+
+
+class ExamFilter(Paging):
+    q: str = Field(
+        "", description="A patient ID, accession number or study UID, or part of a name."
+    )
+
+
+class InstanceFilter(Paging):
+    study: str | None = Field(None, description="A Study Instance UID.")
+    state: Indexing | None = None
+    conflict: bool | None = None
+
+
+@blueprint.get("/status", responses={200: Counts})
+@allow(*Role)
+def status() -> Response:
+    """Count what is stored, searchable, pending and failed"""
+    with archive().database.read() as connection:
+        return as_json(Counts(read_status(connection)))
+
+
+@blueprint.get("/studies", responses={200: Exams})
+def studies(query: ExamFilter) -> Response:
+    """List exams, newest first"""
+    with archive().database.read() as connection:
+        found = catalog.list_exams(
+            connection, text=query.q, limit=query.limit + 1, offset=query.offset
+        )
+    return as_json(Exams(items=found[: query.limit], next=next_page(query, found)))
+
+
+@blueprint.get("/instances", responses={200: Instances})
+def instances(query: InstanceFilter) -> Response:
+    """List instances, with their state and the reason for any failure"""
+    with archive().database.read() as connection:
+        found = catalog.list_instances(
+            connection,
+            study_uid=query.study,
+            state=query.state,
+            conflict=query.conflict,
+            limit=query.limit + 1,
+            offset=query.offset,
+        )
+    return as_json(Instances(items=found[: query.limit], next=next_page(query, found)))
+
+
+@blueprint.get("/instances/<uid>", responses={200: Instance})
+def instance(path: InstancePath, query: Choice) -> Response:
+    """Describe an instance"""
+    return as_json(Instance(_find(path, query)))
+
+
+@blueprint.get("/instances/<uid>/file", responses={200: {"content": {"application/dicom": {}}}})
+def file(path: InstancePath, query: Choice) -> Response:
+    """Fetch the DICOM file as it was received"""
+    stored = archive().files.path(_find(path, query).sha256)
+    response = send_file(stored, "application/dicom", as_attachment=True)
+    response.cache_control.no_store = True
+    return response
+
+
+@blueprint.post("/instances/<uid>/retry", responses={200: Instance})
+def retry(path: InstancePath, query: Choice) -> Response:
+    """Queue a failed instance again"""
+    instance_id = _find(path, query).id
+    with archive().database.write() as connection:
+        ledger.retry_failed(connection, instance_id)
+    archive().waker.wake()
+    return as_json(Instance(_find(path, query)))
+
+
+def _find(path: InstancePath, query: Choice) -> InstanceEntry:
+    with archive().database.read() as connection:
+        return catalog.find_instance(connection, path.uid, query.sha256)

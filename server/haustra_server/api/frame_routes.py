@@ -1,0 +1,76 @@
+"""A frame's pictures and depth lines."""
+
+from flask import Response
+from flask_openapi3.types import ResponseDict
+from pydantic import BaseModel, Field
+
+from haustra.arrays import U8
+from haustra.catalog import find_frame
+from haustra.features.depth_map import in_frame
+from haustra.features.record import Features
+from haustra.features.view import resize
+from haustra.pictures import encode_jpeg, encode_png
+from haustra.records import FrameRef
+from haustra.search.query import stored_query
+from haustra_dicom.pixels import read_frames
+from haustra_server.api.common import FRAME, Choice, FramePath, api_blueprint, as_json
+from haustra_server.web.context import archive
+
+THUMBNAIL_SIDE = 320
+
+blueprint = api_blueprint("frames")
+_PNG: ResponseDict = {200: {"content": {"image/png": {}}}}
+
+
+class Lines(BaseModel):
+    """256 depths on each line, from 1 (near) to 255 (far), across the field of view's box."""
+
+    horizontal: list[int]
+    vertical: list[int]
+    primary_diagonal: list[int]
+    secondary_diagonal: list[int]
+    box: list[int] = Field(description="x, y, width and height in the frame's pixels.")
+
+
+@blueprint.get(f"{FRAME}/image.png", responses=_PNG)
+def image(path: FramePath, query: Choice) -> Response:
+    """The whole decoded frame, in true colour"""
+    return Response(encode_png(_pixels(path.frame(query.sha256))), mimetype="image/png")
+
+
+@blueprint.get(f"{FRAME}/thumbnail.jpg", responses={200: {"content": {"image/jpeg": {}}}})
+def thumbnail(path: FramePath, query: Choice) -> Response:
+    """The whole frame, small"""
+    rgb = _pixels(path.frame(query.sha256))
+    scale = min(1, THUMBNAIL_SIDE / max(rgb.shape[:2]))
+    height, width = (max(1, round(side * scale)) for side in rgb.shape[:2])
+    return Response(encode_jpeg(resize(rgb, width, height)), mimetype="image/jpeg")
+
+
+@blueprint.get(f"{FRAME}/depth.png", responses=_PNG)
+def depth(path: FramePath, query: Choice) -> Response:
+    """Relative depth: 1 (near) to 255 (far), and 0 outside the field of view"""
+    features = _features(path.frame(query.sha256))
+    grey = in_frame(features.depth_map, features.field, features.height, features.width)
+    return Response(encode_png(grey), mimetype="image/png")
+
+
+@blueprint.get(f"{FRAME}/lines", responses={200: Lines})
+def lines(path: FramePath, query: Choice) -> Response:
+    """The four depth lines"""
+    features = _features(path.frame(query.sha256))
+    box = [features.field.x, features.field.y, *features.field.mask.shape[::-1]]
+    values = zip(Lines.model_fields, [*features.shape.lines.tolist(), box], strict=True)
+    return as_json(Lines(**dict(values)))
+
+
+def _pixels(frame: FrameRef) -> U8:
+    with archive().database.read() as connection:
+        instance = find_frame(connection, frame)
+    [rgb] = read_frames(archive().files.path(instance.sha256), [frame.number])
+    return rgb
+
+
+def _features(frame: FrameRef) -> Features:
+    with archive().database.read() as connection:
+        return stored_query(connection, frame).features

@@ -1,0 +1,62 @@
+"""`haustra demo`."""
+
+import time
+from pathlib import Path
+
+import click
+from rich.progress import Progress
+
+from haustra import accounts, roster
+from haustra.accounts import Kind, Principal, Role
+from haustra.archive import Archive
+from haustra.errors import ModelError
+from haustra.settings import Settings
+from haustra.status import read_status
+from haustra_server.cli.serving import dicom_port_option, http_port_option, overridden, serving
+from haustra_server.demo import SITES, VISITS, demo_frames, send
+
+_LINK_SECONDS = 12 * 3600
+_APART = {"database_url": None, "redis_url": None, "index_dir": None}
+_LOOPBACK = {"dicom_host": "127.0.0.1", "http_host": "127.0.0.1"}
+
+
+@click.command()
+@click.option(
+    "--data",
+    type=click.Path(file_okay=False, resolve_path=True, path_type=Path),
+    default="demo-data",
+    show_default=True,
+    help="The demo's own data folder. It never touches the configured archive.",
+)
+@click.option("--patients", type=click.IntRange(1, 999), default=4, show_default=True)
+@dicom_port_option
+@http_port_option
+@click.pass_obj
+def demo(settings: Settings, /, patients: int, **options: object) -> None:
+    """Serve rendered exams, and print a link that logs in."""
+    settings = overridden(settings, options).model_copy(update=_APART | _LOOPBACK)
+    with serving(settings) as supervisor:
+        archive, total = Archive(settings), patients * VISITS * SITES
+        with Progress() as progress:
+            frames = progress.track(demo_frames(patients), total, description="Sending frames")
+            send(settings, iter(frames))
+            _await_index(archive, progress, total)
+        admin = Principal("demo", Role.ADMIN)
+        token = accounts.issue_token(archive.database, admin, Kind.LINK, _LINK_SECONDS)
+        click.echo(f"\nOpen http://127.0.0.1:{settings.http_port}/login/{token}")
+        click.echo("The link logs in once. Ctrl-C stops the server.")
+        supervisor.watch()
+
+
+def _await_index(archive: Archive, progress: Progress, total: int) -> None:
+    task = progress.add_task("Indexing", total=total)
+    while True:
+        with archive.database.read() as connection:
+            pending = read_status(connection).pending
+            errors = [worker.error for worker in roster.alive(connection) if worker.error]
+        progress.update(task, completed=total - pending)
+        if not pending:
+            return
+        if errors:
+            raise ModelError(errors[0])
+        time.sleep(0.2)

@@ -1,0 +1,61 @@
+"""`haustra import`."""
+
+from collections import Counter
+from datetime import datetime
+from pathlib import Path
+
+import click
+from rich.console import Console
+from rich.progress import track
+
+from haustra.errors import InvalidInputError
+from haustra.settings import Settings
+from haustra.status import read_status
+from haustra_dicom.pictures import Exam
+from haustra_server.cli.opening import open_archive
+from haustra_server.cli.tables import printable
+from haustra_server.importing import import_file, list_files
+
+_DAYS = ["%Y-%m-%d", "%Y%m%d"]
+_MOMENTS = [*_DAYS, "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S"]
+
+
+@click.command("import")
+@click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+@click.option("--patient-id", default="", help="Of the pictures. Without it, no exam is linked.")
+@click.option("--patient-name", default="", help="Of the pictures, as Family^Given.")
+@click.option("--birth-date", type=click.DateTime(_DAYS), metavar="YYYY-MM-DD")
+@click.option(
+    "--date",
+    "taken",
+    type=click.DateTime(_MOMENTS),
+    metavar="'YYYY-MM-DD [HH:MM]'",
+    help="Of the pictures' exam. Without it, the exam is no one's prior.",
+)
+@click.option("--issuer", default="", help="For patient IDs that come without one.")
+@click.pass_obj
+def import_files(
+    settings: Settings,
+    paths: tuple[Path, ...],
+    patient_id: str,
+    patient_name: str,
+    birth_date: datetime | None,
+    taken: datetime | None,
+    issuer: str,
+) -> None:
+    """Store DICOM, JPEG and PNG files and folders. Each folder of pictures is one exam."""
+    archive, console = open_archive(settings), Console(stderr=True)
+    exam = Exam("", patient_id, patient_name, issuer, birth_date and birth_date.date(), taken)
+    counts = Counter(dict.fromkeys(["stored", "duplicate", "conflict", "skipped", "refused"], 0))
+    for path in track(list(list_files(paths)), "Importing", console=console):
+        try:
+            counts[import_file(archive, path, exam) or "skipped"] += 1
+        except InvalidInputError as error:
+            counts["refused"] += 1
+            console.out(printable(f"{path}: {error}"), highlight=False)
+    click.echo(", ".join(f"{count} {outcome}" for outcome, count in counts.items()))
+    with archive.database.read() as connection:
+        if (status := read_status(connection)).pending and not status.workers:
+            click.echo("No worker is running; indexing begins when one does.", err=True)
+    if counts["refused"]:
+        raise SystemExit(1)

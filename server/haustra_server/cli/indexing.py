@@ -1,0 +1,111 @@
+"""`haustra status`, `retry`, `reindex` and `index`."""
+
+import time
+
+import click
+from rich.console import Console
+from rich.progress import Progress
+
+from haustra import catalog, ledger, roster, versions
+from haustra.archive import Archive
+from haustra.errors import InvalidInputError, UnavailableError
+from haustra.settings import Settings
+from haustra.status import read_status
+from haustra.versions import State, Version
+from haustra_server.cli.opening import open_archive
+from haustra_server.cli.tables import print_table
+
+_FAILURES_SHOWN = 20
+
+
+@click.command()
+@click.pass_obj
+def status(settings: Settings) -> None:
+    """Show the archive's counts, its models, its workers and the first failures."""
+    with open_archive(settings).database.read() as connection:
+        rows: list[tuple[str, object]] = list(vars(read_status(connection)).items())
+        rows += [(f"model, {v.state}", v.model) for v in versions.all_versions(connection)]
+        rows += [(f"worker {w.name}", w.error or w.device) for w in roster.alive(connection)]
+        failed = catalog.list_instances(
+            connection, state=catalog.Indexing.FAILED, limit=_FAILURES_SHOWN
+        )
+    print_table(["Archive", ""], rows + [(entry.sop_instance_uid, entry.error) for entry in failed])
+
+
+@click.command()
+@click.pass_obj
+def retry(settings: Settings) -> None:
+    """Queue every failed object again."""
+    with open_archive(settings).database.write() as connection:
+        count = ledger.retry_failed(connection)
+    click.echo(f"{count} queued")
+
+
+@click.command()
+@click.option("--model", help="A value of HAUSTRA_DEPTH_MODEL. Default: that setting.")
+@click.option("--wait", is_flag=True, help="Show progress until the new features serve.")
+@click.option("--stop", is_flag=True, help="Pause the work. `haustra reindex` resumes it.")
+@click.option("--cancel", is_flag=True, help="Drop the new features, and keep the old.")
+@click.pass_obj
+def reindex(settings: Settings, model: str | None, wait: bool, stop: bool, cancel: bool) -> None:
+    """Have the workers index every frame with another model, while the old one serves."""
+    archive = open_archive(settings)
+    if stop or cancel:
+        if not (versions.cancel if cancel else versions.pause)(archive.database):
+            raise InvalidInputError("No reindex is under way")
+        click.echo("Cancelled." if cancel else "Stopped. `haustra reindex` resumes it.")
+        return
+
+    from haustra_workers.depth import load_estimator
+    from haustra_workers.pipeline import fingerprint
+
+    with archive.database.read() as connection:
+        building = versions.all_versions(connection)[1:]
+    model = model or (building[0].model if building else settings.depth_model)
+    version = versions.start(
+        archive.database, model, fingerprint(load_estimator(model, settings.models_dir))
+    )
+    if version.state is State.SERVING:
+        click.echo(f"The archive is already indexed with {model}.")
+    elif wait:
+        _follow(archive, version)
+    else:
+        click.echo(f"Workers now index with {model}; `haustra status` shows how far they are.")
+
+
+def _follow(archive: Archive, version: Version) -> None:
+    with Progress(console=Console(stderr=True)) as progress:
+        task, total = progress.add_task("Reindexing"), 0
+        while True:
+            with archive.database.read() as connection:
+                states = {each.id: each.state for each in versions.all_versions(connection)}
+                left = read_status(connection).reindex_pending
+                blocked = not left and versions.is_incomplete(connection, version.id)
+            total = max(total, left)
+            progress.update(task, total=total, completed=total - left)
+            if states.get(version.id) is State.SERVING:
+                break
+            if states.get(version.id) is not State.BUILDING:
+                raise UnavailableError("The reindex was stopped")
+            if blocked:
+                raise UnavailableError(
+                    "The new model failed on frames that are searchable now, so the old one still "
+                    "serves. Run `haustra retry`, or `haustra reindex --cancel`"
+                )
+            time.sleep(0.5)
+    click.echo(f"Searches now use {version.model}.")
+
+
+@click.group()
+def index() -> None:
+    """Manage this host's search index."""
+
+
+@index.command()
+@click.pass_obj
+def rebuild(settings: Settings) -> None:
+    """Make the index again from the database. Searches wait for it."""
+    archive = open_archive(settings)
+    with archive.database.read() as connection:
+        version = versions.serving(connection)
+    click.echo(f"{archive.index.rebuild(version.id)} frames")

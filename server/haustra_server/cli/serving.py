@@ -1,0 +1,101 @@
+"""`haustra serve` and `haustra worker`."""
+
+import logging
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import click
+
+from haustra import versions
+from haustra.archive import Archive
+from haustra.errors import UnavailableError
+from haustra.settings import Settings
+from haustra_server import parts
+from haustra_server.cli.opening import open_archive
+from haustra_server.supervisor import Supervisor
+from haustra_server.web.server import authority
+
+log = logging.getLogger("haustra")
+
+_PORT = click.IntRange(1, 65535)
+dicom_port_option = click.option("--dicom-port", type=_PORT, help="Default: 11112.")
+http_port_option = click.option("--http-port", type=_PORT, help="Default: 8780.")
+
+
+@click.command()
+@dicom_port_option
+@http_port_option
+@click.option("--dicom-host", help="The address to listen on for DICOM. Default: 127.0.0.1.")
+@click.option("--http-host", help="The address to listen on for HTTP. Default: 127.0.0.1.")
+@click.option("--no-worker", is_flag=True, help="Store frames, and leave indexing for later.")
+@click.pass_obj
+def serve(settings: Settings, /, no_worker: bool, **options: object) -> None:
+    """Run the DICOM listener, the web server and, when embedded, a worker."""
+    with serving(overridden(settings, options), with_worker=not no_worker) as supervisor:
+        supervisor.watch()
+
+
+@click.command()
+@click.pass_obj
+def worker(settings: Settings) -> None:
+    """Run a worker: a Celery worker in a cluster. Start one for each GPU."""
+    _follow_model_setting(open_archive(settings))
+    supervisor = Supervisor(settings)
+    with supervisor.running([indexing_worker]):
+        supervisor.watch()
+
+
+def overridden(settings: Settings, options: dict[str, object]) -> Settings:
+    return settings.model_copy(update={k: v for k, v in options.items() if v is not None})
+
+
+@contextmanager
+def serving(settings: Settings, *, with_worker: bool = True) -> Iterator[Supervisor]:
+    dicom, http = (
+        (settings.dicom_host, settings.dicom_port),
+        (settings.http_host, settings.http_port),
+    )
+    for address in dicom, http:
+        _check_free(*address)
+    _follow_model_setting(open_archive(settings))
+    first = [parts.listener, *([indexing_worker] if with_worker and not settings.cluster else [])]
+    supervisor = Supervisor(settings)
+    # The web server comes last, so that /healthz vouches for the rest.
+    with supervisor.running(first, [parts.web_server, parts.keeper]):
+        log.info("DICOM: %s at %s", settings.ae_title, authority(*dicom))
+        log.info("Viewer and API: http://%s", authority(*http))
+        yield supervisor
+
+
+def indexing_worker(settings: Settings, ready: Callable[[], None]) -> None:
+    if settings.cluster:
+        from haustra_workers.celery_worker import run_celery_worker
+
+        ready()
+        run_celery_worker(Archive(settings))
+    else:
+        from haustra_workers.local import run_local_worker
+
+        run_local_worker(Archive(settings), ready)
+
+
+def _follow_model_setting(archive: Archive) -> None:
+    wanted = archive.settings.depth_model
+    if (serving := versions.choose_first_model(archive.database, wanted)).model != wanted:
+        log.warning(
+            "The archive is indexed with %r, and stays so until `haustra reindex` brings in %r",
+            serving.model,
+            wanted,
+        )
+    archive.database.engine.dispose()
+
+
+def _check_free(host: str, port: int) -> None:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        socket.create_server((host, port), family=family).close()
+    except OSError as error:
+        raise UnavailableError(
+            f"Cannot listen on {authority(host, port)}: {error.strerror}"
+        ) from None

@@ -1,0 +1,72 @@
+"""Taking files from folders into the archive, by the same path as C-STORE."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import astuple, replace
+from pathlib import Path
+from typing import IO, cast
+
+from haustra.archive import Archive
+from haustra.errors import InvalidInputError, TooLargeError
+from haustra.intake import Outcome
+from haustra.ledger import Priority
+from haustra_dicom.pictures import Exam, derived_uid, wrap_picture
+from haustra_dicom.receive import receive
+
+MAX_PICTURE_BYTES = 256 << 20
+_PICTURES = {".jpg", ".jpeg", ".jpe", ".png"}
+
+
+def list_files(paths: Iterable[Path]) -> Iterator[Path]:
+    """The files under each path, in order, without hidden ones and media directories."""
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    for path in paths:
+        if not path.is_dir():
+            yield path
+            continue
+        for folder, folders, names in os.walk(path, onerror=fail):
+            folders[:] = sorted(name for name in folders if not name.startswith("."))
+            wanted = (n for n in sorted(names) if not n.startswith(".") and n.upper() != "DICOMDIR")
+            yield from filter(Path.is_file, (Path(folder, name) for name in wanted))
+
+
+def import_file(archive: Archive, path: Path, exam: Exam) -> Outcome | None:
+    """Store a DICOM file as it is, or a picture as part of `exam`. None if it is neither."""
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise InvalidInputError(f"The file cannot be read: {error.strerror}") from None
+    with file, closing(archive.files.spool()) as spool:
+        is_dicom = file.read(132)[128:] == b"DICM"
+        file.seek(0)
+        if is_dicom:
+            shutil.copyfileobj(file, cast(IO[bytes], spool))
+        elif path.suffix.lower() in _PICTURES:
+            if path.stat().st_size > MAX_PICTURE_BYTES:
+                raise TooLargeError(f"A picture may have up to {MAX_PICTURE_BYTES >> 20} MiB")
+            spool.write(wrap_picture(file.read(), _exam_of(path, exam), _number_of(path)))
+        elif path.suffix.lower() == ".dcm":
+            raise InvalidInputError("The file lacks the preamble of a DICOM Part 10 file")
+        else:
+            return None
+        return receive(
+            archive, spool, source="import", priority=Priority.BACKFILL, issuer=exam.issuer
+        )
+
+
+def _exam_of(path: Path, exam: Exam) -> Exam:
+    """Each folder of pictures is an exam of its own."""
+    folder = os.fsencode(path.parent.resolve())
+    return replace(exam, study_uid=derived_uid("import", folder, *astuple(exam)))
+
+
+def _number_of(path: Path) -> int | None:
+    """From the name, not the place in the folder, which another picture could shift."""
+    match = re.search(r"(?<!\d)\d{1,9}$", path.stem, re.ASCII)
+    return int(match[0]) if match else None

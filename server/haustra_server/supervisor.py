@@ -1,0 +1,116 @@
+"""Running the server's parts as processes, and starting again any that dies."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import Connection, wait
+
+from haustra.errors import UnavailableError
+from haustra.logs import configure_logging
+from haustra.settings import Settings
+
+log = logging.getLogger(__name__)
+
+Part = Callable[[Settings, Callable[[], None]], None]
+"""Runs until SIGTERM, and calls its second argument once it serves."""
+
+_RESTART_SECONDS = 1.0
+_STOP_SECONDS = 20
+
+# Not forked: a part loads only what it needs, and CUDA does not survive a fork.
+_SPAWN = multiprocessing.get_context("spawn")
+
+
+class _Child:
+    def __init__(self, part: Part, settings: Settings) -> None:
+        self.part, self.started = part, time.monotonic()
+        self._ready, signal_end = _SPAWN.Pipe(duplex=False)
+        self.process = _SPAWN.Process(
+            target=_run, args=(part, settings, signal_end), name=part.__name__
+        )
+        self.process.start()
+        signal_end.close()
+
+    def await_ready(self) -> None:
+        try:
+            self._ready.recv()
+        except EOFError:
+            raise UnavailableError(f"The {self.process.name} did not start; see above") from None
+
+    def kill(self) -> None:
+        """End the part with any processes of its own, which would hold on to its port."""
+        assert self.process.pid
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.kill()
+        self.process.join()
+
+
+class Supervisor:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._children: list[_Child] = []
+
+    @contextmanager
+    def running(self, *stages: Sequence[Part]) -> Iterator[None]:
+        """Start each stage once the one before serves. Ctrl-C or SIGTERM ends the block."""
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            for stage in stages:
+                first = len(self._children)
+                self._children.extend(_Child(part, self._settings) for part in stage)
+                for child in self._children[first:]:
+                    child.await_ready()
+            yield
+        except KeyboardInterrupt:
+            log.info("Stopping")
+        finally:
+            self._stop()
+
+    def watch(self) -> None:
+        while True:
+            # With a time limit, since a part's own children may keep its sentinel open.
+            wait([child.process.sentinel for child in self._children], _RESTART_SECONDS)
+            for position, child in enumerate(self._children):
+                if (code := child.process.exitcode) is not None:
+                    log.error(
+                        "The %s ended with status %d; starting it again", child.process.name, code
+                    )
+                    child.kill()
+                    time.sleep(max(0, child.started + _RESTART_SECONDS - time.monotonic()))
+                    self._children[position] = _Child(child.part, self._settings)
+
+    def _stop(self) -> None:
+        for number in signal.SIGINT, signal.SIGTERM:
+            signal.signal(number, signal.SIG_IGN)
+        for child in self._children:
+            child.process.terminate()
+        deadline = time.monotonic() + _STOP_SECONDS
+        for child in self._children:
+            child.process.join(max(0, deadline - time.monotonic()))
+            child.kill()
+
+
+def _run(part: Part, settings: Settings, ready: Connection) -> None:
+    os.setpgrp()  # Ctrl-C is for the supervisor, which stops the parts in good order.
+    signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+    configure_logging(settings.log_level)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+    def announce() -> None:
+        with suppress(OSError):
+            ready.send(True)
+
+    part(settings, announce)
+
+
+def _end_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent
+    parent.join()
+    os.killpg(0, signal.SIGKILL)

@@ -1,0 +1,1 @@
+"""The Flask application that carries the API and the viewer."""

@@ -1,0 +1,45 @@
+"""Running the application in gunicorn."""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from gunicorn.app.base import BaseApplication
+
+from haustra.archive import Archive
+from haustra.settings import Settings
+
+_THREADS = 16
+
+
+class WebServer(BaseApplication):  # type: ignore[misc]
+    def __init__(self, settings: Settings, ready: Callable[[], None]) -> None:
+        self._settings, self._ready = settings, ready
+        super().__init__()
+
+    def load_config(self) -> None:
+        options = {
+            "bind": authority(self._settings.http_host, self._settings.http_port),
+            "workers": self._settings.http_processes,
+            "worker_class": "gthread",
+            "threads": _THREADS,
+            "timeout": 120,
+            "graceful_timeout": 5,
+            "loglevel": "warning",
+            "control_socket_disable": True,
+            "post_worker_init": lambda _: self._ready(),
+        }
+        for name, value in options.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> Any:
+        """Runs after the fork, so that no process shares another's connections or threads."""
+        from haustra.search.warm_up import warm_up
+        from haustra_server.web.app import create_app
+
+        threading.Thread(target=warm_up, name="warm-up", daemon=True).start()
+        return create_app(Archive(self._settings))
+
+
+def authority(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

@@ -1,0 +1,1 @@
+"""Real services, clients and objects for the tests and the benchmarks."""

@@ -1,0 +1,51 @@
+"""Filling an archive without a server, by the code that the server runs."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import cache
+
+from haustra import ledger, versions
+from haustra.records import FrameRef
+from haustra.status import read_status
+from haustra_dicom.receive import receive
+from haustra_workers.batch import work_batch
+from haustra_workers.depth import load_estimator
+from tests.harness.objects import encoded
+
+
+@cache
+def estimator():
+    return load_estimator("haustra")
+
+
+def put(archive, dataset, priority=ledger.Priority.LIVE, issuer=""):
+    """Store a data set, or a file's bytes, and return the outcome."""
+    with closing(archive.files.spool()) as spool:
+        spool.write(dataset if isinstance(dataset, bytes) else encoded(dataset))
+        return receive(archive, spool, source="TEST", priority=priority, issuer=issuer)
+
+
+def work(archive, batch):
+    with ThreadPoolExecutor(1) as pool:
+        work_batch(archive, batch, estimator(), pool)
+
+
+def drain(archive):
+    """Work every job that is due."""
+    with archive.database.read() as connection:
+        ids = [version.id for version in versions.all_versions(connection)]
+    while batch := ledger.claim(archive.database, ids, 8, 600):
+        work(archive, batch)
+
+
+def indexed(archive, *datasets):
+    """Store and index data sets, and return their first frames."""
+    for dataset in datasets:
+        put(archive, dataset)
+    drain(archive)
+    return [FrameRef(dataset.SOPInstanceUID) for dataset in datasets]
+
+
+def status(archive):
+    with archive.database.read() as connection:
+        return read_status(connection)

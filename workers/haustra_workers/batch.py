@@ -1,0 +1,89 @@
+"""Working one leased batch: read its frames, measure them, and commit them with their jobs."""
+
+import logging
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from itertools import islice
+
+from haustra import changes, ledger, uploads
+from haustra.archive import Archive
+from haustra.arrays import U8
+from haustra.errors import InvalidInputError
+from haustra.features.record import Features
+from haustra.features.view import FieldOfView
+from haustra.ledger import Batch, Job
+from haustra.logs import log_failure
+from haustra.schema import features
+from haustra_dicom.pixels import read_frames
+from haustra_workers.depth import DepthEstimator
+from haustra_workers.pipeline import Prepared, complete, prepare
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Progress:
+    job: Job
+    frames: list[Prepared] = field(default_factory=list)
+    error: str | None = None
+    """Why the frame after `frames` could not be read."""
+
+
+def work_batch(archive: Archive, batch: Batch, estimator: DepthEstimator, pool: Executor) -> None:
+    read = list(pool.map(lambda job: _read(archive, job, estimator), batch.jobs))
+    measured = iter(complete([frame for part in read for frame in part.frames], estimator))
+    rows = {}
+    for part in read:
+        mine = list(islice(measured, len(part.frames)))
+        if part.job.upload and mine:
+            uploads.write_answer(archive, part.job.upload, mine.pop())
+        rows[part.job.id] = _rows(batch, part.job, mine)
+
+    with archive.database.write() as connection:
+        settled = [
+            row
+            for part in read
+            if ledger.settle(connection, batch, part.job, len(part.frames), part.error)
+            for row in rows[part.job.id]
+        ]
+        if settled:
+            ids = connection.scalars(features.insert().returning(features.c.id), settled)
+            changes.record(connection, batch.version_id, sorted(ids))
+
+
+def _read(archive: Archive, job: Job, estimator: DepthEstimator) -> _Progress:
+    progress = _Progress(job)
+    try:
+        for rgb, region in _pixels(archive, job):
+            progress.frames.append(prepare(rgb, estimator, region))
+    except InvalidInputError as error:
+        progress.error = str(error)
+    except FileNotFoundError:
+        progress.error = "The stored file is missing"
+    except OSError:
+        raise  # The disk's trouble, not the frame's.
+    except Exception as error:
+        log_failure(log, "A frame could not be measured", error)
+        progress.error = f"The frame could not be measured ({type(error).__name__})"
+    if progress.error:
+        if job.frame_count > 1:
+            progress.error = f"Frame {job.frames[len(progress.frames)]}: {progress.error}"
+        log.warning("Object %s failed: %s", job.sha256 or "(a query)", progress.error)
+    return progress
+
+
+def _pixels(archive: Archive, job: Job) -> Iterator[tuple[U8, FieldOfView | None]]:
+    if job.upload:
+        yield uploads.read_question(archive, job.upload)
+    elif job.sha256:
+        for rgb in read_frames(archive.files.path(job.sha256), job.frames):
+            yield rgb, None
+
+
+def _rows(batch: Batch, job: Job, measured: list[Features]) -> list[dict[str, object]]:
+    keys = {"version_id": batch.version_id, "instance_id": job.instance_id}
+    return [
+        frame.to_row() | keys | {"number": number}
+        for number, frame in zip(job.frames, measured, strict=False)
+    ]

@@ -1,0 +1,60 @@
+"""The estimators that a worker holds: one for each feature version with work to do."""
+
+import logging
+import time
+
+import numpy as np
+
+from haustra import versions
+from haustra.archive import Archive
+from haustra.errors import ModelError
+from haustra.versions import State, Version
+from haustra_workers.depth import DepthEstimator, load_estimator
+from haustra_workers.pipeline import complete, fingerprint, prepare
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 30
+
+
+class Models:
+    def __init__(self, archive: Archive) -> None:
+        self._archive = archive
+        self._failed_at: dict[tuple[int, str], float] = {}
+        self.loaded: dict[int, DepthEstimator] = {}
+        """By version id."""
+        self.error: str | None = None
+        """Why the serving version's model cannot be loaded."""
+
+    def follow(self, current: list[Version]) -> None:
+        """Load the models that are needed now, and let go of the others."""
+        wanted = [version for version in current if version.state is not State.PAUSED]
+        self.loaded = {v.id: self.loaded[v.id] for v in wanted if v.id in self.loaded}
+        for version in wanted:
+            key = version.id, version.model
+            waited = time.monotonic() - self._failed_at.get(key, -np.inf)
+            if version.id in self.loaded or waited < _RETRY_SECONDS:
+                continue
+            try:
+                self.loaded[version.id] = self._load(version)
+            except ModelError as error:
+                log.error("Frames wait for the depth model. %s", error)
+                self._failed_at[key] = time.monotonic()
+                if version.state is State.SERVING:
+                    self.error = str(error)
+        if current[0].id in self.loaded:
+            self.error = None
+
+    def _load(self, version: Version) -> DepthEstimator:
+        estimator = load_estimator(version.model, self._archive.settings.models_dir)
+        # A first pass shows that the model runs, and compiles what it needs, before any real
+        # frame can be blamed for it.
+        noise = np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)
+        trial = prepare(noise, estimator)
+        try:
+            complete([trial], estimator)
+        except Exception as error:
+            raise ModelError(f"The depth model {version.model!r} does not run: {error}") from error
+        versions.bind(self._archive.database, version, fingerprint(estimator))
+        log.info("Loaded the depth model %r on %s", version.model, estimator.device)
+        return estimator

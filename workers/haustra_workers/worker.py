@@ -1,0 +1,121 @@
+"""The worker's loop, the same in a local process and in Celery."""
+
+import faulthandler
+import logging
+import os
+import socket
+import threading
+import time
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import suppress
+
+import cv2
+
+from haustra import ledger, roster, uploads, versions
+from haustra.archive import Archive
+from haustra.errors import UnavailableError
+from haustra.ledger import Batch
+from haustra.logs import log_failure
+from haustra_workers.batch import work_batch
+from haustra_workers.models import Models
+
+log = logging.getLogger(__name__)
+
+_BATCH_SECONDS = 0.6
+"""Batches are sized to take this long, which bounds how long a query or a live frame waits."""
+_MOST_FRAMES = 128
+_HUNG_SECONDS = 900
+_OUTAGE_SECONDS = 1.0
+
+
+class Worker:
+    def __init__(self, archive: Archive, poll_seconds: float) -> None:
+        self._archive = archive
+        self._poll_seconds = poll_seconds
+        self._name = f"{socket.gethostname()}:{os.getpid()}"
+        self._models = Models(archive)
+        self._batch: Batch | None = None
+        self._frames: dict[int, int] = {}
+        self._woken = threading.Event()
+        self._stopping = threading.Event()
+        self.registered = threading.Event()
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    def stop(self) -> None:
+        """Have `run` return once the batch in hand is committed."""
+        self._stopping.set()
+        self.wake()
+
+    def run(self) -> None:
+        done = threading.Event()
+        heart = threading.Thread(target=self._beat_until, args=(done,), name="heart", daemon=True)
+        heart.start()
+        with ThreadPoolExecutor(
+            thread_name_prefix="frames", max_workers=cv2.getNumberOfCPUs()
+        ) as pool:
+            while not self._stopping.is_set():
+                self._woken.clear()
+                try:
+                    if not self._step(pool):
+                        self._woken.wait(self._poll_seconds)
+                except Exception as error:
+                    log_failure(log, "Indexing is held up", error)
+                    self._stopping.wait(_OUTAGE_SECONDS)
+        done.set()
+        heart.join()
+
+    def _step(self, pool: Executor) -> bool:
+        """Work one batch, if there is one."""
+        database = self._archive.database
+        with database.read() as connection:
+            current = versions.all_versions(connection)
+        self._models.follow(current)
+        loaded = self._models.loaded
+        for building in current[1:]:
+            if building.id in loaded and versions.promote_if_complete(database, building.id):
+                log.info("The features of %r are complete, and now serve", building.model)
+                return True
+
+        frames = min((self._frames.get(version_id, 1) for version_id in loaded), default=1)
+        batch = ledger.claim(database, loaded, frames, self._archive.settings.lease_seconds)
+        if batch and batch.jobs:
+            self._work(batch, pool)
+        return batch is not None
+
+    def _work(self, batch: Batch, pool: Executor) -> None:
+        self._batch, began = batch, time.monotonic()
+        # A decoder that hangs in C cannot be interrupted; ending the process frees its lease.
+        faulthandler.dump_traceback_later(_HUNG_SECONDS, exit=True)
+        try:
+            work_batch(self._archive, batch, self._models.loaded[batch.version_id], pool)
+        except (OSError, UnavailableError):
+            with self._archive.database.write() as connection:
+                ledger.release(connection, batch)
+            raise
+        finally:
+            faulthandler.cancel_dump_traceback_later()
+            self._batch = None
+        count = sum(len(job.frames) for job in batch.jobs)
+        fitting = int(count * _BATCH_SECONDS / (time.monotonic() - began))
+        self._frames[batch.version_id] = max(1, min(fitting, 2 * count, _MOST_FRAMES))
+
+    def _beat_until(self, done: threading.Event) -> None:
+        lease_seconds = self._archive.settings.lease_seconds
+        while not done.is_set():
+            device = next((model.device for model in list(self._models.loaded.values())), "")
+            try:
+                with self._archive.database.write() as connection:
+                    if batch := self._batch:
+                        ledger.renew(connection, batch, lease_seconds)
+                    roster.beat(
+                        connection, roster.WorkerState(self._name, device, self._models.error)
+                    )
+                self.registered.set()
+                uploads.sweep(self._archive)
+            except Exception as error:
+                log_failure(log, "The worker's heartbeat failed", error)
+            done.wait(min(roster.BEAT_SECONDS, lease_seconds / 4))
+        with suppress(UnavailableError), self._archive.database.write() as connection:
+            roster.leave(connection, self._name)
