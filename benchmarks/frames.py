@@ -2,7 +2,8 @@
 
     HAUSTRA_TEST_DATA=FOLDER python benchmarks/frames.py
 
-Thresholds were set on every other Kvasir-SEG still, and figures are for the stills between them.
+Thresholds were set on ClinicDB and on every other Kvasir-SEG still. The Kvasir-SEG figures are for
+the stills between those.
 """
 
 import csv

@@ -24,6 +24,8 @@ def light_mode(view: View) -> LightMode:
         return LightMode.WHITE
     if np.mean((blue > 1.05 * red) & (blue > green)) > 0.06:
         return LightMode.DYE
-    if np.mean((green > 0.9 * red) & (blue > 0.6 * green)) > 0.5:
+    # Bile is green too, but has little blue. A lesion is brown, and may fill most of the view.
+    greenness = np.where(blue > 0.6 * green, green / (red + 1), 0)
+    if np.mean(greenness > 0.9) > 0.5 or np.mean(greenness > 1) > 0.1:
         return LightMode.NARROW_BAND
     return LightMode.WHITE
