@@ -18,7 +18,9 @@ def run(program, *arguments):
 
 
 def store(port, *files, options=("-xy",), ae="TOWER"):
-    done = run("storescu", "-v", "-R", *options, "-aet", ae, "-aec", "HAUSTRA", "127.0.0.1", port, *files)
+    done = run(
+        "storescu", "-v", "-R", *options, "-aet", ae, "-aec", "HAUSTRA", "127.0.0.1", port, *files
+    )
     assert done.stdout.count("Store Response (Success)") == len(files), done.stdout
 
 

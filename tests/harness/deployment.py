@@ -26,7 +26,12 @@ class Deployment:
         self.dicom_port, self.http_port = free_port(), free_port()
         self.url = f"http://127.0.0.1:{self.http_port}"
         ports = {"dicom_port": self.dicom_port, "http_port": self.http_port}
-        self.settings = {"data": folder / "data", "index_dir": folder / "index", **ports, **settings}
+        self.settings = {
+            "data": folder / "data",
+            "index_dir": folder / "index",
+            **ports,
+            **settings,
+        }
         self.cluster = "database_url" in settings
         self.processes = []
         self._log = folder / "haustra.log"
@@ -54,7 +59,12 @@ class Deployment:
     def run(self, *arguments, check=True, input=None):
         command = [self.program, *map(str, arguments)]
         done = subprocess.run(
-            command, env=self.environment, cwd=self.folder, input=input, capture_output=True, text=True
+            command,
+            env=self.environment,
+            cwd=self.folder,
+            input=input,
+            capture_output=True,
+            text=True,
         )
         assert not check or done.returncode == 0, done.stderr
         return done
@@ -114,7 +124,9 @@ class Deployment:
         return self.status()
 
     def similar(self, dataset, frame=1, **parameters):
-        answer = self.get(f"/instances/{dataset.SOPInstanceUID}/frames/{frame}/similar", **parameters)
+        answer = self.get(
+            f"/instances/{dataset.SOPInstanceUID}/frames/{frame}/similar", **parameters
+        )
         assert answer.ok, answer.text
         return answer.json()["results"]
 

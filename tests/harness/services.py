@@ -23,7 +23,13 @@ class PostgreSQL:
         self._folder = tempfile.mkdtemp(prefix="haustra-postgresql-")
         if self._as:
             shutil.chown(self._folder, "postgres")
-        options = ["--auth=trust", "--username=haustra", "--encoding=UTF8", "--no-locale", "--no-sync"]
+        options = [
+            "--auth=trust",
+            "--username=haustra",
+            "--encoding=UTF8",
+            "--no-locale",
+            "--no-sync",
+        ]
         initdb = [self.programs / "initdb", *options, self._folder]
         subprocess.run(initdb, check=True, capture_output=True, **self._as)
         self.start()

@@ -4,7 +4,13 @@ from pydicom import Dataset, uid
 from pynetdicom import AE
 
 SOP_CLASS = "2.25.7307999079044844114115397000628575407"
-_KEYS = {"frame": (2, "IS"), "mode": (3, "CS"), "scope": (4, "CS"), "group": (5, "CS"), "k": (6, "IS")}
+_KEYS = {
+    "frame": (2, "IS"),
+    "mode": (3, "CS"),
+    "scope": (4, "CS"),
+    "group": (5, "CS"),
+    "k": (6, "IS"),
+}
 
 
 def find_similar(port, instance_uid, ae="PACS", **parameters):

@@ -1,0 +1,103 @@
+"""Jobs are worked in order of urgency, and each frame commits exactly once."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from haustra import catalog, ledger
+from haustra.ledger import MAX_ATTEMPTS, Priority
+from tests.harness.in_process import drain, put, status, work
+from tests.harness.objects import image, multi_frame, rendered
+
+EXPIRED = -1
+
+
+def claim(archive, frames=8, lease_seconds=600):
+    return ledger.claim(archive.database, [1], frames, lease_seconds)
+
+
+def instances_in(batch):
+    return [job.instance_id for job in batch.jobs]
+
+
+def test_live_frames_go_before_backfill(archive):
+    for number, priority in enumerate([Priority.BACKFILL, Priority.LIVE, Priority.LIVE]):
+        put(archive, image(number=number), priority)
+    assert [instances_in(claim(archive)) for _ in range(2)] == [[2, 3], [1]]
+    assert claim(archive) is None
+
+
+def test_workers_never_share_a_job(archive):
+    for number in range(24):
+        put(archive, image(number=number))
+
+    def take_all(_):
+        return [
+            id_ for batch in iter(lambda: claim(archive, 2), None) for id_ in instances_in(batch)
+        ]
+
+    with ThreadPoolExecutor(4) as pool:
+        assert sorted(id_ for ids in pool.map(take_all, range(4)) for id_ in ids) == [*range(1, 25)]
+
+
+def test_a_worker_that_outlives_its_lease_commits_nothing(archive):
+    put(archive, image())
+    late = claim(archive, lease_seconds=EXPIRED)
+    successor = claim(archive)
+    work(archive, late)
+    assert (status(archive).frames, status(archive).pending) == (0, 1)
+    work(archive, successor)
+    work(archive, successor)
+    assert (status(archive).frames, status(archive).pending) == (1, 0)
+
+
+def test_a_renewed_lease_is_kept(archive):
+    put(archive, image())
+    batch = claim(archive, lease_seconds=EXPIRED)
+    with archive.database.write() as connection:
+        ledger.renew(connection, batch, 600)
+    assert claim(archive) is None
+
+
+def test_a_frame_that_kills_its_workers_fails_alone(archive):
+    for number in range(3):
+        put(archive, image(number=number))
+    taken = [instances_in(claim(archive, lease_seconds=EXPIRED)) for _ in range(MAX_ATTEMPTS)]
+    assert taken == [[1, 2, 3]] + [[1]] * (MAX_ATTEMPTS - 1)
+    drain(archive)
+    assert (status(archive).frames, status(archive).failed, status(archive).pending) == (2, 1, 0)
+    with archive.database.write() as connection:
+        [failed] = catalog.list_instances(connection, state=catalog.Indexing.FAILED, limit=9)
+        assert ledger.retry_failed(connection) == 1
+    assert "worker died" in failed.error
+    drain(archive)
+    assert status(archive).frames == 3
+
+
+def test_an_outage_is_not_held_against_a_frame(archive):
+    put(archive, image())
+    for _ in range(MAX_ATTEMPTS + 1):
+        batch = claim(archive)
+        with archive.database.write() as connection:
+            ledger.release(connection, batch)
+    drain(archive)
+    assert status(archive).frames == 1
+
+
+def test_a_long_object_takes_turns_with_stills(archive):
+    put(archive, multi_frame([rendered(0)] * 5, "clip"))
+    put(archive, image())
+    turns = []
+    while batch := claim(archive, 2):
+        turns.append([(job.instance_id, list(job.frames)) for job in batch.jobs])
+        work(archive, batch)
+    assert turns == [[(1, [1, 2])], [(2, [1]), (1, [3])], [(1, [4, 5])]]
+    assert status(archive).frames == 6
+
+
+def test_frames_before_a_damaged_one_are_kept(archive):
+    clip = multi_frame([rendered(0)] * 3)
+    clip.PixelData = clip.PixelData[:-1000]
+    put(archive, clip)
+    drain(archive)
+    with archive.database.read() as connection:
+        assert catalog.find_instance(connection, clip.SOPInstanceUID).error.startswith("Frame 3:")
+    assert (status(archive).frames, status(archive).failed) == (2, 1)
