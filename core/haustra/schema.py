@@ -187,3 +187,29 @@ peers = _table(
     _required("allow"),
     _required("issuer"),
 )
+
+audit_events = _table(
+    "audit_events",
+    _required("at", Double),
+    _required("actor"),
+    _required("role"),
+    _required("action"),
+    # Exams are named by UID and not by a foreign key, so that the trail outlives them.
+    _required("study_uid"),
+    _required("from_study_uid"),
+    Index(None, "actor", "at"),
+)
+
+# A pair of frames is stored in one order, the lower (instance, number) first.
+verdicts = _table(
+    "verdicts",
+    _child_of(instances, "first_instance_id"),
+    _required("first_number", Integer),
+    _child_of(instances, "second_instance_id"),
+    _required("second_number", Integer),
+    _required("judgement"),
+    _required("actor"),
+    _required("at", Double),
+    Index(None, "first_instance_id"),
+    Index(None, "second_instance_id"),
+)

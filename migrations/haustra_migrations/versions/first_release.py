@@ -23,6 +23,19 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_table(
+        "audit_events",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("actor", sa.Text(), nullable=False),
+        sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("action", sa.Text(), nullable=False),
+        sa.Column("study_uid", sa.Text(), nullable=False),
+        sa.Column("from_study_uid", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_audit_events_actor_at", "audit_events", ["actor", "at"])
+    op.create_table(
         "patients",
         sa.Column("id", KEY, nullable=False),
         sa.Column("issuer", sa.Text(), nullable=False),
@@ -210,6 +223,23 @@ def upgrade() -> None:
     )
     op.create_index("ix_jobs_lease", "jobs", ["lease"])
     op.create_index("ix_jobs_priority_queued_at_id", "jobs", ["priority", "queued_at", "id"])
+    op.create_table(
+        "verdicts",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("first_instance_id", KEY, nullable=False),
+        sa.Column("first_number", sa.Integer(), nullable=False),
+        sa.Column("second_instance_id", KEY, nullable=False),
+        sa.Column("second_number", sa.Integer(), nullable=False),
+        sa.Column("judgement", sa.Text(), nullable=False),
+        sa.Column("actor", sa.Text(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["first_instance_id"], ["instances.id"], ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["second_instance_id"], ["instances.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_verdicts_first_instance_id", "verdicts", ["first_instance_id"])
+    op.create_index("ix_verdicts_second_instance_id", "verdicts", ["second_instance_id"])
     op.execute(
         sa.text(
             "INSERT INTO archive (uuid, secret_key, last_change) VALUES (:uuid, :key, 0)"
