@@ -213,3 +213,31 @@ verdicts = _table(
     Index(None, "first_instance_id"),
     Index(None, "second_instance_id"),
 )
+
+lesions = _table(
+    "lesions",
+    _child_of(studies, "study_id"),
+    _required("number", Integer),
+    _required("revision", Integer),
+    # Shared by the lesions that are one site, seen in several exams.
+    _required("site", index=True),
+    Column("segment", Text),
+    _required("size"),
+    Column("paris", Text),
+    Column("histology", Text),
+    _required("histology_text"),
+    _required("histology_source"),
+    _required("specimen"),
+    _required("note"),
+    sa.UniqueConstraint("study_id", "number"),
+)
+
+lesion_frames = _table(
+    "lesion_frames",
+    _child_of(lesions, "lesion_id"),
+    _child_of(instances, "instance_id"),
+    _required("number", Integer),
+    *(Column(name, Integer) for name in ("x", "y", "width", "height")),
+    sa.UniqueConstraint("lesion_id", "instance_id", "number"),
+    Index(None, "instance_id"),
+)

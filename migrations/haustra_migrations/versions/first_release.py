@@ -137,6 +137,27 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_table(
+        "lesions",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("study_id", KEY, nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("site", sa.Text(), nullable=False),
+        sa.Column("segment", sa.Text(), nullable=True),
+        sa.Column("size", sa.Text(), nullable=False),
+        sa.Column("paris", sa.Text(), nullable=True),
+        sa.Column("histology", sa.Text(), nullable=True),
+        sa.Column("histology_text", sa.Text(), nullable=False),
+        sa.Column("histology_source", sa.Text(), nullable=False),
+        sa.Column("specimen", sa.Text(), nullable=False),
+        sa.Column("note", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["study_id"], ["studies.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("study_id", "number"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_lesions_site", "lesions", ["site"])
+    op.create_table(
         "series",
         sa.Column("id", KEY, nullable=False),
         sa.Column("study_id", KEY, nullable=False),
@@ -223,6 +244,23 @@ def upgrade() -> None:
     )
     op.create_index("ix_jobs_lease", "jobs", ["lease"])
     op.create_index("ix_jobs_priority_queued_at_id", "jobs", ["priority", "queued_at", "id"])
+    op.create_table(
+        "lesion_frames",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("lesion_id", KEY, nullable=False),
+        sa.Column("instance_id", KEY, nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("x", sa.Integer(), nullable=True),
+        sa.Column("y", sa.Integer(), nullable=True),
+        sa.Column("width", sa.Integer(), nullable=True),
+        sa.Column("height", sa.Integer(), nullable=True),
+        sa.ForeignKeyConstraint(["instance_id"], ["instances.id"], ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["lesion_id"], ["lesions.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("lesion_id", "instance_id", "number"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_lesion_frames_instance_id", "lesion_frames", ["instance_id"])
     op.create_table(
         "verdicts",
         sa.Column("id", KEY, nullable=False),
