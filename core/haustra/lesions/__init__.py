@@ -1,0 +1,46 @@
+"""Lesions: what a clinician found in an exam, in which frames, and what it proved to be."""
+
+from haustra.lesions.editing import (
+    add_frame,
+    create_lesion,
+    delete_lesion,
+    link,
+    remove_frame,
+    unlink,
+    update_lesion,
+)
+from haustra.lesions.reading import (
+    find_lesion,
+    lesion_features,
+    lesions_of_exam,
+    lesions_of_exams,
+    lesions_of_frames,
+    list_lesions,
+)
+from haustra.lesions.records import Findings, Lesion, LesionFrame, LinkedLesion, Region, StaleError
+from haustra.lesions.terms import Histology, Paris, Segment
+
+__all__ = [
+    "Findings",
+    "Histology",
+    "Lesion",
+    "LesionFrame",
+    "LinkedLesion",
+    "Paris",
+    "Region",
+    "Segment",
+    "StaleError",
+    "add_frame",
+    "create_lesion",
+    "delete_lesion",
+    "find_lesion",
+    "lesion_features",
+    "lesions_of_exam",
+    "lesions_of_exams",
+    "lesions_of_frames",
+    "link",
+    "list_lesions",
+    "remove_frame",
+    "unlink",
+    "update_lesion",
+]
