@@ -104,6 +104,8 @@ versions = _table(
     # Names the weights and the feature code. Null until a worker has loaded the model.
     Column("fingerprint", Text),
     _required("state"),
+    # How far into the change log frames have been checked for misfiles.
+    _required("checked_position", BigInteger, server_default="0"),
 )
 
 features = _table(
@@ -151,6 +153,21 @@ jobs = _table(
     Column("error", Text),
     sa.UniqueConstraint("instance_id", "version_id"),
     Index(None, "priority", "queued_at", "id"),
+)
+
+# Two frames of one scene under different patients. It names instances, so it outlives a reindex.
+misfiles = _table(
+    "misfiles",
+    _child_of(instances, "first_instance_id"),
+    _required("first_number", Integer),
+    _child_of(instances, "second_instance_id"),
+    _required("second_number", Integer),
+    _required("found_at", Double),
+    Column("dismissed_by", Text),
+    Column("dismissed_at", Double),
+    # Each frame is flagged once, with the earlier frame that it repeats best.
+    sa.UniqueConstraint("second_instance_id", "second_number"),
+    Index(None, "first_instance_id"),
 )
 
 workers = _table(

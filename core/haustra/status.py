@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from haustra import roster
 from haustra.catalog import SERVING
-from haustra.schema import features, instances, jobs, patients, studies
+from haustra.schema import features, instances, jobs, misfiles, patients, studies
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class Status:
     """Objects whose UID an earlier object has, with other content."""
     held_patients: int
     """Patients whose ID was already known with another birth date."""
+    misfiles: int
+    """Pairs of frames that show one scene under two patients, and await review."""
     reindex_pending: int
     """Objects that wait for the version being built."""
     workers: int
@@ -40,6 +42,7 @@ def read_status(connection: sa.Connection) -> Status:
         _count(jobs, current, jobs.c.error.is_not(None)),
         _count(instances, instances.c.conflict),
         _count(patients, patients.c.held),
+        _count(misfiles, misfiles.c.dismissed_at.is_(None)),
         _count(jobs, jobs.c.version_id != SERVING, jobs.c.error.is_(None)),
     )
     able = sum(worker.error is None for worker in roster.alive(connection))

@@ -78,6 +78,7 @@ def upgrade() -> None:
         sa.Column("model", sa.Text(), nullable=False),
         sa.Column("fingerprint", sa.Text(), nullable=True),
         sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("checked_position", sa.BigInteger(), server_default="0", nullable=False),
         sa.PrimaryKeyConstraint("id"),
         sqlite_autoincrement=True,
     )
@@ -261,6 +262,23 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("ix_lesion_frames_instance_id", "lesion_frames", ["instance_id"])
+    op.create_table(
+        "misfiles",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("first_instance_id", KEY, nullable=False),
+        sa.Column("first_number", sa.Integer(), nullable=False),
+        sa.Column("second_instance_id", KEY, nullable=False),
+        sa.Column("second_number", sa.Integer(), nullable=False),
+        sa.Column("found_at", sa.Double(), nullable=False),
+        sa.Column("dismissed_by", sa.Text(), nullable=True),
+        sa.Column("dismissed_at", sa.Double(), nullable=True),
+        sa.ForeignKeyConstraint(["first_instance_id"], ["instances.id"], ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["second_instance_id"], ["instances.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("second_instance_id", "second_number"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_misfiles_first_instance_id", "misfiles", ["first_instance_id"])
     op.create_table(
         "verdicts",
         sa.Column("id", KEY, nullable=False),
