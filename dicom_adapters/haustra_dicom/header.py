@@ -3,11 +3,13 @@
 import re
 from pathlib import Path
 
-from pydicom import Dataset, dcmread, uid
+from pydicom import Dataset, uid
+from pydicom.tag import Tag
 
 from haustra.errors import HaustraError, InvalidInputError
 from haustra.records import Header, Instance, Patient, Procedure, Series, Study
 from haustra_dicom import values
+from haustra_dicom.part10 import open_header
 from haustra_dicom.pictures import derived_uid
 
 _LONGEST = 256
@@ -33,6 +35,7 @@ _WANTED = """
     BodyPartExamined StudyInstanceUID SeriesInstanceUID StudyID SeriesNumber InstanceNumber
     PhotometricInterpretation NumberOfFrames Rows Columns
 """
+_TAGS = [Tag(keyword) for keyword in _WANTED.split()]
 
 
 class MismatchError(InvalidInputError):
@@ -41,7 +44,8 @@ class MismatchError(InvalidInputError):
 
 def read_header(path: Path, default_issuer: str = "") -> Header:
     try:
-        dataset = dcmread(path, stop_before_pixels=True, specific_tags=list(_WANTED.split()))
+        with open_header(path, _TAGS, before=max(_TAGS) + 1) as opened:
+            dataset = opened.header
     except (HaustraError, MemoryError):
         raise
     except Exception as error:
@@ -49,7 +53,7 @@ def read_header(path: Path, default_issuer: str = "") -> Header:
     if not dataset:
         raise InvalidInputError("The data set cannot be parsed as DICOM")
 
-    instance = _instance(dataset)
+    instance = _instance(dataset, opened.syntax)
     # An object that names no exam or series is kept as one of its own.
     study_uid = _uid(dataset, "StudyInstanceUID") or derived_uid("study", instance.uid)
     series_uid = _uid(dataset, "SeriesInstanceUID") or derived_uid("series", study_uid)
@@ -111,7 +115,7 @@ def _procedure(dataset: Dataset) -> str:
     return ""
 
 
-def _instance(dataset: Dataset) -> Instance:
+def _instance(dataset: Dataset, syntax: str) -> Instance:
     instance_uid, sop_class = _uid(dataset, "SOPInstanceUID"), _uid(dataset, "SOPClassUID")
     if not instance_uid or not sop_class:
         raise MismatchError("The data set has no SOP Instance UID or no SOP Class UID")
@@ -126,7 +130,7 @@ def _instance(dataset: Dataset) -> Instance:
     return Instance(
         uid=instance_uid,
         sop_class=sop_class,
-        transfer_syntax=_uid(dataset.file_meta, "TransferSyntaxUID"),
+        transfer_syntax=str(syntax),
         number=values.integer(dataset, "InstanceNumber"),
         frame_count=max(values.integer(dataset, "NumberOfFrames") or 1, 1) if is_image else 0,
         width=width,

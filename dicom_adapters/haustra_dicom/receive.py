@@ -3,13 +3,12 @@
 import hashlib
 from pathlib import Path
 
-from pynetdicom.dsutils import split_dataset
-
 from haustra.archive import Archive
 from haustra.files import Spool
 from haustra.intake import Outcome, admit
 from haustra.ledger import Priority
 from haustra_dicom.header import MismatchError, read_header
+from haustra_dicom.part10 import read_syntax
 
 
 def receive(
@@ -44,5 +43,5 @@ def _same_data_set(new: Path, stored: Path) -> bool:
 
 def _digest(path: Path) -> bytes:
     with path.open("rb") as file:
-        file.seek(split_dataset(path)[1])
+        read_syntax(file)
         return hashlib.file_digest(file, "sha256").digest()

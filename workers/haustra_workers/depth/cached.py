@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from haustra.arrays import F32, U8
+from haustra.files import written_atomically
 from haustra_workers.depth.contract import DepthEstimator, Estimates
-from haustra_workers.files import written_atomically
 
 _BATCH = 16
 

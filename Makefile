@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+DEBIAN_PACKAGES := chromium dcmtk postgresql redis-server
+
+.PHONY: install demo test lint system-packages
+
+install: .venv/.installed
+
+demo: install
+	$(BIN)/haustra demo $(ARGS)
+
+test: system-packages lint
+	$(BIN)/pytest $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+# The tests start their own servers from these programs.
+system-packages:
+	@if [ "$$(dpkg-query -W -f='$${db:Status-Status}\n' $(DEBIAN_PACKAGES) 2>/dev/null | grep -cx installed)" != $(words $(DEBIAN_PACKAGES)) ]; then \
+		sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
+		$$sudo apt-get update -qq && \
+		$$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $(DEBIAN_PACKAGES); \
+	fi

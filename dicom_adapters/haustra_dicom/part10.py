@@ -1,0 +1,118 @@
+"""Reading the start of a Part 10 file, without loading or inflating the rest."""
+
+import io
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+from pydicom import Dataset, uid
+from pydicom.errors import InvalidDicomError
+from pydicom.filereader import read_dataset, read_preamble
+from pydicom.tag import BaseTag
+
+from haustra.errors import TooLargeError, UndecodableError
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+MAX_INFLATED_HEADER = 16 << 20
+MAX_INFLATED = 1 << 30
+"""Bytes that a deflated object may inflate to, before its pixel data and in all."""
+
+
+@dataclass(frozen=True)
+class Opened:
+    syntax: uid.UID
+    header: Dataset
+    file: BinaryIO
+    """Inflated if need be, and placed at the first element that was not read."""
+
+
+@contextmanager
+def open_header(path: Path, tags: Sequence[BaseTag], before: int) -> Iterator[Opened]:
+    """Read the elements named in `tags`, stopping at the first from `before` on."""
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise UndecodableError(f"The file cannot be read: {error.strerror}.") from None
+    with file:
+        syntax = read_syntax(file)
+        deflated = syntax == uid.DeflatedExplicitVRLittleEndian
+        inflater = _Inflater(file, MAX_INFLATED_HEADER) if deflated else None
+        stream: BinaryIO = io.BufferedReader(inflater) if inflater else file
+        header = read_dataset(
+            stream,
+            syntax == uid.ImplicitVRLittleEndian,
+            syntax != uid.ExplicitVRBigEndian,
+            stop_when=lambda tag, vr, length: tag >= before,
+            specific_tags=[*tags],
+        )
+        if inflater:
+            inflater.limit = MAX_INFLATED
+        yield Opened(syntax, header, stream)
+
+
+def check_inflated(position: int, limit: int = MAX_INFLATED) -> None:
+    if position > limit:
+        raise TooLargeError(f"The deflated data passes the limit of {limit >> 20} MiB.")
+
+
+def read_syntax(file: BinaryIO) -> uid.UID:
+    """Read the file meta information, which leaves the file at its data set."""
+    try:
+        read_preamble(file, force=False)
+    except InvalidDicomError:
+        raise UndecodableError("The file is not a DICOM Part 10 file.") from None
+    meta = read_dataset(file, False, True, stop_when=lambda tag, vr, length: tag.group != 2)
+    if not meta.get("TransferSyntaxUID"):
+        raise UndecodableError("The file names no transfer syntax.")
+    return uid.UID(meta.TransferSyntaxUID)
+
+
+class _Inflater(io.RawIOBase):
+    """The rest of a deflated file, inflated as it is read. Seeking back starts again."""
+
+    def __init__(self, source: BinaryIO, limit: int) -> None:
+        self.limit = limit
+        self._source = source
+        self._origin = source.tell()
+        self._restart()
+
+    def _restart(self) -> None:
+        self._source.seek(self._origin)
+        self._stream = zlib.decompressobj(-zlib.MAX_WBITS)
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        view = memoryview(buffer)
+        data = self._inflate(min(len(view), 1 << 20))
+        view[: len(data)] = data
+        return len(data)
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        target = {io.SEEK_SET: offset, io.SEEK_CUR: self._position + offset}[whence]
+        check_inflated(target, self.limit)
+        if target < self._position:
+            self._restart()
+        while self._position < target and self._inflate(min(target - self._position, 1 << 20)):
+            pass
+        return self._position
+
+    def _inflate(self, most: int) -> bytes:
+        while not self._stream.eof:
+            deflated = self._stream.unconsumed_tail or self._source.read(1 << 16)
+            data = self._stream.decompress(deflated, most)
+            if data or not deflated:
+                self._position += len(data)
+                check_inflated(self._position, self.limit)
+                return data
+        return b""
