@@ -7,7 +7,7 @@ site can be seen again under other light, and one light over other sites.
 from haustra.render.frame import Rendering, render
 from haustra.render.geometry import Scene, render_depth
 from haustra.render.look import Look, clean_look, random_look
-from haustra.render.scene import polyp_scene, random_scene, revisit
+from haustra.render.scene import lesion_scene, polyp_scene, random_scene, revisit
 from haustra.render.tower import random_field, tower_frame
 
 FIRST_HELD_OUT_SEED = 1_000_000_000
@@ -19,6 +19,7 @@ __all__ = [
     "Rendering",
     "Scene",
     "clean_look",
+    "lesion_scene",
     "polyp_scene",
     "random_field",
     "random_look",

@@ -53,6 +53,19 @@ def polyp_scene(seed: int) -> Scene:
             return scene
 
 
+def lesion_scene(seed: int) -> Scene:
+    """A view as an endoscopist would keep it: close to one polyp, or to a mass of several."""
+    rng = generator(Stream.SCENE, seed)
+    scene = _view(rng, rng.uniform(10, 85))
+    around = rng.normal(8, 2), rng.normal(8, 2)
+    if rng.random() < 0.6:
+        return _with_polyp(rng, scene, rng.uniform(0.12, 0.7), around, scatter=1)
+    size = rng.uniform(0.12, 0.36)
+    for _ in range(rng.integers(3, 6)):
+        scene = _with_polyp(rng, scene, size * rng.uniform(0.7, 1.3), around, scatter=7 * size)
+    return scene
+
+
 def revisit(
     scene: Scene, seed: int, *, shift: float = 0.1, degrees: float = 5.0, roll: float = 0.0
 ) -> Scene:
@@ -90,11 +103,20 @@ def _is_clear(scene: Scene) -> bool:
     return bool(cast(scene, _AROUND).min() > _CLEARANCE and np.median(render_depth(scene, 8)) > 0.4)
 
 
-def _with_polyp(rng: Generator, scene: Scene, apparent_size: float) -> Scene:
-    """Grow a polyp in view, whose radius is `apparent_size` times its distance, if one fits."""
+def _with_polyp(
+    rng: Generator,
+    scene: Scene,
+    apparent_size: float,
+    around: tuple[float, float] = (8, 8),
+    scatter: float = 3,
+) -> Scene:
+    """Grow a polyp in view, whose radius is `apparent_size` times its distance, if one fits.
+
+    `around` and `scatter` place it, in sixteenths of the picture's side.
+    """
     surface = find_surface(scene, 16)
     for _ in range(8):
-        row, column = np.clip(rng.normal(8, 3, 2), 2, 13).astype(int)
+        row, column = np.clip(rng.normal(around, scatter), 2, 13).astype(int)
         distance = float(surface.distance[row, column])
         size = min(apparent_size * distance, 0.55)
         bed = polyps.Bed(surface.points[:, row, column], surface.normals[:, row, column], size)

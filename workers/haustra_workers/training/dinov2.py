@@ -1,6 +1,7 @@
 """Training Haustra's head. The backbone is frozen, so each frame passes through it only once."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -9,9 +10,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from haustra import render
+from haustra.arrays import Bools
 from haustra.errors import InvalidInputError
 from haustra.features.view import fill_from_nearest
-from haustra.render import random_field
 from haustra_workers.depth.dinov2_backbone import PATCH, load_backbone
 from haustra_workers.depth.dinov2_head import Head
 from haustra_workers.depth.dinov2_runtime import Runner, runner_for
@@ -20,12 +22,18 @@ from haustra_workers.depth.runtime import as_colour
 from haustra_workers.training.muon import Muon
 from haustra_workers.training.plan import Plan
 from haustra_workers.training.recipe import Arrays, Recipe, descend, level_then_falling
-from haustra_workers.training.sources import Sample, rendered_sample
+from haustra_workers.training.sources import Sample
 
 RATE = 4e-3
 DECAY = 0.1
 SLOPE_WEIGHT = 2.0
+OUTLINE_WEIGHT = 20.0
 LOG_WEIGHT = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class _RenderedSample(Sample):
+    polyp: Bools
 
 
 class Dinov2Recipe(Recipe):
@@ -41,12 +49,12 @@ class Dinov2Recipe(Recipe):
         self.optimisers = {"head": Muon(head.parameters(), RATE, DECAY)}
 
     def render(self, seed: int) -> Sample:
-        """Three frames in four are masked and filled, as a tower's frames are."""
-        whole = rendered_sample(seed, self.plan.size)
-        mask = random_field(seed, self.plan.size) if seed % 4 else whole.mask
-        return Sample(
-            fill_from_nearest(whole.rgb, mask), fill_from_nearest(whole.depth, mask), mask
-        )
+        """Two frames in five are close to a lesion. Three in four are masked, as a tower's are."""
+        scene = render.lesion_scene(seed) if seed % 5 < 2 else render.random_scene(seed)
+        frame = render.render(scene, render.random_look(seed), self.plan.size)
+        mask = render.random_field(seed, self.plan.size) if seed % 4 else np.ones_like(frame.polyp)
+        rgb, depth = fill_from_nearest(frame.rgb, mask), fill_from_nearest(frame.depth, mask)
+        return _RenderedSample(rgb, depth, mask, frame.polyp & mask)
 
     def prepare(self, samples: Arrays) -> Arrays:
         tokens, _ = self._backbone(samples["rgb"])
@@ -57,6 +65,7 @@ class Dinov2Recipe(Recipe):
             "rgb": samples["rgb"],
             "tokens": tokens.astype(np.float16),
             "log_depth": np.log(relative).astype(np.float16),
+            "polyp": samples.get("polyp", np.zeros_like(samples["mask"])),
         }
 
     def step(self, batch: Mapping[str, Tensor], done: float) -> dict[str, float]:
@@ -64,10 +73,11 @@ class Dinov2Recipe(Recipe):
             made = self.modules["head"](
                 _recoloured(as_colour(batch["rgb"])), batch["tokens"].float()
             )
-        true = functional.interpolate(
-            batch["log_depth"][:, None].float(), made.shape[2:], mode="bilinear"
+        true, polyp = (
+            functional.interpolate(batch[name][:, None].float(), made.shape[2:], mode="bilinear")
+            for name in ("log_depth", "polyp")
         )
-        loss = shape_loss(made.float(), true)
+        loss = shape_loss(made.float(), true, polyp)
         return {"loss": descend(self.optimisers["head"], loss, level_then_falling(RATE, done))}
 
     def weights(self) -> Mapping[str, Tensor]:
@@ -79,19 +89,21 @@ class Dinov2Recipe(Recipe):
         return runner_for(backbone, self.plan.size, self.device)
 
 
-def shape_loss(made: Tensor, true: Tensor) -> Tensor:
+def shape_loss(made: Tensor, true: Tensor, polyp: Tensor) -> Tensor:
     """How far (N, 1, h, h) maps of log depth differ, whatever their shift.
 
     Stored maps are stretched to a fixed range, so most of the loss ignores contrast too: L1 on
-    standardised maps and on their slopes at four scales (Ranftl et al. 2022).
+    standardised maps and on their slopes at four scales (Ranftl et al. 2022). A polyp's relief is
+    slight beside the lumen's, so slopes count for more along the outline of the `polyp` mask.
     """
     made, true = (maps - maps.mean((2, 3), keepdim=True) for maps in (made, true))
     error = _standardised(made) - _standardised(true)
     loss = error.abs().mean() + LOG_WEIGHT * (made - true).abs().mean()
     for _ in range(4):
-        slopes = error.diff(dim=2).abs().mean() + error.diff(dim=3).abs().mean()
-        loss = loss + SLOPE_WEIGHT * slopes
-        error = functional.avg_pool2d(error, 2)
+        for axis in (2, 3):
+            weight = SLOPE_WEIGHT + OUTLINE_WEIGHT * polyp.diff(dim=axis).abs()
+            loss = loss + (weight * error.diff(dim=axis).abs()).mean()
+        error, polyp = functional.avg_pool2d(error, 2), functional.avg_pool2d(polyp, 2)
     return loss
 
 
