@@ -76,3 +76,10 @@ class FrameRef:
     number: int = 1
     sha256: str | None = None
     """Picks among instances that share the UID; without it, the first received is meant."""
+
+
+@dataclass(frozen=True)
+class ExamRef:
+    """A whole exam, by its id in the catalogue."""
+
+    exam_id: int

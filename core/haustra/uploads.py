@@ -6,6 +6,7 @@ and are removed as soon as the answer is read. `sweep` covers a server that died
 
 import secrets
 import time
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,14 @@ import sqlalchemy as sa
 from haustra import roster
 from haustra.archive import Archive
 from haustra.arrays import U8
+from haustra.catalog import find_frame
 from haustra.database import Now
 from haustra.errors import InvalidInputError, UnavailableError
 from haustra.features.record import Features
 from haustra.features.view import FieldOfView
 from haustra.files import remove_older, written_atomically
 from haustra.ledger import Priority
+from haustra.records import FrameRef
 from haustra.schema import jobs
 
 WAIT_SECONDS = 45
@@ -29,16 +32,24 @@ _LOOK_SECONDS = 0.003
 _CHECK_SECONDS = 0.25
 
 
+@dataclass(frozen=True)
+class StoredFrame:
+    """A frame for the worker to decode from the file store."""
+
+    sha256: str
+    number: int
+
+
 def measure(
-    archive: Archive, version_id: int, rgb: U8, field: FieldOfView | None = None
+    archive: Archive, version_id: int, picture: U8 | FrameRef, field: FieldOfView | None = None
 ) -> Features:
-    """The features of an (H, W, 3) RGB picture, or of one `field` of it."""
+    """The features of an (H, W, 3) RGB picture or a stored frame, or of one `field` of it."""
     _require_worker(archive)
     token = secrets.token_hex(16)
     question, answer = _paths(archive, token)
     region = {} if field is None else {"corner": (field.x, field.y), "mask": field.mask}
     try:
-        _save(question, {"rgb": rgb, **region})
+        _save(question, {**_source(archive, picture), **region})
         with archive.database.write() as connection:
             job = {"version_id": version_id, "upload": token, "priority": Priority.QUERY}
             connection.execute(jobs.insert().values(queued_at=Now()), job)
@@ -56,12 +67,16 @@ def measure(
         answer.unlink(missing_ok=True)
 
 
-def read_question(archive: Archive, token: str) -> tuple[U8, FieldOfView | None]:
+def read_question(archive: Archive, token: str) -> tuple[U8 | StoredFrame, FieldOfView | None]:
     with np.load(_paths(archive, token)[0]) as saved:
+        if "rgb" in saved:
+            picture = saved["rgb"]
+        else:
+            picture = StoredFrame(saved["sha256"].item(), saved["number"].item())
         if "mask" not in saved:
-            return saved["rgb"], None
+            return picture, None
         x, y = saved["corner"].tolist()
-        return saved["rgb"], FieldOfView(x, y, saved["mask"])
+        return picture, FieldOfView(x, y, saved["mask"])
 
 
 def write_answer(archive: Archive, token: str, features: Features) -> None:
@@ -80,6 +95,13 @@ def sweep(archive: Archive) -> None:
             return
     with archive.database.write() as connection:
         connection.execute(jobs.delete().where(stale))
+
+
+def _source(archive: Archive, picture: U8 | FrameRef) -> dict[str, Any]:
+    if not isinstance(picture, FrameRef):
+        return {"rgb": picture}
+    with archive.database.read() as connection:
+        return {"sha256": find_frame(connection, picture).sha256, "number": picture.number}
 
 
 def _wait(archive: Archive, token: str, answer: Path) -> None:
@@ -102,7 +124,7 @@ def _require_worker(archive: Archive) -> None:
         errors = [worker.error for worker in roster.alive(connection)]
     if None not in errors:
         raise UnavailableError(
-            errors[0] if errors else "No worker is running, and a picture needs one to be searched"
+            errors[0] if errors else "No worker is running, and a picture or a region needs one"
         )
 
 

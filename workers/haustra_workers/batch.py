@@ -75,7 +75,10 @@ def _read(archive: Archive, job: Job, estimator: DepthEstimator) -> _Progress:
 
 def _pixels(archive: Archive, job: Job) -> Iterator[tuple[U8, FieldOfView | None]]:
     if job.upload:
-        yield uploads.read_question(archive, job.upload)
+        picture, region = uploads.read_question(archive, job.upload)
+        if isinstance(picture, uploads.StoredFrame):
+            [picture] = read_frames(archive.files.path(picture.sha256), [picture.number])
+        yield picture, region
     elif job.sha256:
         for rgb in read_frames(archive.files.path(job.sha256), job.frames):
             yield rgb, None

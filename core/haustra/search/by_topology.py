@@ -1,15 +1,14 @@
 """`topology`: the frames whose depth lines are nearest."""
 
 from haustra import topology
-from haustra.features.record import Features
 from haustra.search.gallery import Gallery
 from haustra.search.parameters import Parameters
-from haustra.search.query import Hit
+from haustra.search.query import Hit, Query
 
 
-def rank(query: Features, gallery: Gallery, parameters: Parameters) -> list[Hit]:
+def rank(query: Query, gallery: Gallery, parameters: Parameters) -> list[Hit]:
     found = topology.nearest(
-        query.shape,
+        query.features.shape,
         gallery.columns,
         gallery.candidates,
         parameters.k,

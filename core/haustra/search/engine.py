@@ -1,16 +1,25 @@
 """The one search behind the viewer, the API, C-FIND and the command line."""
 
+from dataclasses import replace
+
+import numpy as np
+
 from haustra import uploads, versions
 from haustra.archive import Archive
 from haustra.arrays import U8
 from haustra.catalog import instances_of_features
 from haustra.errors import UnavailableError
-from haustra.records import FrameRef
+from haustra.features.field_of_view import find_field_of_view
+from haustra.index.candidates import Candidates, best
+from haustra.records import ExamRef, FrameRef
 from haustra.search import by_matching, by_topology, combined, scope
+from haustra.search.exam import exam_queries
 from haustra.search.gallery import Gallery, StaleIndexError
 from haustra.search.parameters import Mode, Parameters
 from haustra.search.query import Hit, Query, stored_query
 from haustra.search.results import Result
+
+Subject = FrameRef | ExamRef | U8
 
 RANKINGS = {
     Mode.COMBINED: combined.rank,
@@ -21,41 +30,87 @@ RANKINGS = {
 _TRIES = 3
 
 
-def search(archive: Archive, subject: FrameRef | U8, parameters: Parameters) -> list[Result]:
-    """The frames most like a stored frame or an (H, W, 3) RGB picture, best first."""
+def search(archive: Archive, subject: Subject, parameters: Parameters) -> list[Result]:
+    """The frames most like a stored frame, an exam or an (H, W, 3) RGB picture, best first."""
     for _ in range(_TRIES):
-        query = _query(archive, subject, parameters)
-        columns = archive.index.columns(query.version_id)
-        gallery = Gallery(
-            columns, scope.candidates(columns, parameters, query.origin), archive.blobs.read
-        )
         try:
-            hits = RANKINGS[parameters.mode](query.features, gallery, parameters)
-            return _describe(archive, query, gallery, hits)
+            return _search(archive, subject, parameters)
         except StaleIndexError:
             continue
     raise UnavailableError("The archive kept changing during the search; try again")
 
 
-def _query(archive: Archive, subject: FrameRef | U8, parameters: Parameters) -> Query:
+def _search(archive: Archive, subject: Subject, parameters: Parameters) -> list[Result]:
+    queries = _queries(archive, subject, parameters)
+    version_id, origin = queries[0].version_id, queries[0].origin
+    if origin and isinstance(subject, ExamRef):
+        origin = replace(origin, feature_id=None)
+    columns = archive.index.columns(version_id)
     with archive.database.read() as connection:
-        if isinstance(subject, FrameRef):
-            return stored_query(connection, subject)
+        only = scope.lesion_frames(connection, version_id, parameters)
+    candidates = scope.candidates(columns, parameters, origin, only)
+    gallery = Gallery(columns, candidates, archive.blobs.read)
+    found = [(q, hit) for q in queries for hit in RANKINGS[parameters.mode](q, gallery, parameters)]
+    if len(queries) > 1:
+        found = _merged(found, candidates, parameters.k)
+    return _describe(archive, version_id, gallery, found, isinstance(subject, ExamRef))
+
+
+def _queries(archive: Archive, subject: Subject, parameters: Parameters) -> list[Query]:
+    region = parameters.rectangle
+    if isinstance(subject, FrameRef):
+        with archive.database.read() as connection:
+            query = stored_query(connection, subject)
+        if region is None:
+            return [query]
+        region.check_inside(query.features.width, query.features.height)
+        field = region.within(query.features.field)
+        features = uploads.measure(archive, query.version_id, subject, field)
+        return [replace(query, features=features, region=region)]
+
+    with archive.database.read() as connection:
         version_id = versions.serving(connection).id
+    if isinstance(subject, ExamRef):
+        scope.check_exam_scope(parameters)
+        columns = archive.index.columns(version_id)
+        with archive.database.read() as connection:
+            return exam_queries(connection, columns, subject.exam_id)
+
     scope.check_upload_scope(parameters)
-    return Query(version_id, uploads.measure(archive, version_id, subject), None)
+    if region:
+        region.check_inside(subject.shape[1], subject.shape[0])
+    part = region.within(find_field_of_view(subject)) if region else None
+    return [Query(version_id, uploads.measure(archive, version_id, subject, part), None, region)]
 
 
-def _describe(archive: Archive, query: Query, gallery: Gallery, hits: list[Hit]) -> list[Result]:
-    ids = [int(gallery.columns["feature"][hit.row]) for hit in hits]
+def _merged(
+    found: list[tuple[Query, Hit]], candidates: Candidates, k: int
+) -> list[tuple[Query, Hit]]:
+    """The best k hits of several queries, with each frame or each group only once."""
+    rows = np.array([hit.row for _, hit in found], np.int32)
+    keys = rows if candidates.groups is None else candidates.groups[rows]
+    scores = np.array([hit.score for _, hit in found], np.float32)
+    return [found[i] for i in best(scores, Candidates(np.ones(len(rows), np.bool_), keys), k)]
+
+
+def _describe(
+    archive: Archive,
+    version_id: int,
+    gallery: Gallery,
+    found: list[tuple[Query, Hit]],
+    name_queries: bool,
+) -> list[Result]:
+    ids = [int(gallery.columns["feature"][hit.row]) for _, hit in found]
+    asked = [q.origin.feature_id if q.origin and name_queries else None for q, _ in found]
+    wanted = {id_ for id_ in [*ids, *asked] if id_}
     with archive.database.read() as connection:
-        frames = instances_of_features(connection, ids)
-        if len(frames) < len(ids) or versions.serving(connection).id != query.version_id:
+        frames = instances_of_features(connection, list(wanted))
+        if len(frames) < len(wanted) or versions.serving(connection).id != version_id:
             raise StaleIndexError
-    patient = query.origin.patient_id if query.origin else None
     results = []
-    for hit, id_ in zip(hits, ids, strict=True):
+    for (query, hit), id_, query_id in zip(found, ids, asked, strict=True):
         instance, number, date = frames[id_]
+        patient = query.origin.patient_id if query.origin else None
         results.append(
             Result(
                 sop_instance_uid=instance.sop_instance_uid,
@@ -66,6 +121,7 @@ def _describe(archive: Archive, query: Query, gallery: Gallery, hits: list[Hit])
                 study_date=date,
                 same_patient=int(gallery.columns["patient"][hit.row]) == patient,
                 score=hit.score,
+                query=frames[query_id][0].frame(frames[query_id][1]) if query_id else None,
                 **hit.details,
             )
         )

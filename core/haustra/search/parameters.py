@@ -3,13 +3,24 @@
 import datetime
 from collections.abc import Mapping
 from enum import StrEnum
-from typing import Any, Self
+from typing import Any, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+from pydantic.fields import FieldInfo
 
 from haustra.errors import InvalidInputError, explain
 from haustra.features.light import LightMode
+from haustra.lesions import Histology, Paris, Segment
 from haustra.records import Procedure
+from haustra.search.region import Region
 from haustra.topology import Distance
 
 
@@ -67,22 +78,28 @@ class Parameters(BaseModel):
     device: str | None = Field(None, description="Only this manufacturer and model.")
     procedure: Procedure | None = Field(None, description="Only upper or lower endoscopies.")
     light: LightMode | None = Field(None, description="Only frames in this light mode.")
-
-    @field_validator(
-        "mode",
-        "scope",
-        "group",
-        "quality",
-        "method",
-        "distance",
-        "procedure",
-        "light",
-        mode="before",
+    segment: Segment | None = Field(None, description="Only frames of a lesion in this segment.")
+    paris: Paris | None = Field(None, description="Only frames of a lesion of this Paris class.")
+    histology: Histology | None = Field(
+        None, description="Only frames of a lesion that proved to be this."
     )
+    region: str | None = Field(
+        None, description="Search for this part of the frame: x,y,width,height in its pixels."
+    )
+
+    @field_validator("*", mode="before")
     @classmethod
-    def _any_spelling(cls, value: Any) -> Any:
+    def _any_spelling(cls, value: Any, info: ValidationInfo) -> Any:
         # DICOM's code strings are upper case, and have no hyphen.
-        return value.lower().replace("_", "-") if isinstance(value, str) else value
+        terms = choices(cls.model_fields[str(info.field_name)])
+        return next((term for term in terms if _folded(term) == _folded(value)), value)
+
+    @field_validator("region")
+    @classmethod
+    def _check_region(cls, text: str | None) -> str | None:
+        if text:
+            Region.parse(text)
+        return text
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
@@ -97,6 +114,10 @@ class Parameters(BaseModel):
         return self
 
     @property
+    def rectangle(self) -> Region | None:
+        return Region.parse(self.region) if self.region else None
+
+    @property
     def seeks_copies(self) -> bool:
         return self.mode in (Mode.DUPLICATE, Mode.ZOOM)
 
@@ -107,3 +128,13 @@ def parse_parameters(given: Mapping[str, object]) -> Parameters:
         return Parameters.model_validate({k: v for k, v in given.items() if v not in (None, "")})
     except ValidationError as error:
         raise InvalidInputError(explain(error)) from None
+
+
+def choices(field: FieldInfo) -> list[StrEnum]:
+    """The values that a parameter may take, if it is one of a fixed few."""
+    kind = (get_args(field.annotation) or [field.annotation])[0]
+    return list(kind) if isinstance(kind, type) and issubclass(kind, StrEnum) else []
+
+
+def _folded(value: object) -> str:
+    return str(value).lower().replace("_", "-")

@@ -10,14 +10,16 @@ from haustra.errors import NotIndexedError
 from haustra.features.record import Features
 from haustra.moments import earliest_moment
 from haustra.records import FrameRef
-from haustra.schema import features, studies
+from haustra.schema import features, instances, series, studies
+from haustra.search.region import Region
 
 
 @dataclass(frozen=True)
 class Origin:
     """Where in the archive a query comes from."""
 
-    feature_id: int
+    feature_id: int | None
+    """None for a whole exam."""
     exam_id: int
     patient_id: int
     moment: int
@@ -29,6 +31,12 @@ class Query:
     features: Features
     origin: Origin | None
     """None for an uploaded picture."""
+    region: Region | None = None
+    """The part of the frame that `features` describe, if not all of it."""
+
+    @property
+    def extent(self) -> Region:
+        return self.region or Region(0, 0, self.features.width, self.features.height)
 
 
 @dataclass(frozen=True)
@@ -42,17 +50,29 @@ class Hit:
 
 def stored_query(connection: sa.Connection, frame: FrameRef) -> Query:
     instance = find_frame(connection, frame)
-    row = connection.execute(
-        sa.select(features, *studies.c["patient_id", "date", "time"])
-        .join(studies, studies.c.id == instance.exam_id)
-        .where(features.c.instance_id == instance.id, features.c.version_id == SERVING)
-        .where(features.c.number == frame.number)
-    ).first()
-    if row is None:
-        reasons = {
-            Indexing.FAILED: f"The frame could not be indexed: {instance.error}",
-            Indexing.STORED: "The object is not an endoscope's image, so it is only stored",
-        }
-        raise NotIndexedError(reasons.get(instance.state, "The frame is not indexed yet"))
-    origin = Origin(row.id, instance.exam_id, row.patient_id, earliest_moment(row.date, row.time))
-    return Query(row.version_id, Features.from_row(row._mapping), origin)
+    this = (features.c.instance_id == instance.id) & (features.c.number == frame.number)
+    if found := read_queries(connection, this):
+        return found[0]
+    reasons = {
+        Indexing.FAILED: f"The frame could not be indexed: {instance.error}",
+        Indexing.STORED: "The object is not an endoscope's image, so it is only stored",
+    }
+    raise NotIndexedError(reasons.get(instance.state, "The frame is not indexed yet"))
+
+
+def read_queries(connection: sa.Connection, which: sa.ColumnElement[bool]) -> list[Query]:
+    """A query for each searchable frame whose row of `features` meets a condition."""
+    rows = connection.execute(
+        sa.select(features, series.c.study_id, *studies.c["patient_id", "date", "time"])
+        .select_from(features.join(instances).join(series).join(studies))
+        .where(which, features.c.version_id == SERVING)
+        .order_by(features.c.id)
+    )
+    return [
+        Query(
+            row.version_id,
+            Features.from_row(row._mapping),
+            Origin(row.id, row.study_id, row.patient_id, earliest_moment(row.date, row.time)),
+        )
+        for row in rows
+    ]

@@ -1,10 +1,17 @@
 """What a search returns."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 
 from pydantic import BaseModel, Field
 
 from haustra.records import FrameRef
+
+
+class Grade(StrEnum):
+    STRONG = "strong"
+    POSSIBLE = "possible"
+    WEAK = "weak"
 
 
 @dataclass(frozen=True)
@@ -20,6 +27,10 @@ class Result:
     same_patient: bool
     score: float
     """From 0 to 1, for ranking within one mode. It is not a probability."""
+    query: FrameRef | None = None
+    """When a whole exam was asked about: its frame that this one is most like."""
+    grade: Grade | None = None
+    """combined: how much evidence there is that both frames show the same place."""
     signals: dict[str, float] | None = None
     """combined: how much of the score each signal gave."""
     distance: float | None = None
@@ -27,9 +38,9 @@ class Result:
     angle: float | None = None
     """topology with roll: degrees to turn the query clockwise onto the result."""
     verified: bool | None = None
-    """duplicate and zoom: whether the matched keypoints passed a geometric check."""
+    """All but topology: whether the matched keypoints passed a geometric check."""
     matches: int | None = None
-    """duplicate and zoom: the count of matched keypoints."""
+    """All but topology: the count of matched keypoints."""
     outline: list[list[float]] | None = None
     """A verified zoom: the query's four corners as [x, y] in the result's pixels."""
 

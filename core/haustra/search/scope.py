@@ -1,9 +1,13 @@
 """Turning a search's scope and filters into the rows that it may return."""
 
+import numpy as np
+import sqlalchemy as sa
+
 from haustra.errors import InvalidInputError
 from haustra.index.candidates import Candidates
 from haustra.index.rows import Standing, label_key
 from haustra.index.table import Columns
+from haustra.lesions import lesion_features
 from haustra.moments import UNDATED, earliest_moment, latest_moment
 from haustra.search.parameters import Group, Parameters, Quality, Scope
 from haustra.search.query import Origin
@@ -16,15 +20,36 @@ def check_upload_scope(parameters: Parameters) -> None:
         )
 
 
-def candidates(columns: Columns, parameters: Parameters, origin: Origin | None) -> Candidates:
+def check_exam_scope(parameters: Parameters) -> None:
+    if parameters.scope is Scope.STUDY:
+        raise InvalidInputError("scope=study needs a frame: an exam is not compared with itself")
+    if parameters.region:
+        raise InvalidInputError("region needs a frame or a picture, not a whole exam")
+
+
+def lesion_frames(
+    connection: sa.Connection, version_id: int, parameters: Parameters
+) -> list[int] | None:
+    """The feature ids that the lesion filters leave, or None if there is no such filter."""
+    terms = parameters.model_dump(include={"segment", "paris", "histology"}, exclude_none=True)
+    return lesion_features(connection, version_id, **terms) if terms else None
+
+
+def candidates(
+    columns: Columns, parameters: Parameters, origin: Origin | None, only: list[int] | None = None
+) -> Candidates:
+    """`only` is what `lesion_frames` gave."""
     quality = parameters.quality or (Quality.ANY if parameters.seeks_copies else Quality.GOOD)
     least = Standing.GOOD if quality is Quality.GOOD else Standing.POOR
     allowed = columns["standing"] >= least.value
 
     if origin:
-        scope = parameters.scope or (Scope.ALL if parameters.seeks_copies else Scope.PRIOR)
+        everywhere = parameters.seeks_copies and origin.feature_id is not None
+        scope = parameters.scope or (Scope.ALL if everywhere else Scope.PRIOR)
         if scope in (Scope.PRIOR, Scope.PATIENT):
             allowed &= columns["moment"] < origin.moment
+        elif origin.feature_id is None:
+            allowed &= columns["study"] != origin.exam_id
         else:
             allowed &= columns["feature"] != origin.feature_id
         if scope is Scope.PATIENT:
@@ -42,5 +67,7 @@ def candidates(columns: Columns, parameters: Parameters, origin: Origin | None) 
     for name in "device", "procedure", "light":
         if label := getattr(parameters, name):
             allowed &= columns[name] == label_key(label)
+    if only is not None:
+        allowed &= np.isin(columns["feature"], only)
 
     return Candidates(allowed, columns["study"] if parameters.group is Group.STUDY else None)

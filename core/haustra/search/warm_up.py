@@ -13,6 +13,7 @@ from haustra.index.rows import DTYPES, as_columns
 from haustra.search.engine import RANKINGS
 from haustra.search.gallery import Gallery
 from haustra.search.parameters import Mode, Parameters
+from haustra.search.query import Query
 from haustra.search.scope import candidates
 from haustra.topology import shape_of
 
@@ -45,4 +46,4 @@ def warm_up() -> None:
         parameters = Parameters(mode=mode)
         allowed = candidates(columns, parameters, None)
         gallery = Gallery(columns, allowed, lambda column, _: {1: row[str(column.key)]})
-        RANKINGS[mode](Features.from_row(row), gallery, parameters)
+        RANKINGS[mode](Query(1, Features.from_row(row), None), gallery, parameters)

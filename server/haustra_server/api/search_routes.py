@@ -1,12 +1,15 @@
-"""Searching, with a stored frame or a picture."""
+"""Searching, with a stored frame, an exam or a picture."""
 
 from flask import Response, request
 from flask_openapi3.models.file import FileStorage
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, RootModel
 
 from haustra.errors import InvalidInputError, UndecodableError
 from haustra.pictures import decode_picture
+from haustra.records import FrameRef
 from haustra.search.engine import search
+from haustra.search.exam import find_study
+from haustra.search.pairing import Pairing, pair
 from haustra.search.parameters import Parameters, parse_parameters
 from haustra.search.results import Results
 from haustra_server.api.common import FRAME, Choice, FramePath, api_blueprint, as_json
@@ -19,6 +22,26 @@ class StoredSearch(Parameters, Choice):
     pass
 
 
+class StudyPath(BaseModel):
+    uid: str = Field(description="The Study Instance UID.")
+
+
+class ExamSearch(Parameters):
+    exam_id: int | None = Field(
+        None, ge=1, lt=1 << 63, description="Picks among patients' exams that share the UID."
+    )
+
+
+class OtherFrame(Choice):
+    other: str = Field(description="The SOP Instance UID of the frame to match with.")
+    other_frame: int = Field(1, description="Its frame, counted from 1.")
+    other_sha256: str | None = Field(None, description="Picks among instances with that UID.")
+
+
+class Matches(RootModel[Pairing]):
+    pass
+
+
 class Upload(BaseModel):
     image: FileStorage = Field(description="A JPEG or PNG picture. It is not kept.")
 
@@ -28,6 +51,21 @@ def similar(path: FramePath, query: StoredSearch) -> Response:
     """Find the frames most like a stored one"""
     results = search(archive(), path.frame(query.sha256), query)
     return as_json(Results(results=results), exclude_none=True)
+
+
+@blueprint.get("/studies/<uid>/similar", responses={200: Results})
+def similar_exams(path: StudyPath, query: ExamSearch) -> Response:
+    """Rank prior exams by their likeness to a whole exam"""
+    with archive().database.read() as connection:
+        exam = find_study(connection, path.uid, query.exam_id)
+    return as_json(Results(results=search(archive(), exam, query)), exclude_none=True)
+
+
+@blueprint.get(f"{FRAME}/matches", responses={200: Matches})
+def matches(path: FramePath, query: OtherFrame) -> Response:
+    """The keypoints that two frames share, and whether their geometry agrees"""
+    other = FrameRef(query.other, query.other_frame, query.other_sha256)
+    return as_json(Matches(pair(archive(), path.frame(query.sha256), other)))
 
 
 @blueprint.post("/search", responses={200: Results})

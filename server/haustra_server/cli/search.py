@@ -1,16 +1,15 @@
 """`haustra search`."""
 
 import re
-from enum import StrEnum
 from pathlib import Path
-from typing import get_args
 
 import click
 
 from haustra.pictures import decode_picture
 from haustra.records import FrameRef
-from haustra.search.engine import search
-from haustra.search.parameters import Parameters, parse_parameters
+from haustra.search.engine import Subject, search
+from haustra.search.exam import find_study
+from haustra.search.parameters import Parameters, choices, parse_parameters
 from haustra.search.results import Results
 from haustra.settings import Settings
 from haustra_server.cli.opening import open_archive
@@ -18,6 +17,7 @@ from haustra_server.cli.tables import print_table
 
 _COLUMNS = (
     "score",
+    "grade",
     "distance",
     "angle",
     "verified",
@@ -31,12 +31,13 @@ def _options() -> list[click.Parameter]:
     """One for each search parameter. The parameters' own model checks the values."""
     options: list[click.Parameter] = []
     for name, field in Parameters.model_fields.items():
-        kind = (get_args(field.annotation) or [field.annotation])[0]
-        choices = isinstance(kind, type) and issubclass(kind, StrEnum) and "|".join(kind)
         flags = [f"--{name.replace('_', '-')}", *(["-k"] if name == "k" else [])]
         options.append(
             click.Option(
-                flags, is_flag=kind is bool, metavar=choices or None, help=field.description
+                flags,
+                is_flag=field.annotation is bool,
+                metavar="|".join(choices(field)) or None,
+                help=field.description,
             )
         )
     return options
@@ -46,17 +47,30 @@ def _options() -> list[click.Parameter]:
 @click.argument("subject", metavar="UID_OR_PICTURE")
 @click.option("--frame", default=1, help="The frame of the instance, counted from 1.")
 @click.option("--sha256", help="Picks among instances that share the UID.")
+@click.option("--study", is_flag=True, help="The UID is a study's: search with the whole exam.")
 @click.option("--json", "as_json", is_flag=True, help="Print what the API would answer.")
 @click.pass_obj
 def search_command(
-    settings: Settings, /, subject: str, frame: int, sha256: str | None, as_json: bool, **given: object
+    settings: Settings,
+    /,
+    subject: str,
+    frame: int,
+    sha256: str | None,
+    study: bool,
+    as_json: bool,
+    **given: object,
 ) -> None:
-    """Find frames like a stored one, named by its SOP Instance UID, or like a JPEG or PNG file."""
+    """Find frames like a stored frame or exam, named by its UID, or like a JPEG or PNG file."""
     parameters, archive = parse_parameters(given), open_archive(settings)
-    if re.fullmatch(r"[\d.]+", subject):
-        results = search(archive, FrameRef(subject, frame, sha256), parameters)
+    asked: Subject
+    if study:
+        with archive.database.read() as connection:
+            asked = find_study(connection, subject)
+    elif re.fullmatch(r"[\d.]+", subject):
+        asked = FrameRef(subject, frame, sha256)
     else:
-        results = search(archive, decode_picture(Path(subject).read_bytes()), parameters)
+        asked = decode_picture(Path(subject).read_bytes())
+    results = search(archive, asked, parameters)
     if as_json:
         click.echo(Results(results=results).model_dump_json(exclude_none=True, indent=2))
     elif not results:

@@ -1,0 +1,51 @@
+"""A whole exam as the query: a few of its frames, as unlike each other as can be, stand for it."""
+
+import numpy as np
+import sqlalchemy as sa
+
+from haustra.arrays import I64
+from haustra.catalog import find_exam
+from haustra.errors import NotFoundError, NotIndexedError
+from haustra.index.rows import Standing
+from haustra.index.table import Columns
+from haustra.records import ExamRef
+from haustra.schema import features, studies
+from haustra.search import likeness
+from haustra.search.gallery import StaleIndexError
+from haustra.search.query import Query, read_queries
+
+MOST_FRAMES = 12
+
+
+def find_study(connection: sa.Connection, uid: str, exam_id: int | None = None) -> ExamRef:
+    """The exam with a Study Instance UID. Where patients share one, the first received."""
+    wanted = sa.select(sa.func.min(studies.c.id)).where(studies.c.uid == uid)
+    if found := connection.scalar(wanted.where(studies.c.id == exam_id) if exam_id else wanted):
+        return ExamRef(found)
+    raise NotFoundError("There is no such exam")
+
+
+def exam_queries(connection: sa.Connection, columns: Columns, exam_id: int) -> list[Query]:
+    standing = np.where(columns["study"] == exam_id, columns["standing"], Standing.DELETED.value)
+    if not standing.any():
+        find_exam(connection, exam_id)
+        raise NotIndexedError("No frame of the exam is indexed")
+    # Poor frames are the least like any other, and would crowd out the rest.
+    rows = _varied(columns, np.flatnonzero(standing == standing.max()))
+    ids = columns["feature"][rows].tolist()
+    if len(queries := read_queries(connection, features.c.id.in_(ids))) < len(ids):
+        raise StaleIndexError
+    return queries
+
+
+def _varied(columns: Columns, rows: I64) -> I64:
+    """The most typical row, then each time the one least like all that are chosen."""
+    if len(rows) <= MOST_FRAMES:
+        return rows
+    looks = likeness.vectors(columns, rows)
+    chosen = [int((looks @ looks.mean(axis=0)).argmax())]
+    while len(chosen) < MOST_FRAMES:
+        nearest = (looks @ looks[chosen].T).max(axis=1)
+        nearest[chosen] = np.inf
+        chosen.append(int(nearest.argmin()))
+    return rows[chosen]
