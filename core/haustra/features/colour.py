@@ -42,7 +42,7 @@ class Colour:
 
     def to_bytes(self) -> bytes:
         """Deflated (10, 960) little-endian uint16, each 65535 × the root of a bin's share."""
-        return zlib.compress(_levels(self.histograms).tobytes())
+        return zlib.compress(np.rint(np.sqrt(self.histograms) * _FULL).astype("<u2").tobytes(), 1)
 
     @classmethod
     def from_bytes(cls, blob: bytes) -> "Colour":
@@ -76,10 +76,6 @@ def histograms_of(rgb: U8, field: FieldOfView, binning: Binning) -> F32:
     stacked = np.vstack([parts.sum(axis=0), parts[: binning.parts]])
     shares: F32 = stacked / np.maximum(stacked.sum(axis=1, keepdims=True), 0.5)
     return shares
-
-
-def _levels(histograms: F32) -> np.ndarray:
-    return np.asarray(np.rint(np.sqrt(histograms) * _FULL), "<u2")
 
 
 @njit(cache=True, nogil=True)

@@ -22,7 +22,7 @@ _FAINTEST = 0.1
 """In grey levels. Lowe's threshold, about 3.4, leaves much of the mucosa without a keypoint."""
 _CELLS = 10
 _CLEARANCE = 2.0
-"""The least distance to anything that is not tissue, in σ."""
+"""The least distance to anything that is not tissue, in sigma."""
 _GLARE = 225
 """A bright blob whose centre passes this in every channel is a highlight."""
 _HEADER = struct.Struct("<4I")
@@ -35,7 +35,7 @@ class Keypoints:
     box: tuple[int, int, int, int]
     """The field of view's x, y, width and height in the frame's pixels."""
     blobs: F32
-    """(n, 5) x, y and σ in the frame's pixels, direction in radians, and contrast."""
+    """(n, 5) x, y and sigma in the frame's pixels, direction in radians, and contrast."""
     descriptors: U8
     """(n, 128)."""
 
@@ -89,7 +89,7 @@ def _on_tissue(found: F32, rgb: U8, tissue: Bools) -> Bools:
     x, y = np.rint(found[:, :2]).astype(np.intp).T
     clearance = cv2.distanceTransform(tissue.view(np.uint8), cv2.DIST_L2, 3)[y, x]
     glare = (rgb[y, x].min(axis=1) > _GLARE) & (found[:, 3] < 0)
-    return (clearance > _CLEARANCE * found[:, 2]) & ~glare
+    return np.asarray((clearance > _CLEARANCE * found[:, 2]) & ~glare)
 
 
 def spread(places: F32, merit: F32) -> I64:

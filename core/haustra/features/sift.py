@@ -2,7 +2,7 @@
 
 Mucosa is so faint that no contrast threshold suits it: callers find every extremum, choose among
 them, and pay for describing only those. OpenCV would build its pyramid twice for that, each time
-on a doubled 8-bit image.
+on a doubled 8-bit image. Here the image is not doubled, and a keypoint has one direction.
 """
 
 import math
@@ -20,7 +20,7 @@ _STEPS = 3
 _EDGE = 10
 """The largest ratio of principal curvatures."""
 _CELL = 3.0
-"""The side of each of a descriptor's 4×4 cells, in σ."""
+"""The side of each of a descriptor's 4×4 cells, in sigma."""
 _DIRECTIONS = 36
 
 
@@ -40,7 +40,7 @@ class ScaleSpace:
             base = octave[_STEPS, ::2, ::2]
 
     def extrema(self, floor: float) -> F32:
-        """(n, 4) x, y, σ and signed contrast of the blobs whose contrast passes `floor`.
+        """(n, 4) x, y, sigma and signed contrast of the blobs whose contrast passes `floor`.
 
         Contrast is the difference of Gaussians in grey levels, and is negative for a bright blob.
         """
@@ -51,7 +51,7 @@ class ScaleSpace:
         return np.concatenate(found)
 
     def describe(self, blobs: F32) -> tuple[F32, U8]:
-        """(n,) directions, in radians from x towards y, and (n, 128) descriptors of x, y, σ."""
+        """(n,) directions, in radians from x towards y, and (n, 128) descriptors of `extrema`."""
         directions = np.empty(len(blobs), np.float32)
         descriptors = np.empty((len(blobs), LENGTH), np.uint8)
         steps = np.log2(blobs[:, 2] / _SIGMA) * _STEPS
@@ -135,7 +135,8 @@ def _describe(octave: F32, blobs: F32) -> tuple[F32, U8]:
 @njit(cache=True, nogil=True)
 def _window(side: int, sigma: float) -> F32:
     profile = np.exp(-0.5 * ((np.arange(side) - (side - 1) / 2) / sigma) ** 2).astype(np.float32)
-    return profile.reshape(-1, 1) * profile
+    window: F32 = profile.reshape(-1, 1) * profile
+    return window
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")

@@ -4,17 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numba import njit
 
 from haustra.arrays import F32, U8
-from haustra.features.keypoints import Keypoints
+from haustra.features.keypoints import Keypoints, X, Y
 from haustra.matching.geometry import fit
 from haustra.matching.pairing import nearest_pairs, paper_pairs, rooted
 
-VERIFIED = 5.0
+VERIFIED = 4.5
 """The evidence that verifies a match: about as many distinct, exact matches in separate places."""
-_CHANCE = 2.5
+_CHANCE = 2.0
 """Unrelated frames reach this much evidence, so below it the first stage's score decides."""
 _HALFWAY_COUNT = 20
+"""The paper's count of matches that is shown as a score of one half."""
+_STILL = 0.004
+_STILL_SHARE = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,9 +53,10 @@ def compare(
 
 def _compare(query: Keypoints, roots: U8, target: Keypoints, tie: float, paper: bool) -> Comparison:
     pairs, ratios = nearest_pairs(roots, query.blobs, rooted(target.descriptors), target.blobs)
-    trust = np.clip((1.05 - ratios) / 0.3, 0, 1)
     ours, theirs = query.blobs[pairs[:, 0]], target.blobs[pairs[:, 1]]
-    evidence, transform, weights = fit(ours, theirs, trust, query.side, target.side)
+    evidence, transform, weights = fit(
+        ours, theirs, _trust(ours, theirs, ratios, target.side), query.side, target.side
+    )
     verified = evidence >= VERIFIED
     if paper:
         pairs = paper_pairs(query, target)
@@ -66,8 +71,22 @@ def _compare(query: Keypoints, roots: U8, target: Keypoints, tie: float, paper: 
     )
 
 
+@njit(cache=True, nogil=True)
+def _trust(ours: F32, theirs: F32, ratios: F32, side: float) -> F32:
+    """From 0 to 1 for each match: more for one that is far nearer than the next best.
+
+    A few keypoints that sit on the same pixels of both frames, while the rest do not, belong to
+    the tower or the lens: an overlay that the field of view missed, or a smear.
+    """
+    trust = np.minimum((1.15 - ratios) / 0.4, 1).astype(np.float32)
+    still = np.hypot(ours[:, X] - theirs[:, X], ours[:, Y] - theirs[:, Y]) < _STILL * side
+    if still.sum() < _STILL_SHARE * len(still):
+        trust[still] = 0
+    return trust
+
+
 def _score(evidence: float, tie: float) -> float:
     """Above one half exactly when verified."""
     if evidence >= VERIFIED:
         return 1 - VERIFIED / (evidence + VERIFIED + tie / 100)
-    return (max(evidence - _CHANCE, 0) / (VERIFIED - _CHANCE) + tie) / 4
+    return (max(evidence - _CHANCE, 0) / (VERIFIED - _CHANCE) + 3 * tie) / 8

@@ -2,67 +2,66 @@
 
 import numpy as np
 from numba import njit
+from numpy.typing import NDArray
 
 from haustra.arrays import F32
 from haustra.features.colour import BINS, PARTS, Colour
 
 COLUMN = "peaks"
-PEAKS = 16
+PEAKS = 12
 """How many of each histogram's bins the index keeps."""
 DTYPE = np.dtype((np.uint16, (PARTS + 1, PEAKS)))
 
-_LEVELS = 63
+_LEVEL_BITS = 6
+_TOP = (1 << _LEVEL_BITS) - 1
 
 
-def standardised(histograms: F32) -> F32:
-    """Centre (..., bins) histograms and scale them to length 1: a dot product is equation 3.
+def similarity(queries: F32, targets: F32, *, zoom: bool) -> F32:
+    """(q, n) from -1 to 1, between (q, P + 1, bins) and (n, P + 1, bins) histograms.
 
-    A flat histogram has no correlation, and becomes zero.
+    Duplicates score the mean correlation of the wholes and of corresponding parts. A close-up is
+    taken whole, and scores the mean of its best two with a target's whole and parts.
     """
-    centred = histograms - histograms.mean(axis=-1, keepdims=True)
-    length = np.linalg.norm(centred, axis=-1, keepdims=True)
-    return np.asarray(centred / np.where(length > 1e-6, length, np.inf), np.float32)
+    ours = _standardised(queries[:, :1] if zoom else queries).transpose(1, 0, 2)
+    correlations = ours @ _standardised(targets).transpose(1, 2, 0)
+    pool = np.sort(correlations, axis=0)[-2:] if zoom else correlations
+    return np.asarray(pool.mean(axis=0), np.float32)
 
 
-def similarity(query: F32, targets: F32, *, zoom: bool) -> F32:
-    """(n,) from -1 to 1, for a standardised (P + 1, bins) query and (n, P + 1, bins) targets."""
-    return _pooled(np.einsum("pb,npb->np", _facing(query, zoom), targets), zoom)
-
-
-def row(colour: Colour) -> np.ndarray:
+def row(colour: Colour) -> NDArray[np.uint16]:
     """Each histogram's highest bins: the bin in the upper 10 bits, its height in the lower 6."""
     bins = np.argsort(-colour.histograms, axis=1, kind="stable")[:, :PEAKS]
     heights = np.take_along_axis(colour.histograms, bins, axis=1)
-    levels = np.rint(heights / np.maximum(heights[:, :1], 1e-9) * _LEVELS)
-    return np.asarray(bins * (_LEVELS + 1) + levels, np.uint16)
+    levels = np.rint(heights / np.maximum(heights[:, :1], 1e-9) * _TOP)
+    return np.asarray((bins << _LEVEL_BITS) + levels, np.uint16)
 
 
-def estimate(query: Colour, column: np.ndarray, *, zoom: bool) -> F32:
-    """`similarity` to every row, as far as its peaks tell."""
-    facing = np.ascontiguousarray(_facing(standardised(query.histograms), zoom))
-    return _pooled(_correlations(facing, np.asarray(column)), zoom)
+def estimate(query: Colour, column: NDArray[np.uint16], *, zoom: bool) -> F32:
+    """(rows,) `similarity` to every row, as far as its peaks tell."""
+    return _estimate(_standardised(query.histograms), np.asarray(column), zoom)
 
 
-def _facing(query: F32, zoom: bool) -> F32:
-    """What each of a target's histograms is compared with: a close-up is always taken whole."""
-    return np.broadcast_to(query[0], query.shape) if zoom else query
+def _standardised(histograms: F32) -> F32:
+    """Centred and of length 1, so that a dot product is a correlation. A flat one becomes zero."""
+    centred = histograms - histograms.mean(axis=-1, keepdims=True)
+    length = np.sqrt(np.vecdot(centred, centred))[..., None]
+    centred /= np.where(length > 1e-6, length, np.inf)
+    return np.asarray(centred, np.float32)
 
 
-def _pooled(correlations: F32, zoom: bool) -> F32:
-    pool = np.sort(correlations, axis=1)[:, -2:] if zoom else correlations
-    return np.asarray(pool.mean(axis=1), np.float32)
-
-
-@njit(cache=True, nogil=True)
-def _correlations(query: F32, peaks: np.ndarray) -> F32:
-    correlations = np.empty((len(peaks), PARTS + 1), np.float32)
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _estimate(query: F32, peaks: NDArray[np.uint16], zoom: bool) -> F32:
+    scores = np.empty(len(peaks), np.float32)
     for i in range(len(peaks)):
+        total, first, second = 0.0, -1.0, -1.0
         for part in range(PARTS + 1):
-            dot, total, energy = np.float32(0), 0, 0
+            dot, mass, energy = 0.0, 0, 0
             for k in range(PEAKS):
-                level = peaks[i, part, k] & _LEVELS
-                dot += query[part, peaks[i, part, k] >> 6] * np.float32(level)
-                total += level
+                level, place = peaks[i, part, k] & _TOP, peaks[i, part, k] >> _LEVEL_BITS
+                dot += query[0 if zoom else part, place] * level
+                mass += level
                 energy += level * level
-            correlations[i, part] = dot / np.sqrt(max(energy - total * total / BINS, 1))
-    return correlations
+            value = dot / np.sqrt(max(energy - mass * mass / BINS, 1))
+            total, first, second = total + value, max(first, value), max(second, min(first, value))
+        scores[i] = (first + second) / 2 if zoom else total / (PARTS + 1)
+    return scores

@@ -22,6 +22,7 @@ Load = Callable[[I64], Sequence[Colour]]
 _COLOUR_WEIGHT = 2
 """The same colours count for as much as this many agreeing keypoints."""
 _RESCORED = 1500
+_BATCH = 128
 
 
 def columns(colours: Sequence[Colour], keypoints: Sequence[Keypoints]) -> dict[str, np.ndarray]:
@@ -57,6 +58,9 @@ def shortlist(
     if paper:
         return _by_correlation(query, columns[correlation.COLUMN], candidates, count, zoom, load)
     merit = sketch.agreement(keypoints, columns[sketch.COLUMN])
+    if not zoom:
+        # Two whole frames share enough coarse blobs for a few to agree by chance.
+        merit = np.maximum(merit - 1, 0)
     merit += _COLOUR_WEIGHT * hellinger.colour_similarity(query, columns)
     rows = best(merit, candidates, count)
     return rows, merit[rows] / (merit[rows] + _COLOUR_WEIGHT)
@@ -69,12 +73,13 @@ def _by_correlation(
     estimates = correlation.estimate(query, peaks, zoom=zoom)
     rows = best(estimates, Candidates(candidates.allowed), _RESCORED + count)
     groups = candidates.groups
+    # One large group may fill that list, so each group's likeliest row joins it.
     rows = np.union1d(rows, best(estimates, candidates, count))
-    standard = correlation.standardised(query.histograms)
     exact = np.empty(len(rows), np.float32)
-    for i, colour in enumerate(load(rows)):
-        target = correlation.standardised(colour.histograms[None])
-        exact[i] = correlation.similarity(standard, target, zoom=zoom)[0]
+    for start in range(0, len(rows), _BATCH):
+        batch = slice(start, start + _BATCH)
+        targets = np.stack([colour.histograms for colour in load(rows[batch])])
+        exact[batch] = correlation.similarity(query.histograms[None], targets, zoom=zoom)[0]
     listed = Candidates(np.ones(len(rows), np.bool_), None if groups is None else groups[rows])
     order = best(exact, listed, count)
     return rows[order], np.clip((exact[order] + 1) / 2, 0, 1)

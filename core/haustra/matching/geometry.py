@@ -16,15 +16,17 @@ Points = NDArray[np.complex128]
 Weights = NDArray[np.float64]
 
 _SEEDS = 24
-_TOLERANCE = 0.03
+_TOLERANCE = 0.05
 """How far a match may lie from the map, as a share of the smaller view's side."""
-_TWIST = 0.45
+_TWIST = 0.33
 """How far a match's own turn and scale may differ from the map's, as a share of them."""
 _DRIFT = 0.2
 """How much a hypothesis from one match may err for each pixel away from it."""
 _ROUNDS = 4
-_CELLS = 12
+_CROWD = 1 / 24
+"""Matches nearer to each other than this share of the side are neighbours."""
 _WARP = 0.4
+"""The largest |b| / |a|. Beyond it a square would be more than twice as long as wide."""
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -38,7 +40,8 @@ def fit(
     """
     q, p = _points(ours), _points(theirs)
     scales = (theirs[:, SIGMA] / ours[:, SIGMA]).astype(np.float64)
-    twists = scales * np.exp(1j * (theirs[:, DIRECTION] - ours[:, DIRECTION]))
+    turns = theirs[:, DIRECTION] - ours[:, DIRECTION]
+    twists = (scales * np.exp(1j * turns)).astype(np.complex128)
     weights, trial = np.zeros(len(q)), np.zeros(len(q))
     a, b, t = 1 + 0j, 0j, 0j
     for seed in np.argsort(-trust, kind="mergesort")[:_SEEDS]:
@@ -57,8 +60,8 @@ def fit(
         weights[:] = 0
     across, down = a + b, 1j * (a - b)
     matrix = [[across.real, down.real, t.real], [across.imag, down.imag, t.imag], [0.0, 0.0, 1.0]]
-    cell = min(their_side, abs(a) * our_side) / _CELLS
-    return _spread_sum(p, weights, cell), np.array(matrix, np.float32), weights
+    radius = _CROWD * min(their_side, abs(a) * our_side)
+    return _spread_sum(p, weights, radius), np.array(matrix, np.float32), weights
 
 
 @njit(cache=True, nogil=True)
@@ -118,7 +121,7 @@ def _affine(
 
 @njit(cache=True, nogil=True)
 def _spread_sum(points: Points, weights: Weights, radius: float) -> float:
-    """Weights added up, with neighbours sharing one vote: a line of text cannot carry a frame."""
+    """Weights added up, with neighbours sharing one vote: one spot cannot carry a frame."""
     agreeing = np.flatnonzero(weights)
     total = 0.0
     for i in agreeing:

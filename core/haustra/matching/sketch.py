@@ -32,6 +32,7 @@ _ASKED = 255
 _DOUBTED = 8
 """How many of a keypoint's signs may have come out the other way."""
 _PROBES = 10_000
+_SEEDS = 32
 _SCALES = np.geomspace(0.2, 1.5, 8)
 """The sizes of the query, against the stored frame, that are tried."""
 _SPINS = np.exp(1j * np.arange(256) * math.tau / 256)
@@ -81,7 +82,7 @@ def agreement(query: Keypoints, column: U32) -> F32:
     asked = np.argsort(-np.abs(blobs[:, CONTRAST]) * blobs[:, SIGMA] ** 2, kind="stable")[:_ASKED]
     hashes, margins = _hashes(query)
     owners = _owners(hashes[asked], margins[asked])
-    points = _places(query)[asked] @ (_STEPS, _STEPS * 1j)
+    points = np.asarray(_places(query)[asked] @ (_STEPS, _STEPS * 1j), np.complex128)
     turns = np.rint(blobs[asked, DIRECTION] * 256 / math.tau).astype(np.int64).astype(np.uint8)
     return _scan(np.asarray(column), np.packbits(owners, bitorder="little"), owners, points, turns)
 
@@ -128,13 +129,13 @@ def _scan(sketches: U32, marked: U8, owners: U8, points: Points, turns: U8) -> F
             hits[count] = entry = sketches[i, k]
             key = np.uint32(entry >> _HASH_SHIFT)
             count += np.uint64(marked[np.uint32(key >> 3)] >> (key & 7) & 1)
-        # A nibble for each sixteenth of a turn counts the hits near it. Few rows get past this.
+        # A nibble for each sixteenth of a turn counts the hits near it. Few seeds have company.
         tally = np.uint64(0)
         for k in range(count):
             owner = np.uint8(owners[hits[k] >> _HASH_SHIFT] - 1)
             ours[k], turned[k] = points[owner], (hits[k] >> 4 & 0xF0) + 8 - turns[owner]
             tally += _NEAR[turned[k] >> 4]
-        for seed in range(count):
+        for seed in range(min(int(count), _SEEDS)):
             if count > 15 or tally >> np.uint64(turned[seed] >> 4 << 2) & np.uint64(15) > 2:
                 support = _support(hits, ours, turned, int(count), seed, totals)
                 scores[i] = max(scores[i], support - 1)

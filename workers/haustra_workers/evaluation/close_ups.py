@@ -28,6 +28,12 @@ def corners(width: int, height: int) -> F32:
     return np.array([[0, 0], [width, 0], [width, height], [0, height]], np.float32) - 0.5
 
 
+def overlap(first: F32, second: F32) -> float:
+    """The intersection over union of two convex (n, 2) outlines."""
+    shared, _ = cv2.intersectConvexConvex(first, second)
+    return shared / (cv2.contourArea(first) + cv2.contourArea(second) - shared)
+
+
 def cut(
     rgb: U8, field: FieldOfView, area: float, rng: np.random.Generator, *, altered: bool = False
 ) -> CloseUp:
@@ -39,9 +45,10 @@ def cut(
     height, width = field.mask.shape
     placing = _place(field, area, math.radians(rng.uniform(-30, 30)) if altered else 0, rng)
     inverse = cv2.WARP_INVERSE_MAP | cv2.INTER_CUBIC
-    picture = np.asarray(cv2.warpAffine(rgb[field.window], placing, (width, height), flags=inverse))
+    warped = cv2.warpAffine(rgb[field.window], placing, (width, height), flags=inverse)
+    picture = np.asarray(warped, np.uint8)
     if altered:
-        exposed = np.asarray(cv2.convertScaleAbs(picture, alpha=rng.uniform(0.7, 1.3)))
+        exposed = np.asarray(cv2.convertScaleAbs(picture, alpha=rng.uniform(0.7, 1.3)), np.uint8)
         picture = decode_picture(encode_jpeg(exposed, int(rng.integers(50, 81))))
     outline = corners(width, height) @ placing[:, :2].T + placing[:, 2] + (field.x, field.y)
     return CloseUp(picture, outline.astype(np.float32))
