@@ -24,7 +24,7 @@ def _storable(text: str) -> str:
     return text.replace("\r\n", "\n")
 
 
-_Label = Annotated[str, Field(max_length=MAX_LABEL), AfterValidator(_storable)]
+Label = Annotated[str, Field(max_length=MAX_LABEL), AfterValidator(_storable)]
 _Text = Annotated[str, Field(max_length=MAX_TEXT), AfterValidator(_storable)]
 
 
@@ -37,14 +37,14 @@ class Findings(BaseModel):
         None, ge=1, le=MAX_NUMBER, description="Within the exam. By default, the next one."
     )
     segment: Segment | None = None
-    size: _Label = Field("", description="As the clinician gives it. It is never measured.")
+    size: Label = Field("", description="As the clinician gives it. It is never measured.")
     paris: Paris | None = None
     histology: Histology | None = Field(
         None, description="`other` if there are words and no category."
     )
     histology_text: _Text = Field("", description="The lab's own words.")
-    histology_source: _Label = Field("", description="Such as the lab's report number.")
-    specimen: _Label = Field("", description="The label of the jar.")
+    histology_source: Label = Field("", description="Such as the lab's report number.")
+    specimen: Label = Field("", description="The label of the jar.")
     note: _Text = ""
 
     @field_validator("number", "segment", "paris", "histology", mode="before")

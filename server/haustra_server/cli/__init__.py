@@ -17,6 +17,7 @@ _COMMANDS = {
     "import": "importing:import_files",
     "index": "indexing:index",
     "models": "models:models",
+    "pathology": "pathology:pathology",
     "peer": "peers:peer",
     "reindex": "indexing:reindex",
     "retry": "indexing:retry",

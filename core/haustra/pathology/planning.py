@@ -1,0 +1,148 @@
+"""Previewing an import, and carrying out exactly what was previewed."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import sqlalchemy as sa
+
+from haustra.archive import Archive
+from haustra.database import Lock
+from haustra.lesions import Findings, Histology, Lesion, StaleError, lesions_of_exams, update_lesion
+from haustra.lesions.records import MAX_LABEL
+from haustra.pathology.exams import Exam, Exams
+from haustra.pathology.reading import LabFile, LabRow, read_file
+from haustra.pathology.records import Column, Options, Outcome, Plan, PlannedRow, Refusal, Target
+from haustra.pathology.specimens import Match, find_lesion
+from haustra.pathology.wording import categorise, is_result, same_words
+
+_DEFAULTS = Options()
+_EXAMS_AT_ONCE = 200
+
+
+def preview(archive: Archive, data: bytes, options: Options = _DEFAULTS) -> Plan:
+    """What importing a CSV or XLSX file would do. Nothing is changed."""
+    file = read_file(data, options)
+    with archive.database.read() as connection:
+        return _plan(connection, file, options)
+
+
+def apply(archive: Archive, data: bytes, token: str, options: Options = _DEFAULTS) -> Plan:
+    """Record the results of the plan that has this token: all of them, or none."""
+    file = read_file(data, options)
+    with archive.database.write(Lock.CATALOGUE) as connection:
+        plan = _plan(connection, file, options)
+        if plan.token != token:
+            raise StaleError(
+                "Nothing was recorded: the file, the options or the lesions are not as they were "
+                "in the preview. Preview it again"
+            )
+        for row in plan.rows:
+            if row.target and row.outcome is Outcome.RECORD:
+                result = Findings(
+                    histology=row.histology,
+                    histology_text=row.histology_text,
+                    histology_source=row.histology_source,
+                )
+                update_lesion(connection, row.target.lesion_id, result, row.target.revision)
+    return plan
+
+
+def _plan(connection: sa.Connection, file: LabFile, options: Options) -> Plan:
+    known = Exams(connection, file.rows)
+    exams = [known.find(row) for row in file.rows]
+    rows_of_exam = Counter(exam.id for exam in exams if isinstance(exam, Exam))
+    lesions = _lesions(connection, list(rows_of_exam))
+    rows = []
+    for row, exam in zip(file.rows, exams, strict=True):
+        planned = _unplaced(row, options)
+        if isinstance(exam, Refusal):
+            rows.append(_refused(planned, row.refusal or exam))
+            continue
+        match = find_lesion(row, lesions[exam.id], alone=rows_of_exam[exam.id] == 1)
+        if isinstance(match, Match):
+            planned = _placed(planned, exam, match)
+        # An unreadable row keeps its lesion, so that another row for it is seen to be a second.
+        refusal = row.refusal or (match if isinstance(match, Refusal) else None)
+        rows.append(_refused(planned, refusal) if refusal else planned)
+    rows = _without_duplicates(rows)
+    counts = Counter(row.outcome for row in rows)
+    token = hashlib.sha256(repr(rows).encode()).hexdigest()[:16]
+    return Plan(token, {one: counts[one] for one in Outcome if counts[one]}, file.notes, rows)
+
+
+def _lesions(connection: sa.Connection, exam_ids: list[int]) -> defaultdict[int, list[Lesion]]:
+    found = defaultdict(list)
+    for start in range(0, len(exam_ids), _EXAMS_AT_ONCE):
+        for lesion in lesions_of_exams(connection, exam_ids[start : start + _EXAMS_AT_ONCE]):
+            found[lesion.exam_id].append(lesion)
+    return found
+
+
+def _unplaced(row: LabRow, options: Options) -> PlannedRow:
+    words = row.values[Column.HISTOLOGY]
+    source = " ".join(filter(None, [options.source or "Pathology lab", row.values[Column.REPORT]]))
+    return PlannedRow(
+        sheet=row.sheet,
+        line=row.line,
+        cells=row.cells,
+        outcome=Outcome.NO_RESULT,
+        reason="The row gives no result",
+        target=None,
+        histology=categorise(words) if is_result(words) else None,
+        histology_text=words,
+        histology_source=source[:MAX_LABEL],
+    )
+
+
+def _refused(row: PlannedRow, refusal: Refusal) -> PlannedRow:
+    """A row that has no result to record, such as a footer, is no one's problem."""
+    if not is_result(row.cells[Column.HISTOLOGY]):
+        return row
+    return replace(row, outcome=refusal.outcome, reason=refusal.reason)
+
+
+def _placed(row: PlannedRow, exam: Exam, match: Match) -> PlannedRow:
+    lesion = match.lesion
+    target = Target(
+        lesion_id=lesion.id,
+        number=lesion.number,
+        revision=lesion.revision,
+        exam_id=exam.id,
+        patient_id=exam.values[Column.PATIENT_ID],
+        patient_name=exam.patient_name,
+        study_date=exam.values[Column.DATE],
+        accession_number=exam.values[Column.ACCESSION],
+    )
+    if row.histology is None:
+        return replace(row, target=target)
+    outcome, reason = _compared(row.histology, row.histology_text, match)
+    return replace(row, target=target, outcome=outcome, reason=reason)
+
+
+def _compared(category: Histology, words: str, match: Match) -> tuple[Outcome, str]:
+    """The same words are the same result, even where a clinician has chosen another category."""
+    lesion = match.lesion
+    if same_words(lesion.histology_text, words):
+        return Outcome.UNCHANGED, "Already recorded"
+    if lesion.histology is None or (lesion.histology is category and not lesion.histology_text):
+        return Outcome.RECORD, f"Matched by {match.basis}"
+    recorded = lesion.histology_text or lesion.histology.label
+    return Outcome.CONFLICT, f"“{recorded}” is recorded: if that is wrong, change it on the lesion"
+
+
+def _without_duplicates(rows: Sequence[PlannedRow]) -> list[PlannedRow]:
+    claims = defaultdict(list)
+    for row in rows:
+        if row.target:
+            claims[row.target.lesion_id].append(f"{row.sheet} line {row.line}".lstrip())
+
+    def checked(row: PlannedRow) -> PlannedRow:
+        lines = claims[row.target.lesion_id] if row.target else []
+        if len(lines) < 2 or row.outcome is Outcome.UNREADABLE:
+            return row
+        reason = f"{len(lines)} rows fit this lesion ({', '.join(lines[:5])}): keep one"
+        return replace(row, outcome=Outcome.DUPLICATE, reason=reason)
+
+    return [checked(row) for row in rows]

@@ -1,0 +1,199 @@
+"""Lesions, and the import of their histology."""
+
+from flask import Response, request, url_for
+from flask_openapi3.models.file import FileStorage
+from pydantic import BaseModel, Field, RootModel
+from werkzeug import Response as AnyResponse
+from werkzeug.exceptions import Conflict
+
+from haustra import lesions, pathology
+from haustra.catalog import find_frame
+from haustra.errors import InvalidInputError
+from haustra.lesions import Findings, Histology, LesionFrame, Paris, Region, Segment, StaleError
+from haustra_server.api.common import (
+    FRAME,
+    Choice,
+    FramePath,
+    Page,
+    Paging,
+    Strict,
+    api_blueprint,
+    as_json,
+    next_page,
+)
+from haustra_server.web.context import archive
+from haustra_server.web.failures import answer_failure
+
+LESION = "/lesions/<int:lesion_id>"
+_MAX_ID = (1 << 63) - 1
+
+blueprint = api_blueprint("lesions")
+
+
+class OneLesion(RootModel[lesions.Lesion]):
+    pass
+
+
+class Lesions(Page[lesions.Lesion]):
+    pass
+
+
+class ImportPlan(RootModel[pathology.Plan]):
+    pass
+
+
+class LesionPath(BaseModel):
+    lesion_id: int = Field(le=_MAX_ID)
+
+
+class LesionFramePath(LesionPath, FramePath):
+    pass
+
+
+class LesionFilter(Paging):
+    study: str | None = Field(None, description="A Study Instance UID.")
+    segment: Segment | None = None
+    paris: Paris | None = None
+    histology: Histology | None = None
+
+
+class NewLesion(Findings):
+    frames: list[LesionFrame] = Field(
+        min_length=1, max_length=1000, description="Of one exam, which becomes the lesion's."
+    )
+
+
+class Changes(Findings):
+    revision: int | None = Field(None, description="Answers 409 if the lesion's is another.")
+
+
+class Marking(Strict):
+    region: Region | None = None
+
+
+class Link(Strict):
+    lesion_id: int = Field(ge=0, le=_MAX_ID, description="In another exam of the same patient.")
+
+
+class LabFile(BaseModel):
+    file: FileStorage = Field(description="CSV or XLSX. It is not kept.")
+
+
+class Approval(pathology.Options):
+    token: str = Field(description="From the preview.")
+
+
+@blueprint.errorhandler(StaleError)
+def _stale(error: StaleError) -> AnyResponse:
+    return answer_failure(Conflict(str(error)))
+
+
+@blueprint.get("/lesions", responses={200: Lesions})
+def listed(query: LesionFilter) -> Response:
+    """List lesions, newest exam first"""
+    with archive().database.read() as connection:
+        found = lesions.list_lesions(
+            connection,
+            study_uid=query.study,
+            segment=query.segment,
+            paris=query.paris,
+            histology=query.histology,
+            limit=query.limit + 1,
+            offset=query.offset,
+        )
+    return as_json(Lesions(items=found[: query.limit], next=next_page(query, found)))
+
+
+@blueprint.get(f"{FRAME}/lesions", responses={200: Lesions})
+def of_frame(path: FramePath, query: Choice) -> Response:
+    """List the lesions that a frame shows"""
+    frame = path.frame(query.sha256)
+    with archive().database.read() as connection:
+        find_frame(connection, frame)
+        [found] = lesions.lesions_of_frames(connection, [frame])
+    return as_json(Lesions(items=found, next=None))
+
+
+@blueprint.post("/lesions", responses={201: OneLesion})
+def create(body: NewLesion) -> Response:
+    """Record a lesion"""
+    with archive().database.write() as connection:
+        exam_id = find_frame(connection, body.frames[0].frame).exam_id
+        lesion = lesions.create_lesion(connection, exam_id, body, body.frames)
+    response = as_json(OneLesion(lesion))
+    response.status_code, response.location = 201, url_for(".describe", lesion_id=lesion.id)
+    return response
+
+
+@blueprint.get(LESION, responses={200: OneLesion})
+def describe(path: LesionPath) -> Response:
+    """Describe a lesion"""
+    with archive().database.read() as connection:
+        return as_json(OneLesion(lesions.find_lesion(connection, path.lesion_id)))
+
+
+@blueprint.patch(LESION, responses={200: OneLesion})
+def update(path: LesionPath, body: Changes) -> Response:
+    """Change the fields that are given"""
+    with archive().database.write() as connection:
+        lesion = lesions.update_lesion(connection, path.lesion_id, body, body.revision)
+    return as_json(OneLesion(lesion))
+
+
+@blueprint.delete(LESION, responses={204: None})
+def delete(path: LesionPath) -> Response:
+    """Delete a lesion, but not its frames"""
+    with archive().database.write() as connection:
+        lesions.delete_lesion(connection, path.lesion_id)
+    return Response(status=204)
+
+
+@blueprint.put(f"{LESION}{FRAME}", responses={200: OneLesion})
+def add_frame(path: LesionFramePath, query: Choice, body: Marking) -> Response:
+    """Add a frame to a lesion, or change its region"""
+    frame = path.frame(query.sha256)
+    with archive().database.write() as connection:
+        return as_json(OneLesion(lesions.add_frame(connection, path.lesion_id, frame, body.region)))
+
+
+@blueprint.delete(f"{LESION}{FRAME}", responses={200: OneLesion})
+def remove_frame(path: LesionFramePath, query: Choice) -> Response:
+    """Take a frame from a lesion"""
+    frame = path.frame(query.sha256)
+    with archive().database.write() as connection:
+        return as_json(OneLesion(lesions.remove_frame(connection, path.lesion_id, frame)))
+
+
+@blueprint.post(f"{LESION}/links", responses={200: OneLesion})
+def link(path: LesionPath, body: Link) -> Response:
+    """Record that another exam's lesion is the same site"""
+    with archive().database.write() as connection:
+        return as_json(OneLesion(lesions.link(connection, path.lesion_id, body.lesion_id)))
+
+
+@blueprint.delete(f"{LESION}/links", responses={200: OneLesion})
+def unlink(path: LesionPath) -> Response:
+    """Take a lesion out of its links"""
+    with archive().database.write() as connection:
+        return as_json(OneLesion(lesions.unlink(connection, path.lesion_id)))
+
+
+@blueprint.post("/pathology/preview", responses={200: ImportPlan})
+def preview(query: pathology.Options, form: LabFile) -> Response:
+    """Say what importing a lab's file would do, and change nothing"""
+    return as_json(ImportPlan(pathology.preview(archive(), _content(form), query)))
+
+
+@blueprint.post("/pathology/apply", responses={200: ImportPlan})
+def apply(query: Approval, form: LabFile) -> Response:
+    """Record what a preview showed
+
+    Takes the same file and options. Answers 409, and records nothing, if the plan has changed.
+    """
+    return as_json(ImportPlan(pathology.apply(archive(), _content(form), query.token, query)))
+
+
+def _content(form: LabFile) -> bytes:
+    if request.form:
+        raise InvalidInputError("The form holds only the file: options go in the address")
+    return form.file.read(pathology.MAX_BYTES + 1)
