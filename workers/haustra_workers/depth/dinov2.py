@@ -7,7 +7,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from haustra.arrays import U8
-from haustra.errors import InvalidInputError, ModelError
+from haustra.errors import ModelError
 from haustra_workers.depth.contract import DepthEstimator, Estimates
 from haustra_workers.depth.dinov2_backbone import Backbone, load_backbone
 from haustra_workers.depth.dinov2_head import Head
@@ -32,8 +32,8 @@ class Network(nn.Module):
 
     def forward(self, colour: Tensor) -> tuple[Tensor, Tensor]:
         """(N, h, h) log depth and (N, 384) embeddings, from (N, 3, S, S) RGB from 0 to 1."""
-        tokens, embedding = self.backbone(colour)
-        return self.head(colour, tokens)[:, 0], embedding
+        log_depth, embedding = self.head(colour, self.backbone(colour))
+        return log_depth[:, 0], embedding
 
 
 def load_network(weights: Path, backbone_folder: Path) -> tuple[Network, int]:
@@ -43,7 +43,7 @@ def load_network(weights: Path, backbone_folder: Path) -> tuple[Network, int]:
         size = int(metadata["size"])
         head = Head(size)
         head.load_state_dict(load_file(weights))
-    except (InvalidInputError, KeyError, RuntimeError, ValueError) as error:
+    except (KeyError, RuntimeError, ValueError) as error:
         raise ModelError(
             f"The weights in {weights} do not fit Haustra's head: train it again ({error})."
         ) from error

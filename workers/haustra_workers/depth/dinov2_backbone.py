@@ -16,9 +16,9 @@ from torch.nn import functional
 from haustra.errors import ModelError
 from haustra_workers.depth.runtime import standardise
 
-PATCH, WIDTH, HEADS, BLOCKS = 14, 384, 6, 12
+PATCH, WIDTH, HEADS = 14, 384, 6
 TAPS = (3, 6, 9, 12)
-"""The blocks, counted from 1, whose patch tokens the head reads."""
+"""The blocks, counted from 1, whose patch tokens the head reads. Later blocks are never run."""
 _EPSILON = 1e-6
 
 
@@ -30,15 +30,12 @@ class Backbone(nn.Module):
         _load(self.patches, published, "embeddings.patch_embeddings.projection")
         self.class_token = nn.Parameter(published["embeddings.cls_token"] + codes[:, :1])
         self.positions = nn.Parameter(_resampled(codes[:, 1:], size // PATCH))
-        self.blocks = nn.ModuleList(_Block(published, f"encoder.layer.{n}") for n in range(BLOCKS))
-        self.norm = _norm(published, "layernorm")
+        self.blocks = nn.ModuleList(
+            _Block(published, f"encoder.layer.{n}") for n in range(TAPS[-1])
+        )
 
-    def forward(self, colour: Tensor) -> tuple[Tensor, Tensor]:
-        """Read (N, 3, S, S) RGB from 0 to 1.
-
-        Returns (N, patches, len(TAPS) × WIDTH) standardised patch tokens in row order, and the
-        (N, WIDTH) appearance embedding, of unit length.
-        """
+    def forward(self, colour: Tensor) -> Tensor:
+        """(N, patches, len(TAPS) × WIDTH) standardised tokens, from (N, 3, S, S) RGB of 0 to 1."""
         patches = self.patches(standardise(colour)).flatten(2).transpose(1, 2) + self.positions
         tokens = torch.cat([self.class_token.expand(patches.shape[0], -1, -1), patches], 1)
         taps = []
@@ -46,7 +43,7 @@ class Backbone(nn.Module):
             tokens = block(tokens)
             if number in TAPS:
                 taps.append(functional.layer_norm(tokens[:, 1:], (WIDTH,)))
-        return torch.cat(taps, 2), functional.normalize(self.norm(tokens)[:, 0])
+        return torch.cat(taps, 2)
 
 
 def load_backbone(folder: Path, size: int) -> Backbone:

@@ -1,4 +1,4 @@
-"""The light head that turns DINOv2's tokens into depth.
+"""The light head that turns DINOv2's tokens into depth, and into an appearance embedding.
 
 Tokens tell what is a polyp, a fold or a stain, but only patch by patch. A thin convolutional branch
 over the pixels adds the shading and the edges.
@@ -9,6 +9,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from haustra_workers.depth.dinov2_backbone import PATCH, TAPS, WIDTH
+
+_EMBEDDED = TAPS.index(6)
+"""A middle block describes texture, which tells lesions apart far better than the class token."""
 
 
 class Head(nn.Module):
@@ -28,11 +31,20 @@ class Head(nn.Module):
         self.rise_to_fine = _Rise(32, 16)
         self.outline = nn.Conv2d(96, 1, 1)
         self.detail = nn.Conv2d(16, 4, 3, padding=1)
+        # All mucosa is much alike, so the embedding is measured from the training frames' average.
+        self.contrast = nn.BatchNorm1d(WIDTH, momentum=None, affine=False)
         for layer in (self.outline, self.detail):
             nn.init.zeros_(layer.weight)
 
-    def forward(self, colour: Tensor, tokens: Tensor) -> Tensor:
-        """(N, 1, h, h) log depth up to a shift, from (N, 3, S, S) RGB and `Backbone`'s tokens."""
+    def forward(self, colour: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        """Read (N, 3, S, S) RGB and its tokens from `Backbone`.
+
+        Returns (N, 1, h, h) log depth up to a shift, and (N, WIDTH) embeddings of any length.
+        """
+        texture = tokens[:, :, _EMBEDDED * WIDTH : (_EMBEDDED + 1) * WIDTH].mean(1)
+        return self._log_depth(colour, tokens), self.contrast(texture)
+
+    def _log_depth(self, colour: Tensor, tokens: Tensor) -> Tensor:
         side = 8 * self.grid
         # In logarithms, exposure and white balance are offsets, which the mean removes.
         shading = torch.log(_resized(colour, side) + 0.04)

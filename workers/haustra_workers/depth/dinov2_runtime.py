@@ -26,7 +26,7 @@ class Runner(Protocol):
 
 
 def runner_for(network: nn.Module, size: int, device: str) -> Runner:
-    """`network` turns (N, 3, size, size) RGB from 0 to 1 into a tuple of tensors."""
+    """`network` turns (N, 3, size, size) RGB from 0 to 1 into a tensor, or a tuple of them."""
     return TorchRunner(network, device) if device == "cuda" else Int8Runner(network, size)
 
 
@@ -38,7 +38,8 @@ class TorchRunner:
     def __call__(self, views: U8) -> list[F32]:
         with torch.inference_mode(), mixed_precision(self._device):
             batches = torch.tensor(views.copy()).split(_CUDA_BATCH)
-            outputs = [self._network(as_colour(batch.to(self._device))) for batch in batches]
+            results = [self._network(as_colour(batch.to(self._device))) for batch in batches]
+        outputs = [result if isinstance(result, tuple) else (result,) for result in results]
         return [torch.cat(parts).float().cpu().numpy() for parts in zip(*outputs, strict=True)]
 
 

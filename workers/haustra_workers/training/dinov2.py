@@ -44,7 +44,8 @@ class Dinov2Recipe(Recipe):
         if plan.size % PATCH:
             raise InvalidInputError(f"Haustra's estimator needs a size that {PATCH} divides.")
         self._models_dir = models_dir
-        head = Head(plan.size).to(device, memory_format=torch.channels_last)
+        head = Head(plan.size).to(device)
+        head.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.modules = {"head": head}
         self.optimisers = {"head": Muon(head.parameters(), RATE, DECAY)}
 
@@ -57,7 +58,7 @@ class Dinov2Recipe(Recipe):
         return _RenderedSample(rgb, depth, mask, frame.polyp & mask)
 
     def prepare(self, samples: Arrays) -> Arrays:
-        tokens, _ = self._backbone(samples["rgb"])
+        (tokens,) = self._backbone(samples["rgb"])
         depth = samples["depth"]
         # The floor keeps the logarithm finite where a data set's nearest depth is 0.
         relative = depth / (depth.mean(axis=(1, 2), keepdims=True) + 1e-9) + 0.05
@@ -70,7 +71,7 @@ class Dinov2Recipe(Recipe):
 
     def step(self, batch: Mapping[str, Tensor], done: float) -> dict[str, float]:
         with self.autocast():
-            made = self.modules["head"](
+            made, _ = self.modules["head"](
                 _recoloured(as_colour(batch["rgb"])), batch["tokens"].float()
             )
         true, polyp = (
