@@ -1,6 +1,7 @@
 """The server's processes. Each imports only what it runs."""
 
 import logging
+import os
 import signal
 import threading
 import time
@@ -13,6 +14,7 @@ from haustra.settings import Settings
 log = logging.getLogger(__name__)
 
 _UPKEEP_SECONDS = 1.0
+_MISFILE_NICENESS = 10
 
 
 def listener(settings: Settings, ready: Callable[[], None]) -> None:
@@ -34,19 +36,35 @@ def web_server(settings: Settings, ready: Callable[[], None]) -> None:
 
 
 def keeper(settings: Settings, ready: Callable[[], None]) -> None:
-    """Keeps this host's index current, and clears away what killed processes left."""
+    """Keeps this host's index current, looks for misfiles, and clears up after killed processes."""
     ready()
     from haustra import uploads
 
     archive = Archive(settings)
+    indexed = threading.Event()
+    threading.Thread(target=_look_for_misfiles, args=(archive, indexed), daemon=True).start()
     while True:
-        for chore in (
-            archive.files.sweep,
-            lambda: uploads.sweep(archive),
-            lambda: archive.index.refresh(),
-        ):
-            try:
-                chore()
-            except Exception as error:
-                log_failure(log, "Upkeep failed", error)
+        _attempt(archive.files.sweep)
+        _attempt(lambda: uploads.sweep(archive))
+        _attempt(lambda: archive.index.refresh())
+        indexed.set()
         time.sleep(_UPKEEP_SECONDS)
+
+
+def _look_for_misfiles(archive: Archive, indexed: threading.Event) -> None:
+    # It starts after a refresh, so that searches seldom wait for this slow thread to catch up.
+    indexed.wait()
+    from haustra.misfiles.check import check_next
+
+    os.nice(_MISFILE_NICENESS)  # On Linux, of this thread alone.
+    while indexed.wait():
+        if not _attempt(lambda: check_next(archive)):
+            indexed.clear()
+
+
+def _attempt(chore: Callable[[], object]) -> object:
+    try:
+        return chore()
+    except Exception as error:
+        log_failure(log, "Upkeep failed", error)
+        return None

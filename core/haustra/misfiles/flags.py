@@ -46,7 +46,7 @@ def dismiss(connection: sa.Connection, id: int, by: str) -> None:
         raise NotFoundError("There is no such open flag")
 
 
-def flag(connection: sa.Connection, feature_ids: tuple[int, int]) -> None:
+def flag(connection: sa.Connection, feature_ids: list[int]) -> None:
     """Flag two frames, unless one is gone or the later one has been flagged before."""
     frames = connection.execute(
         sa.select(*features.c["instance_id", "number"])

@@ -1,47 +1,96 @@
-"""`combined`: appearance, colour and topology together."""
+"""`combined`: an exact scan by likeness, then keypoints and diffusion within a shortlist.
+
+Each step adds merit and none takes any away. Neither `k` nor `group` bears on a frame's merit.
+"""
 
 import numpy as np
 
-from haustra import matching, topology
+from haustra import matching
+from haustra.arrays import F32, I32, I64, Bools
 from haustra.index.candidates import Candidates, best
-from haustra.search import appearance
+from haustra.search import diffusion, likeness
 from haustra.search.gallery import Gallery
+from haustra.search.likeness import Looks
 from haustra.search.parameters import Parameters
 from haustra.search.query import Hit, Query
 from haustra.search.results import Grade
 
-WEIGHTS = {"appearance": 0.5, "colour": 0.4, "topology": 0.1}
-_SHORTLIST = 300
+SIGNALS = (*likeness.SIGNALS, "keypoints", "neighbours")
+SHORTLIST, _SHORTLISTED_EXAMS = 256, 32
+_MATCHED, _MATCHED_EXAMS = 40, 12
+
+_CHANCE = 2.5
+"""The evidence of keypoints that one pair of unrelated frames in a hundred reaches."""
+_HALFWAY = 3.0
+_SCORE_SCALE = 5.0
+_POSSIBLE = 1.6
+"""A pair's own merit, which a result reaches for one in twenty queries of an unstored lesion."""
 
 
 def rank(query: Query, gallery: Gallery, parameters: Parameters) -> list[Hit]:
-    signals = {"colour": matching.colour_similarity(query.features.colour, gallery.columns)}
-    if query.features.embedding.any():
-        signals["appearance"] = appearance.similarity(
-            query.features.embedding, gallery.columns
-        ).clip(0, 1)
-    scanned = np.sum([WEIGHTS[name] * values for name, values in signals.items()], axis=0)
-    rows = best(scanned, gallery.candidates, max(_SHORTLIST, parameters.k))
+    columns, candidates = gallery.columns, gallery.candidates
+    ours = Looks.of(query.features)
+    scanned = likeness.scan(ours, columns, candidates.allowed)
+    rows = _leading(scanned, candidates.allowed, columns["study"], SHORTLIST, _SHORTLISTED_EXAMS)
+    if not len(rows):
+        return []
+    compared, support = _examine(query, ours, gallery, rows)
 
-    signals = {name: values[rows] for name, values in signals.items()}
-    mae = topology.Distance.MAE
-    distances = topology.distances(query.features.shape.lines, gallery.columns["lines"][rows], mae)
-    signals["topology"] = topology.similarity(distances, mae)
-    total = sum(WEIGHTS[name] for name in signals)
-    shares = {name: WEIGHTS[name] / total * values for name, values in signals.items()}
-    scores = np.sum(list(shares.values()), axis=0)
+    if len(_ranked(scanned[rows], rows, candidates, parameters.k)) < parameters.k:
+        rest = best(scanned, candidates, parameters.k)
+        rows = np.concatenate([rows, rest[~np.isin(rest, rows)]])
+        support = np.pad(support, [(0, len(rows) - len(support)), (0, 0)])
+    shares = likeness.shares(ours, Looks.at(columns, rows))
+    direct = -np.log1p(-0.999 * scanned[rows])
+    merits = np.hstack([shares * (direct / np.maximum(scanned[rows], 1e-9))[:, None], support])
     return [
-        Hit(
-            int(rows[i]),
-            float(scores[i]),
-            {
-                "grade": Grade.STRONG
-                if scores[i] > 0.85
-                else Grade.POSSIBLE
-                if scores[i] > 0.75
-                else Grade.WEAK,
-                "signals": {n: float(s[i]) for n, s in shares.items()},
-            },
-        )
-        for i in best(scores, Candidates(np.ones(len(rows), np.bool_)), parameters.k)
+        _hit(int(rows[i]), merits[i], compared.get(i))
+        for i in _ranked(direct + support.sum(axis=1), rows, candidates, parameters.k).tolist()
     ]
+
+
+def _examine(
+    query: Query, ours: Looks, gallery: Gallery, rows: I64
+) -> tuple[dict[int, matching.Comparison], F32]:
+    """Comparisons by place in `rows`, and the (rows, 2) merit of keypoints and of neighbours."""
+    alike = likeness.among(ours + Looks.at(gallery.columns, rows))
+    every, exams = np.ones(len(rows), np.bool_), gallery.columns["study"][rows]
+    places = _leading(alike[0, 1:], every, exams, _MATCHED, _MATCHED_EXAMS)
+    targets, ties = gallery.keypoints(rows[places]), np.zeros(len(places), np.float32)
+    compared = matching.compare(query.features.keypoints, targets, ties, zoom=True, paper=False)
+    odds = np.zeros(len(rows), np.float32)
+    odds[places] = [max(found.evidence - _CHANCE, 0) / _HALFWAY for found in compared]
+
+    alike[0, 1:] = alike[1:, 0] = (alike[0, 1:] + odds) / (1 + odds)
+    linked = diffusion.connection(alike) ** 0.25
+    support = np.column_stack([np.log1p(odds), -np.log1p(-0.99 * linked)])
+    return dict(zip(places.tolist(), compared, strict=True)), support
+
+
+def _leading(scores: F32, allowed: Bools, exams: I32, frames: int, leaders: int) -> I64:
+    """The best frames, and the best of each leading exam: one long video must not shut them out."""
+    rows = best(scores, Candidates(allowed), frames)
+    if len(rows) == frames and len(np.unique(exams[rows])) < leaders:
+        more = best(scores, Candidates(allowed, exams), leaders)
+        return np.concatenate([rows, more[~np.isin(more, rows)]])
+    return rows
+
+
+def _ranked(merit: F32, rows: I64, candidates: Candidates, k: int) -> I64:
+    groups = None if candidates.groups is None else candidates.groups[rows]
+    return best(merit, Candidates(np.ones(len(rows), np.bool_), groups), k)
+
+
+def _hit(row: int, merits: F32, comparison: matching.Comparison | None) -> Hit:
+    total = max(float(merits.sum()), 1e-9)
+    score = -float(np.expm1(-total / _SCORE_SCALE))
+    verified = comparison is not None and comparison.verified
+    # Every query has neighbours, whether its place is stored or not, so they earn no grade.
+    grade = Grade.POSSIBLE if merits[:-1].sum() >= _POSSIBLE else Grade.WEAK
+    details = {
+        "signals": {n: score * m / total for n, m in zip(SIGNALS, merits.tolist(), strict=True)},
+        "grade": Grade.STRONG if verified else grade,
+        "verified": verified,
+        "matches": comparison.matches if comparison else None,
+    }
+    return Hit(row, score, details)

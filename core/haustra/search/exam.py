@@ -10,8 +10,8 @@ from haustra.index.rows import Standing
 from haustra.index.table import Columns
 from haustra.records import ExamRef
 from haustra.schema import features, studies
-from haustra.search import likeness
 from haustra.search.gallery import StaleIndexError
+from haustra.search.likeness import Looks
 from haustra.search.query import Query, read_queries
 
 MOST_FRAMES = 12
@@ -42,7 +42,8 @@ def _varied(columns: Columns, rows: I64) -> I64:
     """The most typical row, then each time the one least like all that are chosen."""
     if len(rows) <= MOST_FRAMES:
         return rows
-    looks = likeness.vectors(columns, rows)
+    frames = Looks.at(columns, rows)
+    looks = np.hstack([frames.embeddings, frames.colours])
     chosen = [int((looks @ looks.mean(axis=0)).argmax())]
     while len(chosen) < MOST_FRAMES:
         nearest = (looks @ looks[chosen].T).max(axis=1)
