@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
 
 from haustra.errors import InvalidInputError
 from haustra.features.depth_lines import depth_lines
@@ -63,9 +64,9 @@ def literal_distance(a, b, distance):
 
 def rolled_distances(query, discs, distance):
     power = 1 if distance == "mae" else 2
-    least = np.min(
-        [(abs(discs - turn) ** power).mean(axis=(1, 2)) for turn in turned(query).astype(int)], 0
-    )
+    turns = turned(query).reshape(-1, query.size)
+    gaps = cdist(discs.reshape(-1, query.size), turns, "cityblock" if power == 1 else "sqeuclidean")
+    least = gaps.min(axis=1) / query.size
     return ((4 * least) ** (1 / power)).astype(np.float32)
 
 

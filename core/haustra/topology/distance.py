@@ -26,10 +26,10 @@ _ORDERS = {Distance.FIRST_DERIVATIVE: 1, Distance.SECOND_DERIVATIVE: 2}
 
 # About the median distance between unrelated rendered scenes.
 _UNRELATED = {
-    Distance.MAE: 160.0,
-    Distance.RMSE: 110.0,
-    Distance.FIRST_DERIVATIVE: 2500.0,
-    Distance.SECOND_DERIVATIVE: 1500.0,
+    Distance.MAE: 225.0,
+    Distance.RMSE: 150.0,
+    Distance.FIRST_DERIVATIVE: 1500.0,
+    Distance.SECOND_DERIVATIVE: 1100.0,
     Distance.JENSEN_SHANNON: 0.4,
 }
 

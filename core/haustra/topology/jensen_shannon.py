@@ -42,24 +42,26 @@ def divergences(query: NDArray[np.float64], lines: U8, rows: I64) -> F32:
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def lower_bounds(query: F32, means: U8, totals: NDArray[np.uint16], rows: I64) -> F32:
-    """Bound `divergences` from (n, LINES, segments) rounded means and (n, LINES) exact totals.
+    """Bound `divergences` from below, given (n, LINES) exact totals.
 
-    Merging samples into segments never raises the divergence, and in nats that is at least a
-    quarter of the sum of (p − q)² / (p + q).
+    A row of `means` holds the rounded segment means of all four lines, or the lines themselves,
+    and `query` its flattened `shares`. Merging samples into segments never raises the divergence,
+    and in nats that is at least a quarter of the sum of (p − q)² / (p + q).
     """
-    segments = means.shape[2]
+    width = means.shape[1]
+    segments = width // LINES
     slack = np.float32(_GUARD + (0.5 if segments < SIZE else 0.0))
-    results = np.empty(len(rows), np.float32)
+    results, scales = np.empty(len(rows), np.float32), np.empty(width, np.float32)
     for i, row in enumerate(rows):
-        bound = np.float32(0)
+        # Both sides are scaled to the row's grey levels, where the rounding is known.
         for line in range(LINES):
-            # Both sides are scaled to this line's grey levels, where the rounding is known.
-            scale = np.float32(max(totals[row, line], 1) * segments / SIZE)
-            terms = np.float32(0)
+            scale = max(totals[row, line], 1) * segments / SIZE
             for at in range(segments):
-                p, q = np.float32(means[row, line, at]), query[line, at] * scale
-                apart = max(abs(p - q) - slack, np.float32(0))
-                terms += apart * apart / (p + q + slack)
-            bound += terms / scale
+                scales[np.uint64(line * segments + at)] = scale
+        bound = np.float32(0)
+        for at in range(width):
+            p, q = np.float32(means[row, at]), query[at] * scales[at]
+            apart = max(abs(p - q) - slack, np.float32(0))
+            bound += apart * apart / ((p + q + slack) * scales[at])
         results[i] = bound * (1 - _GUARD) / (4 * np.log(2))
     return results

@@ -1,4 +1,8 @@
-"""The loops over rows. A table is C-contiguous (rows, width) uint8, and a probe is one such row."""
+"""The loops over rows. A table is C-contiguous (rows, width) uint8, and a probe is one such row.
+
+A gap is a sum of absolute (power 1) or squared (power 2) differences. Where no other width is
+named, it is a multiple of SIZE.
+"""
 
 import numpy as np
 from numba import njit
@@ -9,8 +13,8 @@ from haustra.topology.simd import gap, prefetch
 
 COARSE = 32
 """The width of a table that is read in full: one AVX2 register."""
-FINE = 128
-"""The width of every other table is a multiple of this."""
+POOLED = 64
+"""The width of a table that is compared with many probes: one cache line."""
 
 _CACHE_LINE = 64
 _BYTES_AHEAD = 2048
@@ -36,8 +40,25 @@ def sift(
 
 
 @njit(cache=True, nogil=True)
+def near_any(probes: U8, table: U8, rows: I64, power: int, limit: int) -> Bools:
+    """Whether each row of a POOLED table has a gap of at most `limit` to one of the probes."""
+    near = np.zeros(len(rows), np.bool_)
+    for i, row in enumerate(rows):
+        _fetch_ahead(table, rows, i)
+        for probe in range(len(probes)):
+            if power == 1:
+                total = gap(probes, probe * POOLED, table, row * POOLED, POOLED, 1, 0)
+            else:
+                total = gap(probes, probe * POOLED, table, row * POOLED, POOLED, 2, 0)
+            if total <= limit:
+                near[i] = True
+                break
+    return near
+
+
+@njit(cache=True, nogil=True)
 def gaps(probe: U8, table: U8, rows: I64, power: int) -> I32:
-    """Each row's sum of absolute (power 1) or squared (power 2) differences from the probe."""
+    """Each row's gap to the probe."""
     totals = np.empty(len(rows), np.int32)
     for i, row in enumerate(rows):
         _fetch_ahead(table, rows, i)
@@ -85,11 +106,11 @@ def least_gaps(probes: U8, drift: I32, table: U8, rows: I64, power: int, limit: 
 def _row_gap(probes: U8, probe: int, table: U8, row: int, power: int) -> int:
     width = table.shape[1]
     total = 0
-    for at in range(0, width, FINE):
+    for at in range(0, width, SIZE):
         if power == 1:
-            total += gap(probes, probe * width + at, table, row * width + at, FINE, 1, 0)
+            total += gap(probes, probe * width + at, table, row * width + at, SIZE, 1, 0)
         else:
-            total += gap(probes, probe * width + at, table, row * width + at, FINE, 2, 0)
+            total += gap(probes, probe * width + at, table, row * width + at, SIZE, 2, 0)
     return total
 
 

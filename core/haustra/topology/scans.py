@@ -12,7 +12,7 @@ from haustra.features.depth_lines import LINES
 from haustra.topology import jensen_shannon, kernels
 from haustra.topology.disc import RINGS, SECTORS, STEPS, TURNS, turned
 from haustra.topology.distance import POWERS, Distance, distances_at, from_gaps
-from haustra.topology.table import Columns, ring_quantiles, rounded, segment_means
+from haustra.topology.table import Columns, pooled, ring_quantiles, rounded, segment_means
 
 # Above any sum over a row, with room to add one in 32 bits.
 _NO_LIMIT = 2**30
@@ -32,17 +32,12 @@ class LineScan:
 
     def __init__(self, query_lines: U8, columns: Columns, distance: Distance) -> None:
         self._query, self._columns, self._distance = query_lines, columns, distance
-        self._coarse, self._fine = (
-            _MeanBound(segment_means(query_lines[None], width), POWERS[distance])
-            if distance in POWERS
-            else None
-            for width in (kernels.COARSE, kernels.FINE)
-        )
+        means = segment_means(query_lines[None])
+        self._bound = _MeanBound(means[None], POWERS[distance]) if distance in POWERS else None
 
     def __call__(self, allowed: Bools, block: range, limit: float) -> tuple[I64, F32]:
-        if self._coarse and self._fine:
-            rows = self._coarse.sift(self._columns["lines_coarse"], allowed, block, limit)
-            rows = self._fine.narrow(self._columns["lines_fine"], rows, limit)
+        if self._bound:
+            rows = self._bound.sift(self._columns["lines_coarse"], allowed, block, limit)
         else:
             rows = block.start + np.flatnonzero(allowed[block.start : block.stop])
         if self._distance == Distance.JENSEN_SHANNON:
@@ -51,9 +46,10 @@ class LineScan:
 
     def _narrow_by_divergence(self, rows: I64, limit: float) -> I64:
         totals = self._columns["lines_totals"]
-        for name in ("lines_fine", "lines"):
-            means = self._columns[name].reshape(len(totals), LINES, -1)
-            query = jensen_shannon.shares(self._query, means.shape[2]).astype(np.float32)
+        for name in ("lines_coarse", "lines"):
+            means = self._columns[name].reshape(len(totals), -1)
+            shares = jensen_shannon.shares(self._query, means.shape[1] // LINES)
+            query = shares.ravel().astype(np.float32)
             rows = rows[jensen_shannon.lower_bounds(query, means, totals, rows) <= limit]
         return rows
 
@@ -66,13 +62,15 @@ class RollScan:
         self._power = power
         self._probes = np.ascontiguousarray(turns.reshape(TURNS, RINGS * SECTORS))
         self._discs = columns["disc"].reshape(-1, RINGS * SECTORS)
-        self._quantiles = columns["disc_coarse"]
+        self._columns = columns
         # Turning by whole sectors only reorders a ring, so the first STEPS turns stand for all.
-        self._bound = _MeanBound(ring_quantiles(turns[:STEPS]), power)
+        self._any_turn = _MeanBound(ring_quantiles(turns[:STEPS])[None], power)
+        self._each_sector = _MeanBound(pooled(turns).reshape(SECTORS, STEPS, -1), power)
         self._drift = self._greatest_drift()
 
     def __call__(self, allowed: Bools, block: range, limit: float) -> tuple[I64, F32]:
-        rows = self._bound.sift(self._quantiles, allowed, block, limit)
+        rows = self._any_turn.sift(self._columns["disc_coarse"], allowed, block, limit)
+        rows = self._each_sector.narrow(self._columns["disc_pooled"], rows, limit)
         samples, power = RINGS * SECTORS, self._power
         most = int(min(limit**power * samples / LINES, _NO_LIMIT))
         gaps = kernels.least_gaps(self._probes, self._drift, self._discs, rows, power, most)
@@ -101,20 +99,23 @@ class _MeanBound:
     """
 
     def __init__(self, query_means: F32, power: int) -> None:
-        """`query_means` is (variants, width), and the bound holds for every variant."""
-        self._probe, self._power = rounded(query_means.mean(axis=0)), power
-        errors = query_means.astype(np.float64) - self._probe
-        query_slack = float(np.linalg.norm(errors, power, axis=1).max())
-        self._slack = query_slack + 0.5 * self._probe.size ** (1 / power)
+        """`query_means` is (probes, variants, width): each probe stands for all its variants."""
+        self._probes, self._power = np.ascontiguousarray(rounded(query_means.mean(axis=1))), power
+        self._width: int = query_means.shape[2]
+        errors = query_means.astype(np.float64) - self._probes[:, None]
+        query_slack = float(np.linalg.norm(errors, power, axis=2).max())
+        self._slack = query_slack + 0.5 * self._width ** (1 / power)
 
     def sift(self, table: U8, allowed: Bools, block: range, limit: float) -> I64:
-        most = self._greatest_gap(limit)
-        return kernels.sift(self._probe, table, allowed, block.start, block.stop, self._power, most)
+        """The block's allowed rows that may be within the limit of the only probe."""
+        (probe,), most = self._probes, self._greatest_gap(limit)
+        return kernels.sift(probe, table, allowed, block.start, block.stop, self._power, most)
 
     def narrow(self, table: U8, rows: I64, limit: float) -> I64:
-        gaps = kernels.gaps(self._probe, table, rows, self._power)
-        return rows[gaps <= self._greatest_gap(limit)]
+        """Those of the rows that may be within the limit of any probe."""
+        most = self._greatest_gap(limit)
+        return rows[kernels.near_any(self._probes, table, rows, self._power, most)]
 
     def _greatest_gap(self, limit: float) -> int:
-        norm = limit * (self._probe.size / LINES) ** (1 / self._power) + self._slack
+        norm = limit * (self._width / LINES) ** (1 / self._power) + self._slack
         return int(min(norm**self._power + 1, _NO_LIMIT))

@@ -28,7 +28,7 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: An
 
 def _call(builder: Any, name: str, returns: Any, *arguments: Any) -> Any:
     signature = ir.FunctionType(returns, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+    return builder.call(builder.module.declare_intrinsic(name, fnty=signature), arguments)
 
 
 def _finite_difference(builder: Any, values: Any, order: int) -> Any:
@@ -61,8 +61,8 @@ def _gap(
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         ints = ir.VectorType(_INT, lanes)
-        # Derivatives fit 16 bits, which halves their work; x86 spots the plain sums only in 32.
-        wide = ir.VectorType(_SHORT, lanes) if derivative else ints
+        # 16 bits halve the work, but x86 spots a plain sum of absolute differences only in 32.
+        wide = ints if (exponent, derivative) == (1, 0) else ir.VectorType(_SHORT, lanes)
 
         def load(position: int) -> Any:
             array, offset = arguments[position : position + 2]

@@ -11,7 +11,7 @@ from haustra.errors import InvalidInputError
 from haustra.features.depth_lines import LINES
 from haustra.features.view import SIZE
 from haustra.topology.disc import RINGS, SECTORS
-from haustra.topology.kernels import COARSE, FINE
+from haustra.topology.kernels import COARSE, POOLED
 from haustra.topology.shape import Shape
 
 Columns = Mapping[str, NDArray[Any]]
@@ -19,10 +19,10 @@ Columns = Mapping[str, NDArray[Any]]
 COLUMNS: dict[str, np.dtype[Any]] = {
     "lines": np.dtype((np.uint8, (LINES, SIZE))),
     "lines_coarse": np.dtype((np.uint8, (COARSE,))),
-    "lines_fine": np.dtype((np.uint8, (FINE,))),
     "lines_totals": np.dtype((np.uint16, (LINES,))),
     "disc": np.dtype((np.uint8, (RINGS, SECTORS))),
     "disc_coarse": np.dtype((np.uint8, (COARSE,))),
+    "disc_pooled": np.dtype((np.uint8, (POOLED,))),
 }
 
 
@@ -32,24 +32,30 @@ def columns(shapes: Sequence[Shape]) -> dict[str, NDArray[Any]]:
     discs = np.array([shape.disc for shape in shapes], np.uint8).reshape(-1, RINGS, SECTORS)
     return {
         "lines": lines,
-        "lines_coarse": rounded(segment_means(lines, COARSE)),
-        "lines_fine": rounded(segment_means(lines, FINE)),
+        "lines_coarse": rounded(segment_means(lines)),
         "lines_totals": lines.sum(axis=2, dtype=np.uint16),
         "disc": discs,
         "disc_coarse": rounded(ring_quantiles(discs)),
+        "disc_pooled": rounded(pooled(discs)),
     }
 
 
-def segment_means(values: U8, segments: int) -> F32:
-    """(n, segments) means of equal runs of (n, a, b) values, exact since runs are 2ᵏ long."""
-    length = values.shape[1] * values.shape[2] // segments
-    runs = values.reshape(len(values), segments, length)
-    return np.asarray(np.einsum("nsl->ns", runs, dtype=np.float32) / length, np.float32)
+def segment_means(values: U8) -> F32:
+    """(n, COARSE) means of equal runs of (n, a, b) values, exact since runs are 2ᵏ long."""
+    length = values.shape[1] * values.shape[2] // COARSE
+    return np.asarray(values.reshape(-1, COARSE, length).mean(axis=2, dtype=np.float32))
+
+
+def pooled(discs: U8) -> F32:
+    """(n, POOLED) means of two rings by two sectors."""
+    cells = discs.astype(np.float32)
+    pairs = cells[:, ::2] + cells[:, 1::2]
+    return np.asarray((pairs[..., ::2] + pairs[..., 1::2]).reshape(-1, POOLED) / 4, np.float32)
 
 
 def ring_quantiles(discs: U8) -> F32:
     """(n, COARSE) segment means of sorted rings. No turn brings rings closer than sorting does."""
-    return segment_means(np.sort(discs, axis=2), COARSE)
+    return segment_means(np.sort(discs, axis=2))
 
 
 def rounded(means: F32) -> U8:
