@@ -1,16 +1,22 @@
 """Rendered exams for the demo: a few patients who come back, and show the same sites again."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from io import BytesIO
 
+import cv2
+import numpy as np
+import sqlalchemy as sa
 from pydicom import dcmread, uid
 from pynetdicom import AE
 
 from haustra import render
+from haustra.catalog import InstanceEntry, list_instances
 from haustra.errors import UnavailableError
+from haustra.lesions import Region
 from haustra.pictures import encode_jpeg
+from haustra.render.geometry import find_surface
 from haustra.settings import Settings
 from haustra_dicom.pictures import Exam, derived_uid, wrap_picture
 
@@ -21,23 +27,68 @@ _SIDE = 512
 
 @dataclass(frozen=True)
 class DemoFrame:
+    """One site of one patient at one visit, each counted from 0. It is the same on every run."""
+
     patient: int
     visit: int
     site: int
-    file: bytes
+
+    @property
+    def exam(self) -> Exam:
+        patient, visit = self.patient, self.visit
+        later = timedelta(weeks=61 * visit + 7 * (patient % 8), hours=patient % 8)
+        return Exam(
+            study_uid=derived_uid("demo", patient, visit),
+            patient_id=f"DEMO-{patient + 1:03}",
+            patient_name=f"Synthetic^Patient {patient + 1}",
+            birth_date=date(1950 + 3 * patient % 40, 1, 1),
+            taken=_FIRST_VISIT + later,
+            accession=f"D{patient + 1:03}-{visit + 1}",
+            description="Surveillance colonoscopy" if visit else "Screening colonoscopy",
+        )
+
+    def scene(self) -> render.Scene:
+        site, roll = render.polyp_scene(self._site_seed), 4.0 * (self.visit - 1)
+        return render.revisit(site, self._visit_seed, roll=roll)
+
+    def file(self) -> bytes:
+        # The tissue stays from visit to visit; the lamp does not.
+        lamp = render.clean_look(self._visit_seed).lamp
+        look = replace(render.clean_look(self._site_seed), lamp=lamp)
+        exam, number = self.exam, self.site + 1
+        text = ["SYNTHETIC", exam.patient_id, f"{exam.taken:%Y-%m-%d %H:%M}", f"Image {number}"]
+        rgb = render.render(self.scene(), look, _SIDE).rgb
+        frame, _ = render.tower_frame(rgb, self.patient, text)
+        return wrap_picture(encode_jpeg(frame), exam, number)
+
+    def polyp_region(self) -> Region | None:
+        polyp = find_surface(self.scene(), 64).polyp > 0.5
+        white = np.repeat(polyp[..., None], 3, axis=2).astype(np.uint8) * 255
+        frame, tissue = render.tower_frame(white, self.patient, [])
+        region = Region(*cv2.boundingRect(frame[..., 0] * tissue))
+        return region if region.width else None
+
+    def stored(self, connection: sa.Connection) -> InstanceEntry | None:
+        known = list_instances(connection, study_uid=self.exam.study_uid, limit=SITES)
+        return next((one for one in known if one.instance_number == self.site + 1), None)
+
+    @property
+    def _site_seed(self) -> int:
+        return render.FIRST_HELD_OUT_SEED + 500_000 + self.patient * SITES + self.site
+
+    @property
+    def _visit_seed(self) -> int:
+        return self._site_seed * VISITS + self.visit
 
 
-def demo_frames(patients: int) -> Iterator[DemoFrame]:
-    """`VISITS` × `SITES` frames for each patient, the same on every run."""
-    for visit in range(VISITS):
-        for patient in range(patients):
-            exam = _exam(patient, visit)
-            for site in range(SITES):
-                file = wrap_picture(_picture(exam, patient, visit, site), exam, site + 1)
-                yield DemoFrame(patient, visit, site, file)
+def missing_frames(connection: sa.Connection, patients: int) -> list[DemoFrame]:
+    """Of each patient's `VISITS` × `SITES` frames, those that the archive lacks."""
+    places = np.ndindex(VISITS, patients, SITES)
+    frames = (DemoFrame(patient, visit, site) for visit, patient, site in places)
+    return [frame for frame in frames if not frame.stored(connection)]
 
 
-def send(settings: Settings, frames: Iterator[DemoFrame]) -> None:
+def send(settings: Settings, frames: Iterable[DemoFrame]) -> None:
     """Push frames through the DICOM port, as a tower would."""
     tower = AE("DEMO-TOWER")
     tower.add_requested_context(uid.VLEndoscopicImageStorage, uid.JPEGBaseline8Bit)
@@ -45,31 +96,9 @@ def send(settings: Settings, frames: Iterator[DemoFrame]) -> None:
     try:
         for frame in frames:
             sent = association.is_established and association.send_c_store(
-                dcmread(BytesIO(frame.file))
+                dcmread(BytesIO(frame.file()))
             )
             if not sent or sent.Status != 0:
                 raise UnavailableError("The listener did not take the demo's frames")
     finally:
         association.release()
-
-
-def _exam(patient: int, visit: int) -> Exam:
-    return Exam(
-        study_uid=derived_uid("demo", patient, visit),
-        patient_id=f"DEMO-{patient + 1:03}",
-        patient_name=f"Synthetic^Patient {patient + 1}",
-        birth_date=date(1950 + 3 * patient % 40, 1, 1),
-        taken=_FIRST_VISIT + timedelta(weeks=61 * visit + 7 * (patient % 8), hours=patient % 8),
-        accession=f"D{patient + 1:03}-{visit + 1}",
-        description="Surveillance colonoscopy" if visit else "Screening colonoscopy",
-    )
-
-
-def _picture(exam: Exam, patient: int, visit: int, site: int) -> bytes:
-    seed = render.FIRST_HELD_OUT_SEED + 500_000 + patient * SITES + site
-    scene = render.revisit(render.polyp_scene(seed), seed * VISITS + visit, roll=4.0 * (visit - 1))
-    # The tissue stays from visit to visit; the lamp does not.
-    look = replace(render.clean_look(seed), lamp=render.clean_look(seed * VISITS + visit).lamp)
-    text = ["SYNTHETIC", exam.patient_id, f"{exam.taken:%Y-%m-%d %H:%M}", f"Image {site + 1}"]
-    frame, _ = render.tower_frame(render.render(scene, look, _SIDE).rgb, patient, text)
-    return encode_jpeg(frame)

@@ -65,9 +65,9 @@ class Region:
 
 @dataclass(frozen=True)
 class LesionFrame:
-    sop_instance_uid: str
+    sop_instance_uid: Label
     frame_number: int = 1
-    sha256: str | None = None
+    sha256: Label | None = None
     """Only for an instance whose UID an earlier one has."""
     region: Region | None = None
 

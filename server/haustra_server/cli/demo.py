@@ -13,7 +13,8 @@ from haustra.errors import ModelError
 from haustra.settings import Settings
 from haustra.status import read_status
 from haustra_server.cli.serving import dicom_port_option, http_port_option, overridden, serving
-from haustra_server.demo import SITES, VISITS, demo_frames, send
+from haustra_server.demo import SITES, VISITS, missing_frames, send
+from haustra_server.demo_lesions import add_lesions
 
 _LINK_SECONDS = 12 * 3600
 _APART = {"database_url": None, "redis_url": None, "index_dir": None}
@@ -33,13 +34,17 @@ _LOOPBACK = {"dicom_host": "127.0.0.1", "http_host": "127.0.0.1"}
 @http_port_option
 @click.pass_obj
 def demo(settings: Settings, /, patients: int, **options: object) -> None:
-    """Serve rendered exams, and print a link that logs in."""
+    """Serve rendered exams with synthetic lesions, and print a link that logs in."""
     settings = overridden(settings, options).model_copy(update=_APART | _LOOPBACK)
     with serving(settings) as supervisor:
         archive, total = Archive(settings), patients * VISITS * SITES
+        with archive.database.read() as connection:
+            missing = missing_frames(connection, patients)
         with Progress() as progress:
-            frames = progress.track(demo_frames(patients), total, description="Sending frames")
-            send(settings, iter(frames))
+            if missing:
+                send(settings, progress.track(missing, description="Sending frames"))
+            for patient in range(patients):
+                add_lesions(archive, patient)
             _await_index(archive, progress, total)
         admin = Principal("demo", Role.ADMIN)
         token = accounts.issue_token(archive.database, admin, Kind.LINK, _LINK_SECONDS)
