@@ -42,7 +42,7 @@ def check_next(archive: Archive) -> bool:
     gallery = Gallery(columns, usable, archive.blobs.read)
     rows = np.flatnonzero(np.isin(columns["feature"], ids) & usable.allowed).tolist()
     try:
-        found = [(original, row) for row in rows if (original := _original(gallery, row)) >= 0]
+        found = [(original, row) for row in rows if (original := find_original(gallery, row)) >= 0]
     except StaleIndexError:
         return True
     with archive.database.write() as connection:
@@ -55,7 +55,7 @@ def check_next(archive: Archive) -> bool:
     return True
 
 
-def _original(gallery: Gallery, row: int) -> int:
+def find_original(gallery: Gallery, row: int) -> int:
     """The earlier row of another patient that shows the same scene, or −1."""
     suspects = _suspects(gallery.columns, gallery.candidates, row)
     if not suspects:

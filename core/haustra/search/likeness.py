@@ -17,7 +17,7 @@ from haustra.topology.simd import gap
 
 SIGNALS = "appearance", "colour", "topology"
 
-_WEIGHTS = np.array([0.5, 0.35, 0.15], np.float32)
+WEIGHTS = np.array([0.5, 0.35, 0.15], np.float32)
 _NAMES = (*appearance.COLUMNS, hellinger.COLUMN, "lines_coarse", "disc")
 _COLOURS = hellinger.DTYPE.itemsize
 _UNRELATED_GREYS = 40
@@ -61,10 +61,10 @@ class Looks:
         return np.asarray(roots / np.maximum(np.linalg.norm(roots, axis=1, keepdims=True), 1))
 
 
-def scan(query: Looks, columns: Columns, allowed: Bools, weights: F32 = _WEIGHTS) -> F32:
+def scan(query: Looks, columns: Columns, allowed: Bools, weights: F32 = WEIGHTS) -> F32:
     """(rows,) from 0 to 1, the likeness of each allowed row to one frame. Other rows get 0."""
     embedding = query.embeddings[0]
-    total = _WEIGHTS.sum() if embedding.any() else _WEIGHTS[1:].sum()
+    total = WEIGHTS.sum() if embedding.any() else WEIGHTS[1:].sum()
     probes = (query.columns[name][0] for name in (hellinger.COLUMN, "lines_coarse"))
     stored = (_read_only(columns[name]) for name in _NAMES[:4])
     return _scan(embedding, *probes, *stored, allowed, weights / total)
@@ -73,7 +73,7 @@ def scan(query: Looks, columns: Columns, allowed: Bools, weights: F32 = _WEIGHTS
 def shares(query: Looks, others: Looks) -> F32:
     """(n, 3) what each of `SIGNALS` gives to `scan`'s likeness."""
     every = np.ones(len(others.columns["disc"]), np.bool_)
-    return np.column_stack([scan(query, others.columns, every, w) for w in np.diag(_WEIGHTS)])
+    return np.column_stack([scan(query, others.columns, every, w) for w in np.diag(WEIGHTS)])
 
 
 def among(looks: Looks) -> F32:
@@ -127,7 +127,7 @@ def _scan(
         scores[row] = (
             weights[0] * min(max(dot * steps[row], 0), 1)
             + weights[1] * max(1 - squared * (0.5 / 127**2), 0)
-            + weights[2] * _similarity(greys)
+            + weights[2] * shape_likeness(greys)
         )
     return scores
 
@@ -141,10 +141,10 @@ def _shapes(discs: U8) -> F32:
             total = 0
             for start in range(0, width, 32):
                 total += gap(discs, i * width + start, discs, j * width + start, 32, 1, 0)
-            similar[i, j] = similar[j, i] = _similarity(total / width)
+            similar[i, j] = similar[j, i] = shape_likeness(total / width)
     return similar
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-def _similarity(greys: float) -> float:
+def shape_likeness(greys: float) -> float:
     return (_UNRELATED_GREYS / (_UNRELATED_GREYS + greys)) ** 2
