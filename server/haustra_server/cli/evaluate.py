@@ -5,9 +5,10 @@ from pathlib import Path
 import click
 
 from haustra.settings import Settings
+from haustra_server.cli.evaluate_histograms import histograms
 
 
-@click.group()
+@click.group(commands=[histograms])
 def evaluate() -> None:
     """Repeat the papers' experiments, with the server's own feature code."""
 
