@@ -1,7 +1,9 @@
 """Looking up exams, instances and frames."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -19,6 +21,13 @@ class Indexing(StrEnum):
     """Kept, but not an endoscope's image."""
 
 
+class FrameKey(NamedTuple):
+    """A frame by its row. Unlike a UID, which the sender chose, it can hold no patient's ID."""
+
+    instance_id: int
+    number: int = 1
+
+
 @dataclass(frozen=True)
 class ExamEntry:
     id: int
@@ -27,6 +36,8 @@ class ExamEntry:
     study_time: str
     accession_number: str
     description: str
+    patient_key: int
+    """Equal for the exams of one patient, which IDs alone are not."""
     patient_id: str
     issuer: str
     patient_name: str
@@ -35,6 +46,7 @@ class ExamEntry:
     held: bool
     """The patient's ID was already known with another birth date."""
     instances: int
+    indexed: int
     pending: int
     failed: int
 
@@ -97,32 +109,49 @@ def _counted(*conditions: sa.ColumnElement[bool]) -> sa.ScalarSelect[int]:
 
 
 _EXAMS = sa.select(
-    *studies.c["id", "uid", "date", "time", "accession", "description"],
+    *studies.c["id", "uid", "date", "time", "accession", "description", "patient_id"],
     *patients.c["identifier", "issuer", "name", "birth_date", "sex", "held"],
     _counted(),
+    _counted(Indexing.INDEXED.value == _STATE),
     _counted(Indexing.PENDING.value == _STATE),
     _counted(Indexing.FAILED.value == _STATE),
 ).select_from(studies.join(patients))
 
 
 def list_exams(
-    connection: sa.Connection, *, text: str = "", limit: int, offset: int = 0
+    connection: sa.Connection,
+    *conditions: sa.ColumnElement[bool],
+    text: str = "",
+    days: Collection[str] = (),
+    limit: int,
+    offset: int = 0,
 ) -> list[ExamEntry]:
-    """Newest first. `text` is an ID, accession number or study UID, or words of a name."""
+    """Newest first.
+
+    `text` is words of a name, the start of an ID or accession number, or a study UID. One of
+    `days`, each YYYYMMDD, must be the exam's date or the patient's birth date. `conditions` are on
+    the tables of studies and patients.
+    """
     newest = studies.c.date.desc(), studies.c.time.desc(), studies.c.id.desc()
-    page = sa.select(studies.c.id).join(patients).order_by(*newest).limit(limit).offset(offset)
+    page = sa.select(studies.c.id).join(patients).where(*conditions)
+    page = page.order_by(*newest).limit(limit).offset(offset)
     if text := text.strip():
-        words = fold_name(text).replace(",", " ").replace("^", " ").split() or [text]
-        named = sa.and_(*(patients.c.folded_name.contains(w, autoescape=True) for w in words))
-        page = page.where(
-            named
-            | (patients.c.identifier == text)
-            | (studies.c.accession == text)
-            | (studies.c.uid == text)
-        )
+        page = page.where(_named_by(text))
+    if days:
+        page = page.where(studies.c.date.in_(days) | patients.c.birth_date.in_(days))
     # The page is cut first, so that only its own exams are counted.
     wanted = _EXAMS.where(studies.c.id.in_(page.correlate(None))).order_by(*newest)
     return [ExamEntry(*row) for row in connection.execute(wanted)]
+
+
+def _named_by(text: str) -> sa.ColumnElement[bool]:
+    words = fold_name(text).replace(",", " ").replace("^", " ").split() or [text]
+    return sa.or_(
+        sa.and_(*(patients.c.folded_name.contains(word, autoescape=True) for word in words)),
+        patients.c.identifier.istartswith(text, autoescape=True),
+        studies.c.accession.istartswith(text, autoescape=True),
+        studies.c.uid == text,
+    )
 
 
 def find_exam(connection: sa.Connection, exam_id: int) -> ExamEntry:
@@ -163,9 +192,14 @@ def find_instance(connection: sa.Connection, uid: str, sha256: str | None = None
     raise NotFoundError("There is no such instance")
 
 
-def find_frame(connection: sa.Connection, frame: FrameRef) -> InstanceEntry:
+def find_frame(connection: sa.Connection, frame: FrameRef | FrameKey) -> InstanceEntry:
     """The instance that holds a frame."""
-    instance = find_instance(connection, frame.uid, frame.sha256)
+    if isinstance(frame, FrameRef):
+        instance = find_instance(connection, frame.uid, frame.sha256)
+    elif row := connection.execute(_INSTANCES.where(instances.c.id == frame.instance_id)).first():
+        instance = InstanceEntry(*row)
+    else:
+        raise NotFoundError("There is no such instance")
     if not 1 <= frame.number <= instance.frame_count:
         raise NotFoundError(
             f"There is no frame {frame.number}: the instance has {instance.frame_count}"

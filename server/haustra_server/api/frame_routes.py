@@ -4,19 +4,15 @@ from flask import Response
 from flask_openapi3.types import ResponseDict
 from pydantic import BaseModel, Field
 
-from haustra.arrays import U8
-from haustra.catalog import find_frame
+from haustra.catalog import InstanceEntry, find_frame
 from haustra.features.depth_map import in_frame
 from haustra.features.record import Features
-from haustra.features.view import resize
-from haustra.pictures import encode_jpeg, encode_png
+from haustra.pictures import encode_png
 from haustra.records import FrameRef
 from haustra.search.query import stored_query
-from haustra_dicom.pixels import read_frames
+from haustra_server import stills
 from haustra_server.api.common import FRAME, Choice, FramePath, api_blueprint, as_json
 from haustra_server.web.context import archive
-
-THUMBNAIL_SIDE = 320
 
 blueprint = api_blueprint("frames")
 _PNG: ResponseDict = {200: {"content": {"image/png": {}}}}
@@ -35,16 +31,15 @@ class Lines(BaseModel):
 @blueprint.get(f"{FRAME}/image.png", responses=_PNG)
 def image(path: FramePath, query: Choice) -> Response:
     """The whole decoded frame, in true colour"""
-    return Response(encode_png(_pixels(path.frame(query.sha256))), mimetype="image/png")
+    rgb = stills.pixels(archive(), _instance(path.frame(query.sha256)), path.number)
+    return Response(encode_png(rgb), mimetype="image/png")
 
 
 @blueprint.get(f"{FRAME}/thumbnail.jpg", responses={200: {"content": {"image/jpeg": {}}}})
 def thumbnail(path: FramePath, query: Choice) -> Response:
     """The whole frame, small"""
-    rgb = _pixels(path.frame(query.sha256))
-    scale = min(1, THUMBNAIL_SIDE / max(rgb.shape[:2]))
-    height, width = (max(1, round(side * scale)) for side in rgb.shape[:2])
-    return Response(encode_jpeg(resize(rgb, width, height)), mimetype="image/jpeg")
+    jpeg = stills.thumbnail(archive(), _instance(path.frame(query.sha256)), path.number)
+    return Response(jpeg, mimetype="image/jpeg")
 
 
 @blueprint.get(f"{FRAME}/depth.png", responses=_PNG)
@@ -64,11 +59,9 @@ def lines(path: FramePath, query: Choice) -> Response:
     return as_json(Lines(**dict(values)))
 
 
-def _pixels(frame: FrameRef) -> U8:
+def _instance(frame: FrameRef) -> InstanceEntry:
     with archive().database.read() as connection:
-        instance = find_frame(connection, frame)
-    [rgb] = read_frames(archive().files.path(instance.sha256), [frame.number])
-    return rgb
+        return find_frame(connection, frame)
 
 
 def _features(frame: FrameRef) -> Features:

@@ -11,14 +11,15 @@ from pydantic import ValidationError
 from haustra.accounts import Role
 from haustra.archive import Archive
 from haustra.errors import InvalidInputError, explain
+from haustra_server import viewer
 from haustra_server.api import (
     archive_routes,
+    audit_routes,
     frame_routes,
     lesion_routes,
     misfile_routes,
     search_routes,
 )
-from haustra_server.viewer import pages
 from haustra_server.web import sessions
 from haustra_server.web.access import allow, check_access, csrf, public
 from haustra_server.web.failures import Problem, answer_failure
@@ -64,10 +65,17 @@ def create_app(archive: Archive) -> OpenAPI:
 
     app.add_url_rule("/healthz", "health", public(lambda: {"status": "ok"}))
     app.add_url_rule("/api/v1/openapi.json", "openapi", allow(*Role)(lambda: app.api_doc))
-    for routes in archive_routes, frame_routes, lesion_routes, misfile_routes, search_routes:
+    for routes in (
+        archive_routes,
+        audit_routes,
+        frame_routes,
+        lesion_routes,
+        misfile_routes,
+        search_routes,
+    ):
         app.register_api(routes.blueprint)
     app.register_blueprint(sessions.blueprint)
-    app.register_blueprint(pages.blueprint)
+    viewer.register(app)
     return app
 
 

@@ -1,0 +1,85 @@
+"""What the viewer's lists need beyond the catalogue, in one statement each."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from haustra.catalog import SERVING, ExamEntry, FrameKey, list_exams
+from haustra.schema import archive, instances, jobs, patients, series, studies
+
+MOST_EXAMS = 200
+"""Of one patient, accession number or study UID."""
+
+_WITH_JOBS = instances.join(series).outerjoin(
+    jobs, (jobs.c.instance_id == instances.c.id) & (jobs.c.version_id == SERVING)
+)
+_IN_ORDER = series.c.id, instances.c.number.nulls_last(), instances.c.id
+
+
+@dataclass(frozen=True)
+class Reel:
+    """One object of an exam. It has no frames if it is no image."""
+
+    instance_id: int
+    frames: int
+    indexable: bool
+    conflict: bool
+    waiting_from: int | None
+    """The first frame that is not indexed, unless all are."""
+    failed: bool
+
+
+def reels(connection: sa.Connection, exam_id: int) -> list[Reel]:
+    columns = instances.c["id", "frame_count", "indexable", "conflict"]
+    wanted = sa.select(*columns, jobs.c.next_frame, jobs.c.error.is_not(None))
+    wanted = wanted.select_from(_WITH_JOBS).where(series.c.study_id == exam_id)
+    return [Reel(*row) for row in connection.execute(wanted.order_by(*_IN_ORDER))]
+
+
+def first_frames(
+    connection: sa.Connection, exam_ids: Collection[int], count: int
+) -> defaultdict[int, list[FrameKey]]:
+    """Of each exam, the first frames of `count` images. Those that failed come last."""
+    order = jobs.c.error.is_not(None), ~instances.c.indexable, *_IN_ORDER
+    place = sa.func.row_number().over(partition_by=series.c.study_id, order_by=order)
+    ranked = (
+        sa.select(series.c.study_id, instances.c.id, place.label("place"))
+        .select_from(_WITH_JOBS)
+        .where(series.c.study_id.in_(exam_ids), instances.c.frame_count > 0)
+        .subquery()
+    )
+    found = defaultdict(list)
+    first = sa.select(ranked).where(ranked.c.place <= count).order_by(ranked.c.place)
+    for exam_id, instance_id, _ in connection.execute(first):
+        found[exam_id].append(FrameKey(instance_id))
+    return found
+
+
+def exams_of_patient(connection: sa.Connection, patient_key: int) -> list[ExamEntry]:
+    return list_exams(connection, studies.c.patient_id == patient_key, limit=MOST_EXAMS)
+
+
+def linked_exams(connection: sa.Connection, accession: str, study_uid: str) -> list[ExamEntry]:
+    """The exams that have exactly what a link gives: one of the two, or both."""
+    given = (studies.c.accession, accession), (studies.c.uid, study_uid)
+    return list_exams(connection, *(c == value for c, value in given if value), limit=MOST_EXAMS)
+
+
+def namesakes(connection: sa.Connection, limit: int, offset: int) -> list[list[ExamEntry]]:
+    """For each ID that is held for a differing birth date, the exams of all who have it."""
+    held = sa.select(*patients.c["issuer", "identifier"]).where(patients.c.held)
+    held = held.group_by(*held.selected_columns).order_by(sa.func.max(patients.c.id).desc())
+    return [
+        list_exams(
+            connection, patients.c.issuer == issuer, patients.c.identifier == id_, limit=MOST_EXAMS
+        )
+        for issuer, id_ in connection.execute(held.limit(limit).offset(offset)).all()
+    ]
+
+
+def stamp(connection: sa.Connection) -> str:
+    """Changes whenever an object arrives or a frame is indexed. It reads two index entries."""
+    newest = sa.select(sa.func.max(instances.c.id)).scalar_subquery()
+    return "{}.{}".format(*connection.execute(sa.select(newest, archive.c.last_change)).one())

@@ -1,0 +1,83 @@
+"""Pictures of stored frames. Small ones are kept on disk, and the folder may be emptied at will."""
+
+from collections.abc import Callable
+
+import sqlalchemy as sa
+
+from haustra.archive import Archive
+from haustra.arrays import U8
+from haustra.catalog import SERVING, InstanceEntry
+from haustra.features.blanking import blanked
+from haustra.features.record import Features
+from haustra.features.view import resize
+from haustra.files import written_atomically
+from haustra.pictures import encode_jpeg
+from haustra.schema import features, instances, series
+from haustra.search.query import stored_query
+from haustra_dicom.aspect import pixel_aspect
+from haustra_dicom.pixels import read_frames
+
+THUMBNAIL_SIDE = 320
+_POOLED_FRAMES = 6
+
+
+def pixels(archive: Archive, instance: InstanceEntry, number: int) -> U8:
+    [rgb] = read_frames(archive.files.path(instance.sha256), [number])
+    return rgb
+
+
+def aspect(archive: Archive, instance: InstanceEntry) -> float:
+    return pixel_aspect(archive.files.path(instance.sha256))
+
+
+def tissue(archive: Archive, instance: InstanceEntry, number: int) -> U8:
+    """The field of view's bounding box, with overlays blanked. The frame must be indexed."""
+    with archive.database.read() as connection:
+        field = stored_query(connection, instance.frame(number)).features.field
+        pooled = sa.select(features).where(features.c.id.in_(_pooled(connection, instance)))
+        others = [Features.from_row(row).field for row in connection.execute(pooled).mappings()]
+    return blanked(pixels(archive, instance, number), field, others)
+
+
+def thumbnail(archive: Archive, instance: InstanceEntry, number: int) -> bytes:
+    """The whole frame as a small JPEG, in its true aspect."""
+    return _kept(archive, instance, f"{number}", lambda: pixels(archive, instance, number))
+
+
+def tissue_thumbnail(archive: Archive, instance: InstanceEntry, number: int) -> bytes:
+    with archive.database.read() as connection:
+        # A later frame of the exam, or a reindex, may find an overlay that was missed.
+        name = f"{number}-tissue-{sum(_pooled(connection, instance))}"
+    return _kept(archive, instance, name, lambda: tissue(archive, instance, number))
+
+
+def _pooled(connection: sa.Connection, instance: InstanceEntry) -> list[int]:
+    """The feature ids of the exam's first frames of the instance's size."""
+    alike = (
+        sa.select(instances.c.id)
+        .join(series)
+        .where(series.c.study_id == instance.exam_id)
+        .where(instances.c.width == instance.width, instances.c.height == instance.height)
+    )
+    wanted = sa.select(features.c.id).where(
+        features.c.instance_id.in_(alike), features.c.version_id == SERVING
+    )
+    wanted = wanted.order_by(*features.c["instance_id", "number"]).limit(_POOLED_FRAMES)
+    return list(connection.scalars(wanted))
+
+
+def _kept(archive: Archive, instance: InstanceEntry, name: str, draw: Callable[[], U8]) -> bytes:
+    root = archive.settings.data / "thumbnails"
+    path = root / instance.sha256[:2] / f"{instance.sha256}-{name}.jpg"
+    try:
+        return path.read_bytes()
+    except FileNotFoundError:
+        rgb = draw()
+    size = rgb.shape[1] * aspect(archive, instance), rgb.shape[0]
+    scale = min(1, THUMBNAIL_SIDE / max(size))
+    jpeg = encode_jpeg(resize(rgb, *(max(1, round(side * scale)) for side in size)))
+    root.mkdir(mode=0o700, exist_ok=True)
+    with written_atomically(path) as partial:
+        partial.touch(mode=0o600)
+        partial.write_bytes(jpeg)
+    return jpeg

@@ -1,0 +1,111 @@
+"""Two frames side by side, what the clinician says of them, and opening another patient's case."""
+
+from dataclasses import asdict
+from typing import Any
+
+import sqlalchemy as sa
+from flask import Blueprint, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+
+from haustra import audit, catalog, lesions, verdicts
+from haustra.catalog import ExamEntry, FrameKey
+from haustra.errors import InvalidInputError
+from haustra.lesions import Findings, LesionFrame
+from haustra.verdicts import Judgement
+from haustra_server.viewer.alignment import align
+from haustra_server.viewer.cards import Finding
+from haustra_server.viewer.exam import record_view
+from haustra_server.viewer.sheets import blanked_sheet, whole_sheet
+from haustra_server.web.context import archive, principal
+
+PAIR = "/compare/<frame:a>/<frame:b>"
+
+blueprint = Blueprint("compare", __name__)
+
+
+@blueprint.get(PAIR)
+def show(a: FrameKey, b: FrameKey) -> str:
+    """The page is `a`'s patient's. Nothing that names another patient reaches its template."""
+    with archive().database.read() as connection:
+        ours, theirs = catalog.find_frame(connection, a), catalog.find_frame(connection, b)
+        exam, other = (catalog.find_exam(connection, one.exam_id) for one in (ours, theirs))
+        own = exam.patient_key == other.patient_key
+        sheets = (
+            whole_sheet(connection, ours, a.number),
+            (whole_sheet if own else blanked_sheet)(connection, theirs, b.number),
+        )
+        frames = ours.frame(a.number), theirs.frame(b.number)
+        shown = lesions.lesions_of_frames(connection, frames)
+        [judged] = verdicts.of_pairs(connection, [(a, b)])
+    record_view(exam)
+    indexed = all(sheet.field for sheet in sheets)
+    alignment = align(archive(), frames, sheets) if indexed else None
+    linked = {one.id for lesion in shown[0] for one in lesion.linked}
+    return render_template(
+        "compare.html",
+        a=a,
+        b=b,
+        exam=exam,
+        own=own,
+        same_exam=exam.id == other.id,
+        date=other.study_date,
+        sheets=[asdict(sheet) for sheet in sheets],
+        alignment=alignment and asdict(alignment),
+        findings=[
+            [Finding.of(lesion, own=True) for lesion in shown[0]],
+            [Finding.of(lesion, own=own) for lesion in shown[1]],
+        ],
+        verdicts=judged,
+        linkable=shown if own and exam.id != other.id else None,
+        linked=any(lesion.id in linked for lesion in shown[1]),
+    )
+
+
+@blueprint.post(f"{PAIR}/verdict")
+def judge(a: FrameKey, b: FrameKey) -> ResponseReturnValue:
+    if (given := request.form.get("judgement")) not in list(Judgement):
+        raise InvalidInputError("A verdict is same-lesion or wrong-match")
+    with archive().database.write() as connection:
+        catalog.find_frame(connection, a), catalog.find_frame(connection, b)
+        verdicts.record(connection, a, b, Judgement(given), principal().name)
+    return redirect(url_for(".show", a=a, b=b), 303)
+
+
+@blueprint.post(f"{PAIR}/link")
+def link(a: FrameKey, b: FrameKey) -> ResponseReturnValue:
+    with archive().database.write() as connection:
+        lesions.link(connection, _chosen(connection, a, "a"), _chosen(connection, b, "b"))
+    return redirect(url_for(".show", a=a, b=b), 303)
+
+
+@blueprint.get("/frames/<frame:frame>/blanked")
+def blanked(frame: FrameKey) -> dict[str, Any]:
+    with archive().database.read() as connection:
+        instance = catalog.find_frame(connection, frame)
+        return asdict(blanked_sheet(connection, instance, frame.number))
+
+
+@blueprint.post("/frames/<frame:frame>/open")
+def open_case(frame: FrameKey) -> ResponseReturnValue:
+    source = request.form.get("from", "")
+    with archive().database.read() as connection:
+        study_uid = catalog.find_frame(connection, frame).study_instance_uid
+        came_from: ExamEntry | None = None
+        if source.isdecimal() and len(source) < 10:
+            came_from = catalog.find_exam(connection, int(source))
+    from_uid = came_from.study_instance_uid if came_from else ""
+    audit.record(archive().database, principal(), audit.Action.OPEN_CASE, study_uid, from_uid)
+    return redirect(url_for("exam.at_frame", frame=frame), 303)
+
+
+def _chosen(connection: sa.Connection, frame: FrameKey, side: str) -> int:
+    """The frame's lesion that the form names. A frame that has none gets one."""
+    instance = catalog.find_frame(connection, frame)
+    ref = instance.frame(frame.number)
+    [shown] = lesions.lesions_of_frames(connection, [ref])
+    if not shown:
+        mark = LesionFrame(ref.uid, ref.number, ref.sha256)
+        return lesions.create_lesion(connection, instance.exam_id, Findings(), [mark]).id
+    if (chosen := request.form.get(side, type=int)) not in [lesion.id for lesion in shown]:
+        raise InvalidInputError("The frames' lesions have changed: look at them again")
+    return int(chosen or 0)

@@ -1,0 +1,41 @@
+"""Importing the pathology lab's file. The browser sends it twice, so the server never keeps it."""
+
+from flask import Blueprint, render_template, request
+from pydantic import ValidationError
+
+from haustra import pathology
+from haustra.errors import InvalidInputError, explain
+from haustra.pathology import Column, Options, Outcome
+from haustra_server.web.context import archive
+
+blueprint = Blueprint("lab", __name__, url_prefix="/pathology")
+
+
+@blueprint.get("")
+def show() -> str:
+    return render_template("lab.html", columns=Column)
+
+
+@blueprint.post("")
+def plan() -> str:
+    """A preview, or with a preview's token, the import."""
+    if "file" not in request.files:
+        raise InvalidInputError("Choose a CSV or XLSX file")
+    data, options = request.files["file"].read(pathology.MAX_BYTES + 1), _options()
+    if token := request.form.get("token"):
+        made = pathology.apply(archive(), data, token, options)
+    else:
+        made = pathology.preview(archive(), data, options)
+    rows = sorted(
+        made.rows, key=lambda row: (not row.outcome.needs_attention, row.outcome != Outcome.RECORD)
+    )
+    return render_template("lab_plan.html", plan=made, rows=rows, applied=bool(token))
+
+
+def _options() -> Options:
+    given = {name: request.form[name] for name in Options.model_fields if name in request.form}
+    named = [f"{c}={heading}" for c in Column if (heading := request.form.get(f"heading-{c}"))]
+    try:
+        return Options.model_validate(given | {"columns": named})
+    except ValidationError as error:
+        raise InvalidInputError(explain(error)) from None

@@ -1,0 +1,59 @@
+"""A frame's pictures, by an address that names no one."""
+
+from flask import Blueprint, Response, request
+
+from haustra.catalog import FrameKey, InstanceEntry, find_frame
+from haustra.features.masks import resize_mask
+from haustra.features.view import SIZE
+from haustra.pictures import encode_png
+from haustra.search.query import stored_query
+from haustra_server import stills
+from haustra_server.web.context import archive
+
+blueprint = Blueprint("pictures", __name__, url_prefix="/frames/<frame:frame>")
+
+
+@blueprint.get("/image.png")
+def image(frame: FrameKey) -> Response:
+    return _png(encode_png(stills.pixels(archive(), _instance(frame), frame.number)))
+
+
+@blueprint.get("/tissue.png")
+def tissue(frame: FrameKey) -> Response:
+    return _png(encode_png(stills.tissue(archive(), _instance(frame), frame.number)))
+
+
+@blueprint.get("/depth.png")
+def depth(frame: FrameKey) -> Response:
+    """The stored square map over the field's box, with 0 where there is no tissue."""
+    wanted = _instance(frame).frame(frame.number)
+    with archive().database.read() as connection:
+        features = stored_query(connection, wanted).features
+    return _png(encode_png(features.depth_map * resize_mask(features.field.mask, SIZE, SIZE)))
+
+
+@blueprint.get("/thumbnail.jpg")
+def thumbnail(frame: FrameKey) -> Response:
+    return _small(stills.thumbnail(archive(), _instance(frame), frame.number))
+
+
+@blueprint.get("/tissue.jpg")
+def tissue_thumbnail(frame: FrameKey) -> Response:
+    return _small(stills.tissue_thumbnail(archive(), _instance(frame), frame.number))
+
+
+def _instance(frame: FrameKey) -> InstanceEntry:
+    with archive().database.read() as connection:
+        return find_frame(connection, frame)
+
+
+def _png(data: bytes) -> Response:
+    return Response(data, mimetype="image/png")
+
+
+def _small(jpeg: bytes) -> Response:
+    """The browser may keep it, but asks each time, so that logging out ends access."""
+    response = Response(jpeg, mimetype="image/jpeg", headers={"Cache-Control": "private, no-cache"})
+    response.add_etag()
+    response.make_conditional(request)
+    return response

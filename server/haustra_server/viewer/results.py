@@ -1,0 +1,88 @@
+"""The results beside a frame, an exam or a dropped picture, as a fragment of a page."""
+
+from flask import Blueprint, render_template, request
+
+from haustra import catalog, worklist
+from haustra.catalog import ExamEntry, FrameKey
+from haustra.errors import InvalidInputError, NotIndexedError
+from haustra.pictures import decode_picture
+from haustra.records import ExamRef
+from haustra.search.engine import Subject, search
+from haustra.search.parameters import Parameters, parse_parameters
+from haustra.search.results import Result
+from haustra_server.viewer.cards import histology_counts, make_cards
+from haustra_server.web.context import archive
+
+_SHOWN = 10
+"""Of other patients' exams."""
+_OPTIONS = "mode", "region", "segment", "paris", "histology"
+
+blueprint = Blueprint("results", __name__)
+
+
+@blueprint.get("/frames/<frame:frame>/results")
+def of_frame(frame: FrameKey) -> str:
+    with archive().database.read() as connection:
+        instance = catalog.find_frame(connection, frame)
+        exam = catalog.find_exam(connection, instance.exam_id)
+    return _fragment(instance.frame(frame.number), exam, frame)
+
+
+@blueprint.get("/exams/<id:exam_id>/results")
+def of_exam(exam_id: int) -> str:
+    with archive().database.read() as connection:
+        exam = catalog.find_exam(connection, exam_id)
+    return _fragment(ExamRef(exam_id), exam)
+
+
+@blueprint.post("/exams/<id:exam_id>/picture/results")
+@blueprint.post("/picture/results")
+def of_picture(exam_id: int | None = None) -> str:
+    """A picture that is dropped on an exam has that patient's results set apart."""
+    if "image" not in request.files:
+        raise InvalidInputError("Choose a JPEG or PNG picture")
+    rgb = decode_picture(request.files["image"].read())
+    with archive().database.read() as connection:
+        exam = catalog.find_exam(connection, exam_id) if exam_id else None
+    return _fragment(rgb, exam, picture=True)
+
+
+def _fragment(
+    subject: Subject, exam: ExamEntry | None, frame: FrameKey | None = None, picture: bool = False
+) -> str:
+    earlier = not picture and request.values.get("when") != "any"
+    with archive().database.read() as connection:
+        history = worklist.exams_of_patient(connection, exam.patient_key) if exam else []
+    asked = _parameters("all", len(history))
+    try:
+        results = _search(subject, earlier, len(history))
+    except NotIndexedError as error:
+        return render_template("unsearchable.html", reason=str(error))
+    with archive().database.read() as connection:
+        cards = make_cards(connection, results, {each.id for each in history}, exam, frame)
+    own = [card for card in cards if card.own]
+    others = [card for card in cards if not card.own][:_SHOWN]
+    return render_template(
+        "results.html",
+        exam=exam,
+        own=own,
+        others=others,
+        asked=asked,
+        earlier=earlier,
+        picture=picture,
+        histology_counts=histology_counts,
+    )
+
+
+def _search(subject: Subject, earlier: bool, own_exams: int) -> list[Result]:
+    """The patient's own exams are searched apart, so that no crowd of strangers hides them."""
+    found = search(archive(), subject, _parameters("prior" if earlier else "all", own_exams))
+    if not earlier or len(found) < own_exams + _SHOWN or own_exams < 2:
+        return found
+    own = search(archive(), subject, _parameters("patient", own_exams))
+    return own + [result for result in found if not result.same_patient]
+
+
+def _parameters(scope: str, own_exams: int) -> Parameters:
+    options = {name: request.values.get(name) for name in _OPTIONS}
+    return parse_parameters(options | {"scope": scope, "k": own_exams + _SHOWN})

@@ -1,0 +1,189 @@
+// The reading screen. The address holds the frame, the box and the search, so Back returns to them.
+
+import { drawDepth } from "./depth.js";
+import { html, say } from "./dom.js";
+import { Filmstrip } from "./filmstrip.js";
+import { Lesions } from "./lesions.js";
+import { placesOnLines, rectangle } from "./overlays.js";
+import { plot } from "./plot.js";
+import { onChange } from "./pulse.js";
+import { askJson, Fragment, Latest } from "./requests.js";
+import { Surface } from "./surface.js";
+import { Tools } from "./tools.js";
+import { Viewport } from "./viewport.js";
+
+const STEPPING_DELAY = 140;
+const VIEWS = ["depth", "lines", "surface"];
+const KEYS = {
+  ArrowLeft: "previous", ArrowUp: "previous", ArrowRight: "next", ArrowDown: "next", Home: "first", End: "last",
+  Escape: "whole", r: "region", s: "surface", n: "lesion", c: "compare",
+};
+
+const root = document.getElementById("reading");
+const options = document.getElementById("options");
+const chart = root.querySelector(".plot svg");
+const viewport = new Viewport(root.querySelector(".viewport"), { boxes: true });
+const surface = new Surface(root.querySelector(".surface canvas"));
+const results = new Fragment(document.getElementById("results"));
+const strip = new Filmstrip(root.querySelector(".filmstrip"), {
+  frames: root.dataset.frames,
+  strip: `${root.dataset.exam}/strip`,
+});
+const lesions = new Lesions({ viewport, region: () => region, onSaved });
+const sheets = new Latest();
+const tools = new Tools(root, () => viewport, {
+  previous: () => stepTo(strip.place - 1),
+  next: () => stepTo(strip.place + 1),
+  first: () => stepTo(0),
+  last: () => stepTo(strip.frames.length - 1),
+  region: () => setRegion(region ? undefined : viewport.sheet && viewport.middleBox()),
+  whole: () => region && setRegion(undefined),
+  lesion: () => lesions.add(),
+  compare: () => [...results.element.querySelectorAll(".row-link")].find((link) => link.offsetParent)?.click(),
+  ...Object.fromEntries(VIEWS.map((name) => [name, () => toggleView(name)])),
+}, KEYS);
+
+let frame = root.dataset.frame;
+let region;
+
+const frameUrl = () => root.dataset.frames + frame;
+const wholeExam = () => options.subject.value === "exam";
+
+function stepTo(place) {
+  if (strip.frames[place]) goTo(strip.frames[place].key);
+}
+
+function goTo(key) {
+  if (key === frame) return;
+  [frame, region] = [key, undefined];
+  markPlace();
+  wholeExam() ? remember() : search(STEPPING_DELAY);
+  lesions.show(frameUrl(), STEPPING_DELAY);
+  loadSheet();
+}
+
+function loadSheet() {
+  return sheets.run(
+    async (signal) => showSheet(await askJson(`${frameUrl()}/sheet`, { signal })),
+    (error) => (viewport.clear(), remark([error.message])),
+  );
+}
+
+function showSheet(sheet) {
+  viewport.show(sheet);
+  remark(sheet.remarks);
+  plot(chart, (sheet.lines ?? []).map((depths, line) => [depths, `line-${line}`]));
+  tools.enable(["region", ...VIEWS], Boolean(sheet.field));
+  lesions.drawBoxes();
+  drawRegion();
+  drawViews();
+}
+
+function remark(remarks) {
+  document.getElementById("remarks").replaceChildren(...remarks.map((text) => html("li", {}, text)));
+}
+
+function markPlace() {
+  strip.select(frame);
+  count();
+}
+
+function count() {
+  say(document.getElementById("position"), `${strip.place + 1} / ${strip.frames.length}`);
+}
+
+function toggleView(name) {
+  tools.toggle(name);
+  sessionStorage[name] = tools.isOn(name);
+  drawViews();
+}
+
+function drawViews() {
+  const { sheet } = viewport;
+  const on = (name) => Boolean(sheet?.field) && tools.isOn(name);
+  root.querySelector(".scale").hidden = !on("depth");
+  root.querySelector(".surface").hidden = !on("surface");
+  Promise.all([drawDepth(viewport, on), surface.show(on("surface") ? viewport : {})]).catch(() => {
+    if (viewport.sheet === sheet) remark(["The depth map could not be loaded"]);
+  });
+}
+
+function setRegion(box) {
+  region = box;
+  if (box) options.subject.value = "frame";
+  drawRegion();
+  search();
+}
+
+function drawRegion() {
+  tools.set("region", Boolean(region));
+  viewport.draw("region", ...(region ? [rectangle(region)] : []));
+}
+
+/** Put the frame and the search in the address, and return the search. */
+function remember() {
+  const all = [...new FormData(options), ["region", wholeExam() ? "" : region?.join() ?? ""]];
+  const usual = ["", "frame", "combined", "earlier"];
+  const query = new URLSearchParams(all.filter(([, value]) => !usual.includes(value))).toString();
+  history.replaceState(null, "", frameUrl() + (query && `?${query}`));
+  return query;
+}
+
+function search(delay = 0) {
+  results.clear();
+  results.load(`${wholeExam() ? root.dataset.exam : frameUrl()}/results?${remember()}`, { delay });
+}
+
+function recall() {
+  const asked = new URLSearchParams(location.search);
+  for (const [name, value] of asked) {
+    if (name in options.elements && name !== "length") options.elements[name].value = value;
+  }
+  options.querySelector("details").open = ["segment", "paris", "histology"].some((name) => asked.get(name));
+  if (/^\d+(,\d+){3}$/.test(asked.get("region"))) region = asked.get("region").split(",").map(Number);
+  for (const name of VIEWS) tools.set(name, sessionStorage[name] === "true");
+}
+
+function onSaved() {
+  lesions.show(frameUrl());
+  strip.load().catch((error) => remark([error.message]));
+  if (region) setRegion(undefined);
+}
+
+async function followArchive() {
+  await strip.load();
+  count();
+  const state = strip.frames[strip.place]?.state;
+  const changed = state !== viewport.sheet?.state;
+  if (changed) await loadSheet();
+  if ((changed || state === "indexed") && results.element.querySelector("[data-unsearchable]")) search();
+}
+
+root.addEventListener("click", (event) => {
+  const link = event.target.closest("a[data-frame]");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  goTo(link.dataset.frame);
+});
+options.onchange = ({ target }) => {
+  // A copy, or a close-up's overview, is most often in the same exam.
+  if (target.name === "mode") options.when.value = ["zoom", "duplicate"].includes(target.value) ? "any" : "earlier";
+  if (wholeExam()) region = undefined;
+  drawRegion();
+  search();
+};
+viewport.addEventListener("box", (event) => viewport.sheet.field && setRegion(event.detail));
+chart.onpointermove = (event) => {
+  const { left, width } = chart.getBoundingClientRect();
+  const field = viewport.sheet?.field;
+  if (field) viewport.draw("places", ...placesOnLines(field, (event.clientX - left) / width));
+};
+chart.onpointerleave = () => viewport.draw("places");
+
+recall();
+showSheet(JSON.parse(root.dataset.sheet));
+search();
+lesions.show(frameUrl());
+strip.load().then(markPlace, (error) => remark([error.message]));
+onChange(followArchive);
+document.querySelector(".timeline [aria-current]")?.scrollIntoView({ block: "nearest", inline: "nearest" });

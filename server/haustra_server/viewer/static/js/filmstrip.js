@@ -1,0 +1,111 @@
+// An exam's frames. Only those in view are in the page, so its length costs nothing.
+
+import { html, say } from "./dom.js";
+import { askJson } from "./requests.js";
+
+const SPARE_TILES = 2;
+const STATES = { pending: "Waiting", failed: "Failed", stored: "Stored only" };
+
+export class Filmstrip {
+  frames = [];
+  #element;
+  #track;
+  #addresses;
+  #current;
+  #tiles = new Map();
+
+  constructor(element, addresses) {
+    this.#element = element;
+    this.#track = element.firstElementChild;
+    this.#addresses = addresses;
+    element.onscroll = () => this.#render();
+    new ResizeObserver(() => this.#render()).observe(element);
+  }
+
+  async load() {
+    const { reels, marks } = await askJson(this.#addresses.strip);
+    const lesions = new Map();
+    for (const [id, number, lesion] of marks) {
+      lesions.set(`${id}-${number}`, [...(lesions.get(`${id}-${number}`) ?? []), lesion]);
+    }
+    this.frames = reels.flatMap((reel) =>
+      Array.from({ length: reel.frames }, (_, at) => {
+        const key = `${reel.instance_id}-${at + 1}`;
+        return { key, state: stateOf(reel, at + 1), conflict: reel.conflict, lesions: lesions.get(key) ?? [] };
+      }),
+    );
+    const others = reels.filter((reel) => !reel.frames).length;
+    say(this.#element.lastElementChild, others ? `${others} more stored, with no image` : "");
+    this.#element.toggleAttribute("data-pending", this.frames.some((frame) => frame.state === "pending"));
+    this.#track.style.setProperty("--count", this.frames.length);
+    this.#render();
+  }
+
+  get place() {
+    return this.frames.findIndex((frame) => frame.key === this.#current);
+  }
+
+  /** Mark a frame and bring it into view. Focus follows, if it was in the strip. */
+  select(key) {
+    this.#current = key;
+    if (this.place < 0) return;
+    const focused = this.#element.contains(document.activeElement);
+    const { scrollTop, clientHeight } = this.#element;
+    const top = this.place * this.#pitch();
+    this.#element.scrollTop = Math.min(top, Math.max(scrollTop, top + 1.5 * this.#pitch() - clientHeight));
+    this.#render();
+    if (focused) this.#track.querySelector("[aria-current=true]").focus({ preventScroll: true });
+  }
+
+  #pitch() {
+    return this.#track.offsetHeight / this.frames.length;
+  }
+
+  #render() {
+    if (!this.frames.length) return;
+    const { scrollTop, clientHeight } = this.#element;
+    const first = Math.max(Math.floor(scrollTop / this.#pitch()) - SPARE_TILES, 0);
+    const last = Math.ceil((scrollTop + clientHeight) / this.#pitch()) + SPARE_TILES;
+    const wanted = new Map(this.frames.slice(first, last).map((frame, at) => [frame.key, [frame, first + at]]));
+    for (const [key, tile] of this.#tiles) {
+      if (!wanted.has(key)) this.#tiles.delete(key), tile.remove();
+    }
+    let before;
+    for (const [key, [frame, place]] of wanted) {
+      if (!this.#tiles.has(key)) {
+        this.#tiles.set(key, this.#tile(key));
+        before ? before.after(this.#tiles.get(key)) : this.#track.prepend(this.#tiles.get(key));
+      }
+      before = this.#tiles.get(key);
+      label(before, frame, place, key === this.#current);
+    }
+  }
+
+  #tile(key) {
+    const href = this.#addresses.frames + key;
+    const picture = html("span", { className: "thumb" }, html("img", { src: `${href}/thumbnail.jpg`, alt: "" }));
+    const tile = html("a", { href, className: "tile" }, picture, html("span", { className: "labels" }));
+    tile.dataset.frame = key;
+    return tile;
+  }
+}
+
+function stateOf(reel, number) {
+  if (!reel.indexable) return "stored";
+  if (number < (reel.waiting_from ?? Infinity)) return "indexed";
+  return reel.failed ? "failed" : "pending";
+}
+
+function label(tile, { state, conflict, lesions }, place, current) {
+  const notes = [STATES[state], conflict && "UID conflict"].filter(Boolean);
+  const name = [`Frame ${place + 1}`, ...lesions.map((number) => `lesion ${number}`), ...notes].join(", ");
+  tile.ariaCurrent = current;
+  if (tile.ariaLabel === name) return;
+  tile.ariaLabel = name;
+  tile.style.setProperty("--place", place);
+  tile.lastElementChild.replaceChildren(
+    html("span", { className: "count" }, place + 1),
+    ...notes.map((note) => html("span", { className: `note ${state}` }, note)),
+    ...lesions.map((number) => html("span", { className: "number" }, number)),
+  );
+}

@@ -1,0 +1,64 @@
+// The exam's lesions under the frame, their boxes on it, and the form.
+
+import { say } from "./dom.js";
+import { rectangle } from "./overlays.js";
+import { ask, askText, Fragment } from "./requests.js";
+
+export class Lesions {
+  #list = new Fragment(document.getElementById("lesions"));
+  #dialog = document.getElementById("lesion");
+  #screen;
+  #url;
+
+  /** `screen` has the `viewport`, the `region()` that is boxed, and `onSaved()`. */
+  constructor(screen) {
+    this.#screen = screen;
+    for (const root of [this.#list.element, this.#dialog]) root.onsubmit = (event) => this.#send(event, root);
+    this.#list.element.onclick = (event) => {
+      const url = event.target.closest("[data-edit]")?.dataset.edit;
+      if (url) this.#open(url);
+    };
+  }
+
+  show(frameUrl, delay = 0) {
+    this.#url = `${frameUrl}/lesions`;
+    this.#list.element.ariaBusy = true;
+    return this.#list.load(this.#url, { delay, onLoad: () => this.drawBoxes() });
+  }
+
+  drawBoxes() {
+    const boxed = this.#list.element.matches("[aria-busy=false]") ? this.#list.element.querySelectorAll("[data-region]") : [];
+    this.#screen.viewport.draw("marked", ...[...boxed].map((row) => rectangle(JSON.parse(row.dataset.region))));
+  }
+
+  add() {
+    return this.#open(`${this.#url}/new`);
+  }
+
+  async #open(url) {
+    try {
+      this.#dialog.innerHTML = await askText(`${url}?region=${this.#screen.region() ?? ""}`);
+      this.#dialog.showModal();
+    } catch (error) {
+      say(this.#list.element.querySelector("[role=alert]"), error.message);
+    }
+  }
+
+  async #send(event, root) {
+    const form = event.target;
+    if (form.method === "dialog") return;
+    event.preventDefault();
+    if (form.ariaBusy) return;
+    form.ariaBusy = true;
+    const body = new FormData(form);
+    body.set("region", this.#screen.region() ?? "");
+    try {
+      await ask(form.action, { method: "POST", body });
+      this.#dialog.close();
+      this.#screen.onSaved();
+    } catch (error) {
+      say(root.querySelector("[role=alert]"), error.message);
+      form.ariaBusy = null;
+    }
+  }
+}

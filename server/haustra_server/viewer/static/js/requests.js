@@ -1,0 +1,78 @@
+// Asking the server. Every failure is an Error whose message can be shown.
+
+import { html, pause } from "./dom.js";
+
+const TOKEN = document.querySelector('meta[name="csrf-token"]').content;
+
+export const parse = (text) => new DOMParser().parseFromString(text, "text/html");
+
+export async function ask(url, options = {}) {
+  let answer;
+  try {
+    answer = await fetch(url, { ...options, headers: { "X-CSRFToken": TOKEN } });
+  } catch (error) {
+    if (options.signal?.aborted) throw error;
+    throw new Error("The server cannot be reached.");
+  }
+  if (answer.redirected) throw new Error("Your session has ended. Reload the page to log in.");
+  if (answer.ok) return answer;
+  const problem = parse(await answer.text()).querySelector("[data-problem]");
+  throw new Error(problem?.textContent ?? `The server answered ${answer.status}.`);
+}
+
+export const askJson = async (url, options) => (await ask(url, options)).json();
+
+export const askText = async (url, options) => (await ask(url, options)).text();
+
+/** Runs one task at a time: a new one aborts the last, so a late answer is never shown. */
+export class Latest {
+  #running;
+
+  async run(task, onFailure) {
+    this.stop();
+    const { signal } = (this.#running = new AbortController());
+    try {
+      await task(signal);
+    } catch (error) {
+      if (!signal.aborted) onFailure(error);
+    }
+  }
+
+  stop() {
+    this.#running?.abort();
+  }
+}
+
+/** A part of the page that the server renders. */
+export class Fragment {
+  #latest = new Latest();
+
+  constructor(element) {
+    this.element = element;
+  }
+
+  /** Take away what belonged to the last frame or picture, at once. */
+  clear() {
+    this.#latest.stop();
+    this.element.ariaBusy = true;
+    this.element.replaceChildren(document.getElementById("loading").content.cloneNode(true));
+  }
+
+  /** `delay` lets someone step through frames without a request for each. */
+  load(url, { delay = 0, onLoad, ...options } = {}) {
+    const fill = async (signal) => {
+      await pause(delay);
+      this.element.innerHTML = await askText(url, { ...options, signal });
+      this.element.ariaBusy = false;
+      onLoad?.();
+    };
+    const fail = (error) => {
+      const onclick = () => (this.clear(), this.load(url, { ...options, onLoad }));
+      const retry = html("button", { type: "button", className: "link", onclick }, "Try again");
+      const notice = html("p", { className: "notice bad", role: "alert" }, error.message, " ", retry);
+      this.element.replaceChildren(notice);
+      this.element.ariaBusy = false;
+    };
+    return this.#latest.run(fill, fail);
+  }
+}
