@@ -22,6 +22,9 @@ from haustra.features.view import resize
 from haustra.index.candidates import Candidates
 from haustra.matching.correlation import similarity
 from haustra.matching.pairing import paper_pairs
+from haustra.misfiles import open_misfiles
+from haustra.misfiles.check import check_next
+from haustra.pictures import encode_jpeg
 from haustra.render import tower_frame
 from haustra.search import combined
 from haustra.search.engine import search
@@ -205,19 +208,41 @@ def report_towers(frames, queries, cache):
     """The stills again, bare and then each on one of four towers, with text beside and over it."""
     rows = frames.rows[frames.stills]
     towers = dict(zip(rows, np.random.default_rng(0).integers(TOWERS, size=len(rows)), strict=True))
+    pictures = {
+        "bare": {row: frames.crops[row] for row in rows},
+        "on towers": {row: on_tower(frames.crops[row], towers[row]) for row in rows},
+    }
     print("\nStills alone: mAP, and the share of wrong results in the top 10 on the query's tower")
-    for name in "bare", "on towers":
-        archive, stored = cached_archive(cache / name), {}
-        for row, tower in towers.items():
-            picture = frames.crops[row] if name == "bare" else on_tower(frames.crops[row], tower)
-            stored[row] = store(archive, picture, frames.exam(row))
+    for name, shown in pictures.items():
+        archive = cached_archive(cache / name)
+        stored = {row: store(archive, shown[row], frames.exam(row), "Stills") for row in rows}
         with working(archive):
-            ranked = {q: Searcher(archive, stored).rows(q) for q in queries if q in towers}
+            searcher = Searcher(archive, stored)
+            ranked = {q: searcher.rows(q, device="Stills") for q in queries if q in towers}
         mean = np.mean([precision(frames, q, found, frames.stills) for q, found in ranked.items()])
-        wrong = [
-            (q, row) for q, found in ranked.items() for row in found[:10] if not frames.same[q, row]
-        ]
-        print(f"{name:20} {mean:.3f} {np.mean([towers[q] == towers[row] for q, row in wrong]):.3f}")
+        tops = [(query, row) for query, found in ranked.items() for row in found[:10]]
+        alike = [towers[q] == towers[row] for q, row in tops if not frames.same[q, row]]
+        print(f"{name:20} {mean:.3f} {np.mean(alike):.3f}")
+    report_misfiles(searcher, {row: shown[row] for row in ranked})
+
+
+def report_misfiles(searcher, pictures):
+    """Store each picture again under another patient: smaller, darker and as a coarse JPEG."""
+    archive, right = searcher.archive, set()
+    for row, rgb in pictures.items():
+        copy = encode_jpeg(cv2.convertScaleAbs(resize(rgb, 640, 360), alpha=0.85), 70)
+        stored = store(archive, copy, Exam(derived_uid("copy", row), patient_id=f"C{row}"))
+        right.add((searcher.stored[row].uid, stored.uid))
+    with working(archive):
+        found = flags(archive)
+    print(f"Misfiles: {len(found & right)} of {len(right)} copies, and {len(found - right)} others")
+
+
+def flags(archive):
+    while check_next(archive):
+        pass
+    with archive.database.read() as connection:
+        return {(flag.first.uid, flag.second.uid) for flag in open_misfiles(connection, 10_000)}
 
 
 def on_tower(crop, tower):
@@ -247,6 +272,7 @@ def main():
         report_accuracy(frames, searcher, queries, options.cache)
         report_grades(frames, searcher, queries)
         report_regions(frames, searcher, queries, folder / "masks")
+    print(f"\nMisfile flags between lesions: {len(flags(archive))}")
     report_towers(frames, queries, options.cache)
 
 

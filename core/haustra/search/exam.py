@@ -1,5 +1,7 @@
 """A whole exam as the query: a few of its frames, as unlike each other as can be, stand for it."""
 
+import math
+
 import numpy as np
 import sqlalchemy as sa
 
@@ -15,6 +17,7 @@ from haustra.search.likeness import Looks
 from haustra.search.query import Query, read_queries
 
 MOST_FRAMES = 12
+_MOST_WEIGHED = 5000
 
 
 def find_study(connection: sa.Connection, uid: str, exam_id: int | None = None) -> ExamRef:
@@ -42,6 +45,7 @@ def _varied(columns: Columns, rows: I64) -> I64:
     """The most typical row, then each time the one least like all that are chosen."""
     if len(rows) <= MOST_FRAMES:
         return rows
+    rows = rows[:: math.ceil(len(rows) / _MOST_WEIGHED)]
     frames = Looks.at(columns, rows)
     looks = np.hstack([frames.embeddings, frames.colours])
     chosen = [int((looks @ looks.mean(axis=0)).argmax())]

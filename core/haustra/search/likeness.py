@@ -24,6 +24,9 @@ _UNRELATED_GREYS = 40
 """The mean difference in depth at which two shapes have a similarity of one quarter."""
 _NOISE = 0.015
 _PRIOR_FRAMES = 30
+"""Whitening leaves alone what varies by less than this noise, and trusts few frames little."""
+
+_Scanned = tuple[U8, F32, U8, U8]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,23 +54,19 @@ class Looks:
     @property
     def embeddings(self) -> F32:
         """(n, 384) of unit length, or all zero."""
-        embeddings: F32 = self.columns["embedding"] * self.columns["embedding_step"][:, None]
-        return embeddings
+        return _unit(self.columns["embedding"])
 
     @property
     def colours(self) -> F32:
         """(n, 192) square-rooted histograms of unit length."""
-        roots = self.columns[hellinger.COLUMN].astype(np.float32) - 128
-        return np.asarray(roots / np.maximum(np.linalg.norm(roots, axis=1, keepdims=True), 1))
+        return _unit(self.columns[hellinger.COLUMN])
 
 
 def scan(query: Looks, columns: Columns, allowed: Bools, weights: F32 = WEIGHTS) -> F32:
     """(rows,) from 0 to 1, the likeness of each allowed row to one frame. Other rows get 0."""
-    embedding = query.embeddings[0]
-    total = WEIGHTS.sum() if embedding.any() else WEIGHTS[1:].sum()
-    probes = (query.columns[name][0] for name in (hellinger.COLUMN, "lines_coarse"))
-    stored = (_read_only(columns[name]) for name in _NAMES[:4])
-    return _scan(embedding, *probes, *stored, allowed, weights / total)
+    present = np.array([query.embeddings.any(), True, True])
+    ours, theirs = (_scanned(source) for source in (query.columns, columns))
+    return _scan(ours, theirs, allowed, weights * present / WEIGHTS[present].sum())
 
 
 def shares(query: Looks, others: Looks) -> F32:
@@ -94,39 +93,38 @@ def _whitened(vectors: F32) -> NDArray[np.float64]:
     return np.asarray(products / np.outer(lengths, lengths))
 
 
-def _read_only(column: NDArray[np.generic]) -> NDArray[np.generic]:
-    """As the index's own columns are, so that the scan is compiled once."""
-    view = column.view()
-    view.flags.writeable = False
-    return view
+def _unit(codes: U8) -> F32:
+    vectors = codes.astype(np.float32) - 128
+    return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1))
+
+
+def _scanned(columns: Columns) -> _Scanned:
+    """Read-only, as the index's own columns are, so that the scan is compiled once."""
+    embeddings, lengths, colours, lines = views = [columns[name].view() for name in _NAMES[:4]]
+    for view in views:
+        view.flags.writeable = False
+    return embeddings, lengths, colours, lines
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-def _scan(
-    embedding: F32,
-    colour: U8,
-    line: U8,
-    codes: NDArray[np.int8],
-    steps: F32,
-    colours: U8,
-    lines: U8,
-    allowed: Bools,
-    weights: F32,
-) -> F32:
+def _scan(ours: _Scanned, theirs: _Scanned, allowed: Bools, weights: F32) -> F32:
+    embedding, length, colour, line = ours
+    embeddings, lengths, colours, lines = theirs
     scores = np.zeros(len(allowed), np.float32)
     for row in range(len(allowed)):
         if not allowed[row]:
             continue
-        dot = np.float32(0)
-        for i in range(EMBEDDING_LENGTH):
-            dot += np.float32(codes[row, i]) * embedding[i]
-        squared = 0
+        # Squared gaps between bytes are quicker than dot products, and give the same cosines.
+        apart = tint = 0
+        for start in range(0, EMBEDDING_LENGTH, 64):
+            apart += gap(embedding, start, embeddings, row * EMBEDDING_LENGTH + start, 64, 2, 0)
         for start in range(0, _COLOURS, 64):
-            squared += gap(colour, start, colours, row * _COLOURS + start, 64, 2, 0)
+            tint += gap(colour, start, colours, row * _COLOURS + start, 64, 2, 0)
+        cosine = (length[0] ** 2 + lengths[row] ** 2 - apart) / (2 * length[0] * lengths[row])
         greys = gap(line, 0, lines, row * COARSE, COARSE, 1, 0) / COARSE
         scores[row] = (
-            weights[0] * min(max(dot * steps[row], 0), 1)
-            + weights[1] * max(1 - squared * (0.5 / 127**2), 0)
+            weights[0] * min(max(cosine, 0), 1)
+            + weights[1] * max(1 - tint * (0.5 / 127**2), 0)
             + weights[2] * shape_likeness(greys)
         )
     return scores
