@@ -82,7 +82,8 @@ def test_a_date_never_chooses_between_people_who_share_an_id(archive):
     sole(archive, "S", "P7", "20230101", IssuerOfPatientID="South")
     first = sole(archive, "F", "P8", "20230101", PatientBirthDate="19500101")
     held = sole(archive, "H", "P8", PatientBirthDate="19600101")
-    day = "2024-01-15"
+    day, uid = "2024-01-15", read(archive, lesions.find_lesion, held).study_instance_uid
+    assert reached(archive, StudyUID=uid) == held
     assert reached(archive, {"issuer": "North"}, MRN="P7", Date=day) == north
     for row, expected in [
         ({"MRN": "P7", "Date": day}, "ambiguous"),

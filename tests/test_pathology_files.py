@@ -52,6 +52,8 @@ def test_the_way_of_saving_changes_nothing(separator, encoding, end, quoting, ti
     ("encoding", "words"),
     [
         ("utf-8", "腺腫 ≤ 5 mm"),
+        ("utf-8", "Lië Rädä-Geçlôgü"),
+        ("cp1252", "Søren Åberg, très pequeño"),
         ("utf-16", "Adénome tubuleux"),
         ("cp1252", "Tubuläres Adenom, Größe 5 mm"),
         ("cp1252", "Adénome à dysplasie légère, cæcum"),
@@ -91,6 +93,11 @@ def test_a_workbook_is_read_as_it_looks():
 def test_lines_are_counted_as_an_editor_shows_them():
     data = b'sep=;\n\nAccession;Histology\nA;"two\nlines"\nB;TA\n'
     assert [row.line for row in read_file(data, Options()).rows] == [4, 6]
+
+
+def test_units_and_totals_leave_the_other_rows_alone():
+    table = [HEADER, ["", "(dd.mm.yyyy)", "", ""], *ROWS, ["Total", "", "2", ""]]
+    assert values(as_csv(table))[1:3] == values(as_xlsx(table))[1:3] == EXPECTED
 
 
 def test_a_diagnosis_cut_by_a_separator_is_not_read_in_part():

@@ -82,7 +82,8 @@ def link(connection: sa.Connection, lesion_id: int, other_id: int) -> Lesion:
     if exams[0] == exams[1]:
         raise InvalidInputError("Only lesions of different exams can be linked")
     pair = _held(connection, lesion_id), find_lesion(connection, other_id)
-    members = {one.id: one.exam_id for each in pair for one in (each, *each.linked)}
+    members = {one.id: one.exam_id for one in pair}
+    members |= {one.id: one.exam_id for each in pair for one in each.linked}
     if len(set(members.values())) < len(members):
         raise InvalidInputError(
             "This would link two lesions of one exam, through their other links: unlink one first"

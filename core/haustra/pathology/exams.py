@@ -110,9 +110,10 @@ def _only(found: list[Exam], given: dict[Column, str]) -> Exam | Refusal:
         reason = f"{len(found)} exams of the patient fit: add the accession number or study UID"
         return Refusal(Outcome.AMBIGUOUS, reason)
     [exam] = found
-    if exam.held and not (given[Column.BIRTH_DATE] and exam.values[Column.BIRTH_DATE]):
-        reason = "The exam's patient ID is also known with another birth date: add the birth date"
-        return Refusal(Outcome.AMBIGUOUS, reason)
+    sure = given[Column.STUDY_UID] or (given[Column.BIRTH_DATE] and exam.values[Column.BIRTH_DATE])
+    if exam.held and not sure:
+        reason = "The patient ID is also known with another birth date"
+        return Refusal(Outcome.AMBIGUOUS, f"{reason}: add the birth date or the study UID")
     return exam
 
 

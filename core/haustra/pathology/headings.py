@@ -8,6 +8,8 @@ from haustra.errors import InvalidInputError
 from haustra.pathology.records import Column
 from haustra.pathology.sheets import Cell
 
+_COLUMNS_READ = 256
+
 _NO = "(no|nr|num|number|id|#)"
 _EXAM = "(exam|examination|procedure|study|endoscopy|colonoscopy|collection|specimen|biopsy)"
 _JAR = "(jar|pot|container|bottle)"
@@ -48,7 +50,7 @@ class Headings:
 
     def columns(self, cells: Sequence[Cell]) -> dict[Column, int] | None:
         """Each column's place, if the line is a header that says enough."""
-        folded = [_folded(cell) for cell in cells]
+        folded = [_folded(cell) for cell in cells[:_COLUMNS_READ]]
         places = {column: found for column in Column if (found := self._places(column, folded))}
         names_exam = places.keys() & {Column.STUDY_UID, Column.ACCESSION} or (
             places.keys() >= {Column.PATIENT_ID, Column.DATE}

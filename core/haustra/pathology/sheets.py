@@ -23,7 +23,8 @@ MAX_CELLS = 2_000_000
 HEADER_WITHIN = 50
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252", "cp1250", "cp1251", "cp932"]
+# A few accents are too little to tell further code pages from these, so those must be named.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252", "cp1251"]
 _ZIP, _OLE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 # openpyxl's warnings quote cells, and would reach the log.
@@ -67,7 +68,7 @@ def _csv(data: bytes, encoding: str, known: Callable[[Sequence[Cell]], int]) -> 
 
     # Title rows and commas in a diagnosis mislead a sniffer; they do not look like a header.
     separator = max(_SEPARATORS, key=headings)
-    lines = list(_filled(_records(text, separator), _Allowance()))
+    lines = list(_filled(_records(text, separator), _tidy, _Allowance()))
     return Sheet("", lines, f"{decoded.encoding.replace('_', '-')}, with {_SEPARATORS[separator]}")
 
 
@@ -78,7 +79,7 @@ def _records(text: str, separator: str) -> Iterator[Line]:
     number = 1
     try:
         for cells in reader:
-            yield number, [_tidy(cell) for cell in cells]
+            yield number, cells
             number = reader.line_num + 1
     except csv.Error as error:
         raise InvalidInputError(
@@ -94,7 +95,7 @@ def _workbook(data: bytes) -> list[Sheet]:
         book = load_workbook(BytesIO(data), read_only=True, data_only=True, keep_links=False)
         allowance = _Allowance()
         return [
-            Sheet(sheet.title, list(_filled(_rows(sheet), allowance)))
+            Sheet(sheet.title, list(_filled(_rows(sheet), _shown, allowance)))
             for sheet in book.worksheets
             if sheet.sheet_state == "visible"
         ]
@@ -105,10 +106,9 @@ def _workbook(data: bytes) -> list[Sheet]:
         raise InvalidInputError("The file is not an XLSX workbook, or is damaged") from None
 
 
-def _rows(sheet: Any) -> Iterator[Line]:
+def _rows(sheet: Any) -> Iterator[tuple[int, Sequence[Any]]]:
     sheet.reset_dimensions()  # Some programs declare a sheet smaller than it is.
-    for number, cells in enumerate(sheet.iter_rows(), 1):
-        yield number, [_shown(cell) for cell in cells]
+    return enumerate(sheet.iter_rows(), 1)
 
 
 def _shown(cell: Any) -> Cell:
@@ -130,7 +130,7 @@ def _shown(cell: Any) -> Cell:
 
 def _tidy(text: str) -> str:
     """On one line, without invisible characters. _x000D_ is how XLSX spells a carriage return."""
-    visible = re.sub("[\u00ad\u200b-\u200f\ufeff]", "", text)
+    visible = re.sub("[\u00ad\u200b\u200e\u200f\ufeff]", "", text)
     return re.sub(r"(?:[\s\x00-\x1f\x7f]|_x000[AD]_)+", " ", visible).strip()
 
 
@@ -139,14 +139,19 @@ class _Allowance:
     rows: int = MAX_ROWS + HEADER_WITHIN
     cells: int = MAX_CELLS
 
-
-def _filled(lines: Iterable[Line], allowance: _Allowance) -> Iterator[Line]:
-    for number, cells in lines:
-        allowance.cells -= len(cells) + 1
-        allowance.rows -= any(cells)
-        if allowance.rows < 0 or allowance.cells < 0:
+    def spend(self, *, rows: int = 0, cells: int = 0) -> None:
+        self.rows, self.cells = self.rows - rows, self.cells - cells
+        if self.rows < 0 or self.cells < 0:
             raise TooLargeError(
                 f"A pathology file may have up to {MAX_ROWS:,} rows and {MAX_CELLS:,} cells"
             )
-        if any(cells):
+
+
+def _filled(
+    lines: Iterable[tuple[int, Sequence[Any]]], read: Callable[[Any], Cell], allowance: _Allowance
+) -> Iterator[Line]:
+    for number, raw in lines:
+        allowance.spend(cells=len(raw) + 1)
+        if any(cells := [cell and read(cell) for cell in raw]):
+            allowance.spend(rows=1)
             yield number, cells

@@ -196,4 +196,4 @@ def apply(query: Approval, form: LabFile) -> Response:
 def _content(form: LabFile) -> bytes:
     if request.form:
         raise InvalidInputError("The form holds only the file: options go in the address")
-    return form.file.read(pathology.MAX_BYTES + 1)
+    return form.file.stream.read(pathology.MAX_BYTES + 1)
