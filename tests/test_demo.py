@@ -18,7 +18,7 @@ def test_the_demo_is_marked_as_synthetic_and_is_made_once(archive, monkeypatch):
     made = read(archive, lesions.list_lesions, limit=100)
     assert all("Synthetic" in one.note and one.frames[0].region for one in made)
     sampled = [one for one in made if one.histology]
-    assert {one.histology for one in sampled} == {"adenoma", "hyperplastic", "sessile_serrated"}
+    assert {one.histology for one in sampled} == {"adenoma", "inflammatory"}
     assert all(
         "synthetic" in x.histology_text and "Synthetic" in x.histology_source for x in sampled
     )

@@ -16,13 +16,9 @@ from haustra.lesions import (
 from haustra.pathology.wording import categorise
 from haustra_server.demo import DemoFrame
 
-_DIAGNOSES = (
-    "Tubular adenoma with low-grade dysplasia",
-    "Hyperplastic polyp",
-    "Sessile serrated lesion",
-    "Tubulovillous adenoma with low-grade dysplasia",
-    "Inflammatory polyp",
-)
+_TUBULAR = "Tubular adenoma with low-grade dysplasia"
+_STALKED = _TUBULAR, "Tubulovillous adenoma with low-grade dysplasia", "Inflammatory polyp"
+_SESSILE = _TUBULAR, "Hyperplastic polyp", "Sessile serrated lesion"
 _SEGMENTS = (
     (Segment.CAECUM, Segment.ASCENDING),
     (Segment.TRANSVERSE, Segment.HEPATIC_FLEXURE),
@@ -61,15 +57,16 @@ def add_lesions(archive: Archive, patient: int) -> None:
 
 def _findings(frame: DemoFrame) -> Findings:
     event, turn = _HISTORY[frame.site, frame.visit], frame.patient + frame.site
+    paris = _paris(frame.scene())
     findings = {
         "segment": _SEGMENTS[frame.site][turn % 2],
         "size": f"{4 + 3 * turn % 7} mm",
-        "paris": _paris(frame.scene()),
+        "paris": paris,
         "specimen": "" if event == _SEEN else "ABCD"[frame.site],
         "note": f"Synthetic lesion. {event}",
     }
     if event == _SAMPLED:
-        words = _DIAGNOSES[turn % len(_DIAGNOSES)]
+        words = (_STALKED if paris is Paris.IP else _SESSILE)[turn % 3]
         findings["histology"] = categorise(words)
         findings["histology_text"] = f"{words} (synthetic)"
         findings["histology_source"] = "Synthetic, made up for the demo"
