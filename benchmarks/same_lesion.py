@@ -111,7 +111,7 @@ def figures(frames, queries, everything, without_near, stills):
     return np.nanmean(measured, axis=0)
 
 
-def baselines(frames, features, queries, cache):
+def baselines(frames, features, queries, cache, folder):
     """For each, a function from a query and a gallery's rows to those rows, best first."""
     views = np.stack([resize(crop, *[ResNetFeatures.size] * 2) for crop in frames.crops])
     resnet = ResNetFeatures(None, cache)(views)
@@ -119,7 +119,7 @@ def baselines(frames, features, queries, cache):
     colour = similarity(histograms, histograms, zoom=False)
     embeddings = np.stack([frame.embedding for frame in features])
     points = [frame.keypoints for frame in features]
-    if not (file := cache / f"pairs-{len(points)}-{len(queries)}.npy").exists():
+    if not (file := folder / f"pairs-{len(points)}-{len(queries)}.npy").exists():
         np.save(file, [[len(paper_pairs(points[q], theirs)) for theirs in points] for q in queries])
     pairs = dict(zip(queries, np.load(file), strict=True))
 
@@ -151,6 +151,7 @@ def report_accuracy(frames, searcher, queries, cache):
         gallery = Gallery(columns, Candidates(~frames.near[query, rows]), archive.blobs.read)
         return rows[[hit.row for hit in combined.rank(asked[query], gallery, Parameters())]]
 
+    rivals = baselines(frames, [q.features for q in asked], queries, cache, archive.settings.data)
     table = {
         name: figures(
             frames,
@@ -159,7 +160,7 @@ def report_accuracy(frames, searcher, queries, cache):
             lambda q, rank=rank: rank(q, frames.rows[~frames.near[q]]),
             lambda q, rank=rank: rank(q, frames.rows[frames.stills & (frames.rows != q)]),
         )
-        for name, rank in baselines(frames, [q.features for q in asked], queries, cache).items()
+        for name, rank in rivals.items()
     }
     least_error = 1 - np.max(list(table.values()), axis=0)
     table["combined"] = figures(

@@ -57,7 +57,8 @@ def _examine(
     every, exams = np.ones(len(rows), np.bool_), gallery.columns["study"][rows]
     places = _leading(alike[0, 1:], every, exams, _MATCHED, _MATCHED_EXAMS)
     targets, ties = gallery.keypoints(rows[places]), np.zeros(len(places), np.float32)
-    compared = matching.compare(query.features.keypoints, targets, ties, zoom=True, paper=False)
+    zoom = query.region is not None
+    compared = matching.compare(query.features.keypoints, targets, ties, zoom=zoom, paper=False)
     odds = np.zeros(len(rows), np.float32)
     odds[places] = [max(found.evidence - _CHANCE, 0) / _HALFWAY for found in compared]
 

@@ -26,7 +26,7 @@ def pair(archive: Archive, a: FrameRef, b: FrameRef) -> Pairing:
     with archive.database.read() as connection:
         ours, theirs = stored_query(connection, a), stored_query(connection, b)
     keypoints, tie = ours.features.keypoints, np.zeros(1, np.float32)
-    [found] = matching.compare(keypoints, [theirs.features.keypoints], tie, zoom=True, paper=False)
+    [found] = matching.compare(keypoints, [theirs.features.keypoints], tie, zoom=False, paper=False)
     points = found.pairs.astype(np.float64).round(1).tolist()
     return Pairing(found.verified, points, outline(ours.extent, found))
 
