@@ -8,9 +8,10 @@ import sqlalchemy as sa
 
 from haustra import catalog, verdicts
 from haustra.catalog import ExamEntry, FrameKey
-from haustra.lesions import Histology, Lesion, LinkedLesion, Paris, Segment, lesions_of_frames
+from haustra.lesions import Histology, Lesion, LinkedLesion, Paris, Segment
 from haustra.search.results import Grade, Result
 from haustra.verdicts import Judgement, Verdict
+from haustra_server.viewer.shortlist import Found
 
 _SIGNALS = {"topology": "shape", "keypoints": "surface detail"}
 _LEAST_SHARE = 0.15
@@ -64,15 +65,14 @@ class Card:
 
 def make_cards(
     connection: sa.Connection,
-    results: Sequence[Result],
+    found: Sequence[Found],
     own_exams: set[int],
     exam: ExamEntry | None,
     query: FrameKey | None,
 ) -> list[Card]:
-    """Results, each the best of its exam, in their order. Linked lesions share one card."""
-    shown = lesions_of_frames(connection, [result.frame for result in results])
+    """In the order given. Linked lesions share one card."""
     cards = []
-    for result, lesions in zip(results, shown, strict=True):
+    for result, lesions in found:
         instance = catalog.find_frame(connection, result.frame)
         if result.query:
             query = FrameKey(catalog.find_frame(connection, result.query).id, result.query.number)
@@ -95,7 +95,7 @@ def make_cards(
         connection, [(card.query or card.frame, card.frame) for card in cards]
     )
     cards = [replace(c, verdict=v[0]) if v else c for c, v in zip(cards, judged, strict=True)]
-    return _one_for_each_lesion(cards, shown)
+    return _one_for_each_lesion(cards, [lesions for _, lesions in found])
 
 
 def histology_counts(cards: Sequence[Card]) -> list[tuple[Histology | None, int]]:
@@ -128,7 +128,8 @@ def _reason(result: Result) -> str:
         shares = Counter({n: share for n, share in result.signals.items() if n != "neighbours"})
         least = _LEAST_SHARE * sum(shares.values())
         *first, last = [_SIGNALS.get(n, n) for n, share in shares.most_common() if share >= least]
-        return f"Alike in {', '.join(first)}{' and ' if first else ''}{last}"
+        alike = "Nearest" if result.grade is Grade.WEAK else "Alike"
+        return f"{alike} in {', '.join(first)}{' and ' if first else ''}{last}"
     if result.distance is not None:
         return f"Depth lines {result.distance:.0f} apart"
     return "Alike in colour, but no points line up"

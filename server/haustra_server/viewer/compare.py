@@ -8,7 +8,7 @@ from flask import Blueprint, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from haustra import audit, catalog, lesions, verdicts
-from haustra.catalog import ExamEntry, FrameKey
+from haustra.catalog import FrameKey
 from haustra.errors import InvalidInputError
 from haustra.lesions import Findings, LesionFrame
 from haustra.verdicts import Judgement
@@ -66,7 +66,8 @@ def judge(a: FrameKey, b: FrameKey) -> ResponseReturnValue:
     if (given := request.form.get("judgement")) not in list(Judgement):
         raise InvalidInputError("A verdict is same-lesion or wrong-match")
     with archive().database.write() as connection:
-        catalog.find_frame(connection, a), catalog.find_frame(connection, b)
+        for frame in a, b:
+            catalog.find_frame(connection, frame)
         verdicts.record(connection, a, b, Judgement(given), principal().name)
     return redirect(url_for(".show", a=a, b=b), 303)
 
@@ -87,12 +88,10 @@ def blanked(frame: FrameKey) -> dict[str, Any]:
 
 @blueprint.post("/frames/<frame:frame>/open")
 def open_case(frame: FrameKey) -> ResponseReturnValue:
-    source = request.form.get("from", "")
+    source = request.form.get("from", 0, type=int)
     with archive().database.read() as connection:
         study_uid = catalog.find_frame(connection, frame).study_instance_uid
-        came_from: ExamEntry | None = None
-        if source.isdecimal() and len(source) < 10:
-            came_from = catalog.find_exam(connection, int(source))
+        came_from = catalog.find_exam(connection, source) if 0 < source < 1 << 31 else None
     from_uid = came_from.study_instance_uid if came_from else ""
     audit.record(archive().database, principal(), audit.Action.OPEN_CASE, study_uid, from_uid)
     return redirect(url_for("exam.at_frame", frame=frame), 303)
@@ -106,6 +105,6 @@ def _chosen(connection: sa.Connection, frame: FrameKey, side: str) -> int:
     if not shown:
         mark = LesionFrame(ref.uid, ref.number, ref.sha256)
         return lesions.create_lesion(connection, instance.exam_id, Findings(), [mark]).id
-    if (chosen := request.form.get(side, type=int)) not in [lesion.id for lesion in shown]:
+    if (chosen := request.form.get(side, 0, type=int)) not in [lesion.id for lesion in shown]:
         raise InvalidInputError("The frames' lesions have changed: look at them again")
-    return int(chosen or 0)
+    return chosen

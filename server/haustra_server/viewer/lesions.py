@@ -36,6 +36,7 @@ def panel(frame: FrameKey) -> str:
             ]
             region = astuple(mark.region) if mark and mark.region else None
             rows.append((lesion, Finding.of(lesion, own=True), bool(mark), region, first))
+    rows.sort(key=lambda row: not row[2])
     return render_template("lesions.html", frame=frame, rows=rows)
 
 

@@ -7,14 +7,12 @@ from haustra.catalog import ExamEntry, FrameKey
 from haustra.errors import InvalidInputError, NotIndexedError
 from haustra.pictures import decode_picture
 from haustra.records import ExamRef
-from haustra.search.engine import Subject, search
-from haustra.search.parameters import Parameters, parse_parameters
-from haustra.search.results import Result
+from haustra.search.engine import Subject
+from haustra.search.parameters import parse_parameters
 from haustra_server.viewer.cards import histology_counts, make_cards
+from haustra_server.viewer.shortlist import shortlist
 from haustra_server.web.context import archive
 
-_SHOWN = 10
-"""Of other patients' exams."""
 _OPTIONS = "mode", "region", "segment", "paris", "histology"
 
 blueprint = Blueprint("results", __name__)
@@ -53,36 +51,20 @@ def _fragment(
     earlier = not picture and request.values.get("when") != "any"
     with archive().database.read() as connection:
         history = worklist.exams_of_patient(connection, exam.patient_key) if exam else []
-    asked = _parameters("all", len(history))
+    options = {name: request.values.get(name) for name in _OPTIONS}
     try:
-        results = _search(subject, earlier, len(history))
+        found = shortlist(archive(), subject, options, history, earlier=earlier)
     except NotIndexedError as error:
         return render_template("unsearchable.html", reason=str(error))
     with archive().database.read() as connection:
-        cards = make_cards(connection, results, {each.id for each in history}, exam, frame)
-    own = [card for card in cards if card.own]
-    others = [card for card in cards if not card.own][:_SHOWN]
+        cards = make_cards(connection, found, {each.id for each in history}, exam, frame)
     return render_template(
         "results.html",
         exam=exam,
-        own=own,
-        others=others,
-        asked=asked,
+        own=[card for card in cards if card.own],
+        others=[card for card in cards if not card.own],
+        asked=parse_parameters(options),
         earlier=earlier,
         picture=picture,
         histology_counts=histology_counts,
     )
-
-
-def _search(subject: Subject, earlier: bool, own_exams: int) -> list[Result]:
-    """The patient's own exams are searched apart, so that no crowd of strangers hides them."""
-    found = search(archive(), subject, _parameters("prior" if earlier else "all", own_exams))
-    if not earlier or len(found) < own_exams + _SHOWN or own_exams < 2:
-        return found
-    own = search(archive(), subject, _parameters("patient", own_exams))
-    return own + [result for result in found if not result.same_patient]
-
-
-def _parameters(scope: str, own_exams: int) -> Parameters:
-    options = {name: request.values.get(name) for name in _OPTIONS}
-    return parse_parameters(options | {"scope": scope, "k": own_exams + _SHOWN})

@@ -5,7 +5,13 @@ import { depthLines } from "./overlays.js";
 
 export const SIDE = 256;
 // Five steps of viridis, from near to far. The legend in viewport.css has the same.
-const COLOURS = [[253, 231, 37], [94, 201, 98], [33, 145, 140], [59, 82, 139], [68, 1, 84]];
+const COLOURS = [
+  [253, 231, 37],
+  [94, 201, 98],
+  [33, 145, 140],
+  [59, 82, 139],
+  [68, 1, 84],
+];
 const maps = new WeakMap();
 
 /** RGBA bytes of a part of an image, resampled to a square. */
@@ -20,7 +26,10 @@ export function sample(image, side, part = [0, 0, image.naturalWidth, image.natu
 export function depthMap(sheet) {
   if (!maps.has(sheet)) {
     const image = html("img", { src: sheet.depth });
-    maps.set(sheet, image.decode().then(() => sample(image, SIDE).filter((_, at) => at % 4 === 0)));
+    maps.set(
+      sheet,
+      image.decode().then(() => sample(image, SIDE).filter((_, at) => at % 4 === 0)),
+    );
   }
   return maps.get(sheet);
 }
@@ -31,7 +40,8 @@ export async function drawDepth(viewport, wanted) {
   if (!sheet?.field) return;
   viewport.draw("lines", ...(wanted("lines") ? depthLines(sheet.field) : []));
   const map = wanted("depth") && (await depthMap(sheet));
-  if (viewport.sheet === sheet) viewport.cover(map && wanted("depth") && coloured(map), sheet.field);
+  if (viewport.sheet === sheet)
+    viewport.cover(map && wanted("depth") && coloured(map), sheet.field);
 }
 
 function coloured(map) {

@@ -4,9 +4,10 @@ import { drawDepth } from "./depth.js";
 import { html, say } from "./dom.js";
 import { Filmstrip } from "./filmstrip.js";
 import { Lesions } from "./lesions.js";
-import { placesOnLines, rectangle } from "./overlays.js";
+import { placesOnLines } from "./overlays.js";
 import { plot } from "./plot.js";
 import { onChange } from "./pulse.js";
+import { drawRegion, regionInAddress } from "./region.js";
 import { askJson, Fragment, Latest } from "./requests.js";
 import { Surface } from "./surface.js";
 import { Tools } from "./tools.js";
@@ -15,8 +16,17 @@ import { Viewport } from "./viewport.js";
 const STEPPING_DELAY = 140;
 const VIEWS = ["depth", "lines", "surface"];
 const KEYS = {
-  ArrowLeft: "previous", ArrowUp: "previous", ArrowRight: "next", ArrowDown: "next", Home: "first", End: "last",
-  Escape: "whole", r: "region", s: "surface", n: "lesion", c: "compare",
+  ArrowLeft: "previous",
+  ArrowUp: "previous",
+  ArrowRight: "next",
+  ArrowDown: "next",
+  Home: "first",
+  End: "last",
+  Escape: "whole",
+  r: "region",
+  s: "surface",
+  n: "lesion",
+  c: "compare",
 };
 
 const root = document.getElementById("reading");
@@ -31,17 +41,23 @@ const strip = new Filmstrip(root.querySelector(".filmstrip"), {
 });
 const lesions = new Lesions({ viewport, region: () => region, onSaved });
 const sheets = new Latest();
-const tools = new Tools(root, () => viewport, {
-  previous: () => stepTo(strip.place - 1),
-  next: () => stepTo(strip.place + 1),
-  first: () => stepTo(0),
-  last: () => stepTo(strip.frames.length - 1),
-  region: () => setRegion(region ? undefined : viewport.sheet && viewport.middleBox()),
-  whole: () => region && setRegion(undefined),
-  lesion: () => lesions.add(),
-  compare: () => [...results.element.querySelectorAll(".row-link")].find((link) => link.offsetParent)?.click(),
-  ...Object.fromEntries(VIEWS.map((name) => [name, () => toggleView(name)])),
-}, KEYS);
+const tools = new Tools(
+  root,
+  () => viewport,
+  {
+    previous: () => stepTo(strip.place - 1),
+    next: () => stepTo(strip.place + 1),
+    first: () => stepTo(0),
+    last: () => stepTo(strip.frames.length - 1),
+    region: () => setRegion(region ? undefined : viewport.sheet && viewport.middleBox()),
+    whole: () => region && setRegion(undefined),
+    lesion: () => lesions.add(),
+    compare: () =>
+      [...results.element.querySelectorAll(".row-link")].find((link) => link.offsetParent)?.click(),
+    ...Object.fromEntries(VIEWS.map((name) => [name, () => toggleView(name)])),
+  },
+  KEYS,
+);
 
 let frame = root.dataset.frame;
 let region;
@@ -57,7 +73,8 @@ function goTo(key) {
   if (key === frame) return;
   [frame, region] = [key, undefined];
   markPlace();
-  wholeExam() ? remember() : search(STEPPING_DELAY);
+  if (wholeExam()) remember();
+  else search(STEPPING_DELAY);
   lesions.show(frameUrl(), STEPPING_DELAY);
   loadSheet();
 }
@@ -65,22 +82,32 @@ function goTo(key) {
 function loadSheet() {
   return sheets.run(
     async (signal) => showSheet(await askJson(`${frameUrl()}/sheet`, { signal })),
-    (error) => (viewport.clear(), remark([error.message])),
+    (error) => {
+      viewport.clear();
+      plot(chart, []);
+      drawViews();
+      remark([error.message]);
+    },
   );
 }
 
 function showSheet(sheet) {
   viewport.show(sheet);
   remark(sheet.remarks);
-  plot(chart, (sheet.lines ?? []).map((depths, line) => [depths, `line-${line}`]));
+  plot(
+    chart,
+    (sheet.lines ?? []).map((depths, line) => [depths, `line-${line}`]),
+  );
   tools.enable(["region", ...VIEWS], Boolean(sheet.field));
   lesions.drawBoxes();
-  drawRegion();
+  drawRegion(viewport, region, tools);
   drawViews();
 }
 
 function remark(remarks) {
-  document.getElementById("remarks").replaceChildren(...remarks.map((text) => html("li", {}, text)));
+  document
+    .getElementById("remarks")
+    .replaceChildren(...remarks.map((text) => html("li", {}, text)));
 }
 
 function markPlace() {
@@ -111,18 +138,13 @@ function drawViews() {
 function setRegion(box) {
   region = box;
   if (box) options.subject.value = "frame";
-  drawRegion();
+  drawRegion(viewport, region, tools);
   search();
-}
-
-function drawRegion() {
-  tools.set("region", Boolean(region));
-  viewport.draw("region", ...(region ? [rectangle(region)] : []));
 }
 
 /** Put the frame and the search in the address, and return the search. */
 function remember() {
-  const all = [...new FormData(options), ["region", wholeExam() ? "" : region?.join() ?? ""]];
+  const all = [...new FormData(options), ["region", wholeExam() ? "" : (region?.join() ?? "")]];
   const usual = ["", "frame", "combined", "earlier"];
   const query = new URLSearchParams(all.filter(([, value]) => !usual.includes(value))).toString();
   history.replaceState(null, "", frameUrl() + (query && `?${query}`));
@@ -137,10 +159,13 @@ function search(delay = 0) {
 function recall() {
   const asked = new URLSearchParams(location.search);
   for (const [name, value] of asked) {
-    if (name in options.elements && name !== "length") options.elements[name].value = value;
+    const field = options.elements.namedItem(name);
+    if (field) field.value = value;
   }
-  options.querySelector("details").open = ["segment", "paris", "histology"].some((name) => asked.get(name));
-  if (/^\d+(,\d+){3}$/.test(asked.get("region"))) region = asked.get("region").split(",").map(Number);
+  options.querySelector("details").open = ["segment", "paris", "histology"].some((name) =>
+    asked.get(name),
+  );
+  region = regionInAddress();
   for (const name of VIEWS) tools.set(name, sessionStorage[name] === "true");
 }
 
@@ -156,7 +181,8 @@ async function followArchive() {
   const state = strip.frames[strip.place]?.state;
   const changed = state !== viewport.sheet?.state;
   if (changed) await loadSheet();
-  if ((changed || state === "indexed") && results.element.querySelector("[data-unsearchable]")) search();
+  if ((changed || state === "indexed") && results.element.querySelector("[data-unsearchable]"))
+    search();
 }
 
 root.addEventListener("click", (event) => {
@@ -167,9 +193,12 @@ root.addEventListener("click", (event) => {
 });
 options.onchange = ({ target }) => {
   // A copy, or a close-up's overview, is most often in the same exam.
-  if (target.name === "mode") options.when.value = ["zoom", "duplicate"].includes(target.value) ? "any" : "earlier";
+  if (target.name === "mode")
+    options.when.value = ["zoom", "duplicate"].includes(target.value) ? "any" : "earlier";
+  // After a click, the arrow keys should still step through frames.
+  if (!target.matches(":focus-visible")) target.blur();
   if (wholeExam()) region = undefined;
-  drawRegion();
+  drawRegion(viewport, region, tools);
   search();
 };
 viewport.addEventListener("box", (event) => viewport.sheet.field && setRegion(event.detail));
@@ -186,4 +215,6 @@ search();
 lesions.show(frameUrl());
 strip.load().then(markPlace, (error) => remark([error.message]));
 onChange(followArchive);
-document.querySelector(".timeline [aria-current]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
+document
+  .querySelector(".timeline [aria-current]")
+  ?.scrollIntoView({ block: "nearest", inline: "nearest" });

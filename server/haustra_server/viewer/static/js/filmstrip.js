@@ -31,12 +31,20 @@ export class Filmstrip {
     this.frames = reels.flatMap((reel) =>
       Array.from({ length: reel.frames }, (_, at) => {
         const key = `${reel.instance_id}-${at + 1}`;
-        return { key, state: stateOf(reel, at + 1), conflict: reel.conflict, lesions: lesions.get(key) ?? [] };
+        return {
+          key,
+          state: stateOf(reel, at + 1),
+          conflict: reel.conflict,
+          lesions: lesions.get(key) ?? [],
+        };
       }),
     );
     const others = reels.filter((reel) => !reel.frames).length;
     say(this.#element.lastElementChild, others ? `${others} more stored, with no image` : "");
-    this.#element.toggleAttribute("data-pending", this.frames.some((frame) => frame.state === "pending"));
+    this.#element.toggleAttribute(
+      "data-pending",
+      this.frames.some((frame) => frame.state === "pending"),
+    );
     this.#track.style.setProperty("--count", this.frames.length);
     this.#render();
   }
@@ -52,7 +60,10 @@ export class Filmstrip {
     const focused = this.#element.contains(document.activeElement);
     const { scrollTop, clientHeight } = this.#element;
     const top = this.place * this.#pitch();
-    this.#element.scrollTop = Math.min(top, Math.max(scrollTop, top + 1.5 * this.#pitch() - clientHeight));
+    this.#element.scrollTop = Math.min(
+      top,
+      Math.max(scrollTop, top + 1.5 * this.#pitch() - clientHeight),
+    );
     this.#render();
     if (focused) this.#track.querySelector("[aria-current=true]").focus({ preventScroll: true });
   }
@@ -66,15 +77,22 @@ export class Filmstrip {
     const { scrollTop, clientHeight } = this.#element;
     const first = Math.max(Math.floor(scrollTop / this.#pitch()) - SPARE_TILES, 0);
     const last = Math.ceil((scrollTop + clientHeight) / this.#pitch()) + SPARE_TILES;
-    const wanted = new Map(this.frames.slice(first, last).map((frame, at) => [frame.key, [frame, first + at]]));
+    const wanted = new Map(
+      this.frames.slice(first, last).map((frame, at) => [frame.key, [frame, first + at]]),
+    );
     for (const [key, tile] of this.#tiles) {
-      if (!wanted.has(key)) this.#tiles.delete(key), tile.remove();
+      if (wanted.has(key)) continue;
+      this.#tiles.delete(key);
+      tile.remove();
     }
     let before;
     for (const [key, [frame, place]] of wanted) {
       if (!this.#tiles.has(key)) {
         this.#tiles.set(key, this.#tile(key));
-        before ? before.after(this.#tiles.get(key)) : this.#track.prepend(this.#tiles.get(key));
+        this.#track.insertBefore(
+          this.#tiles.get(key),
+          before ? before.nextSibling : this.#track.firstChild,
+        );
       }
       before = this.#tiles.get(key);
       label(before, frame, place, key === this.#current);
@@ -83,8 +101,17 @@ export class Filmstrip {
 
   #tile(key) {
     const href = this.#addresses.frames + key;
-    const picture = html("span", { className: "thumb" }, html("img", { src: `${href}/thumbnail.jpg`, alt: "" }));
-    const tile = html("a", { href, className: "tile" }, picture, html("span", { className: "labels" }));
+    const picture = html(
+      "span",
+      { className: "thumb" },
+      html("img", { src: `${href}/thumbnail.jpg`, alt: "" }),
+    );
+    const tile = html(
+      "a",
+      { href, className: "tile" },
+      picture,
+      html("span", { className: "labels" }),
+    );
     tile.dataset.frame = key;
     return tile;
   }
@@ -98,7 +125,11 @@ function stateOf(reel, number) {
 
 function label(tile, { state, conflict, lesions }, place, current) {
   const notes = [STATES[state], conflict && "UID conflict"].filter(Boolean);
-  const name = [`Frame ${place + 1}`, ...lesions.map((number) => `lesion ${number}`), ...notes].join(", ");
+  const name = [
+    `Frame ${place + 1}`,
+    ...lesions.map((number) => `lesion ${number}`),
+    ...notes,
+  ].join(", ");
   tile.ariaCurrent = current;
   if (tile.ariaLabel === name) return;
   tile.ariaLabel = name;

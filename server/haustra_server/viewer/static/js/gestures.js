@@ -36,13 +36,18 @@ export function followGestures(viewport, boxes) {
   };
   element.onpointerup = element.onpointercancel = (event) => {
     pointers.delete(event.pointerId);
-    const box = corner && viewport.sheet && event.type === "pointerup" && viewport.boxBetween(corner, at(event));
+    const box =
+      corner &&
+      viewport.sheet &&
+      event.type === "pointerup" &&
+      viewport.boxBetween(corner, at(event));
     endBox();
     if (box && Math.min(box[2], box[3]) >= SMALLEST_BOX) {
       viewport.dispatchEvent(new CustomEvent("box", { detail: box }));
     }
   };
-  element.ondblclick = (event) => (viewport.view.zoom > 1 ? viewport.fit() : viewport.zoomBy(2.5, at(event)));
+  element.ondblclick = (event) =>
+    viewport.view.zoom > 1 ? viewport.fit() : viewport.zoomBy(2.5, at(event));
   element.addEventListener(
     "wheel",
     (event) => {
@@ -56,5 +61,8 @@ export function followGestures(viewport, boxes) {
 /** Where one or two pointers hold the frame, and how far apart. */
 function grip(pointers) {
   const [a, b = a] = pointers.values();
-  return { centre: [(a[0] + b[0]) / 2, (a[1] + b[1]) / 2], spread: Math.hypot(a[0] - b[0], a[1] - b[1]) };
+  return {
+    centre: [(a[0] + b[0]) / 2, (a[1] + b[1]) / 2],
+    spread: Math.hypot(a[0] - b[0], a[1] - b[1]),
+  };
 }

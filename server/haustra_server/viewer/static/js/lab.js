@@ -10,8 +10,15 @@ function send(token) {
   const body = new FormData(form);
   if (token) body.set("token", token);
   plan.clear();
-  plan.load(form.action, { method: "POST", body, onLoad: () => token && plan.element.querySelector("h2").focus() });
+  plan.load(form.action, {
+    method: "POST",
+    body,
+    onLoad: () => token && plan.element.querySelector("h2").focus(),
+  });
 }
 
-form.onchange = form.onsubmit = (event) => (event.preventDefault(), send());
+form.onchange = form.onsubmit = (event) => {
+  event.preventDefault();
+  send();
+};
 plan.element.onclick = ({ target }) => target.dataset.token && send(target.dataset.token);

@@ -13,7 +13,8 @@ export class Lesions {
   /** `screen` has the `viewport`, the `region()` that is boxed, and `onSaved()`. */
   constructor(screen) {
     this.#screen = screen;
-    for (const root of [this.#list.element, this.#dialog]) root.onsubmit = (event) => this.#send(event, root);
+    for (const root of [this.#list.element, this.#dialog])
+      root.onsubmit = (event) => this.#send(event, root);
     this.#list.element.onclick = (event) => {
       const url = event.target.closest("[data-edit]")?.dataset.edit;
       if (url) this.#open(url);
@@ -27,8 +28,11 @@ export class Lesions {
   }
 
   drawBoxes() {
-    const boxed = this.#list.element.matches("[aria-busy=false]") ? this.#list.element.querySelectorAll("[data-region]") : [];
-    this.#screen.viewport.draw("marked", ...[...boxed].map((row) => rectangle(JSON.parse(row.dataset.region))));
+    const boxed = this.#list.element.querySelectorAll("[aria-busy=false] [data-region]");
+    this.#screen.viewport.draw(
+      "marked",
+      ...[...boxed].map((row) => rectangle(JSON.parse(row.dataset.region))),
+    );
   }
 
   add() {

@@ -3,7 +3,12 @@
 import { svg } from "./dom.js";
 
 // As shares of the field's box: horizontal, vertical, primary and secondary diagonal.
-const ENDS = [[0, 0.5, 1, 0.5], [0.5, 0, 0.5, 1], [0, 0, 1, 1], [1, 0, 0, 1]];
+const ENDS = [
+  [0, 0.5, 1, 0.5],
+  [0.5, 0, 0.5, 1],
+  [0, 0, 1, 1],
+  [1, 0, 0, 1],
+];
 
 export const rectangle = ([x, y, width, height]) => svg("rect", { x, y, width, height });
 

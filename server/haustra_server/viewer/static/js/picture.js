@@ -1,7 +1,8 @@
 // Searching with a picture from the user's disk, which is shown beside the chosen result.
 
 import { html } from "./dom.js";
-import { polygon, rectangle } from "./overlays.js";
+import { polygon } from "./overlays.js";
+import { drawRegion } from "./region.js";
 import { askJson, Fragment, Latest } from "./requests.js";
 import { Tools } from "./tools.js";
 import { linkViews, Viewport } from "./viewport.js";
@@ -14,7 +15,12 @@ const [left, right] = [...dialog.querySelectorAll(".viewport")].map(
 );
 const chosen = new Latest();
 const toggleRegion = () => search(region || !left.sheet ? undefined : left.middleBox());
-const tools = new Tools(dialog, () => left, { region: toggleRegion, keys: undefined }, { r: "region" });
+const tools = new Tools(
+  dialog,
+  () => left,
+  { region: toggleRegion, keys: undefined },
+  { r: "region" },
+);
 
 let picture;
 let region;
@@ -36,8 +42,7 @@ export function searchWith(file) {
 
 function search(box) {
   region = box;
-  tools.set("region", Boolean(box));
-  left.draw("region", ...(box ? [rectangle(box)] : []));
+  drawRegion(left, box, tools);
   chosen.stop();
   right.clear();
   const body = new FormData(options);
@@ -49,7 +54,8 @@ function search(box) {
 }
 
 function choose(button) {
-  for (const other of results.element.querySelectorAll("[data-sheet]")) other.ariaCurrent = other === button;
+  for (const other of results.element.querySelectorAll("[data-sheet]"))
+    other.ariaCurrent = other === button;
   right.clear();
   const show = async (signal) => {
     const sheet = await askJson(button.dataset.sheet, { signal });
@@ -63,4 +69,5 @@ function choose(button) {
 linkViews([left, right]);
 left.addEventListener("box", (event) => search(event.detail));
 options.onchange = () => search(region);
-results.element.onclick = ({ target }) => target.closest("[data-sheet]") && choose(target.closest("[data-sheet]"));
+results.element.onclick = ({ target }) =>
+  target.closest("[data-sheet]") && choose(target.closest("[data-sheet]"));

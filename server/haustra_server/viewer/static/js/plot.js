@@ -10,7 +10,10 @@ export function plot(element, curves) {
   element.replaceChildren(
     svg("path", { d: grid, class: "grid" }),
     ...curves.map(([depths, classes]) =>
-      svg("polyline", { points: depths.map((depth, x) => `${x},${255 - depth}`).join(" "), class: classes }),
+      svg("polyline", {
+        points: depths.map((depth, x) => `${x},${255 - depth}`).join(" "),
+        class: classes,
+      }),
     ),
   );
 }

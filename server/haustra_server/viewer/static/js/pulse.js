@@ -13,7 +13,7 @@ export function onChange(listener) {
 
 export async function beat() {
   let seen = document.body.dataset.stamp;
-  for (;; await pause(MILLISECONDS)) {
+  for (; ; await pause(MILLISECONDS)) {
     if (document.hidden) continue;
     let trouble;
     try {
@@ -26,6 +26,7 @@ export async function beat() {
       document.body.classList.remove("offline");
     } catch (error) {
       trouble = `${error.message} This page is not up to date.`;
+      seen = undefined;
       document.body.classList.add("offline");
     }
     say(document.getElementById("trouble"), trouble);

@@ -67,9 +67,18 @@ export class Fragment {
       onLoad?.();
     };
     const fail = (error) => {
-      const onclick = () => (this.clear(), this.load(url, { ...options, onLoad }));
+      const onclick = () => {
+        this.clear();
+        this.load(url, { ...options, onLoad });
+      };
       const retry = html("button", { type: "button", className: "link", onclick }, "Try again");
-      const notice = html("p", { className: "notice bad", role: "alert" }, error.message, " ", retry);
+      const notice = html(
+        "p",
+        { className: "notice bad", role: "alert" },
+        error.message,
+        " ",
+        retry,
+      );
       this.element.replaceChildren(notice);
       this.element.ariaBusy = false;
     };

@@ -51,6 +51,10 @@ document.ondrop = (event) => {
 };
 document.ondragstart = (event) => event.target.matches?.("img") && event.preventDefault();
 
-document.addEventListener("error", (event) => event.target.closest?.(".thumb")?.classList.add("broken"), true);
+document.addEventListener(
+  "error",
+  (event) => event.target.closest?.(".thumb")?.classList.add("broken"),
+  true,
+);
 
 beat();

@@ -20,13 +20,19 @@ export class Surface {
   constructor(canvas) {
     this.#canvas = canvas;
     let last;
-    canvas.onpointerdown = (event) => (canvas.setPointerCapture(event.pointerId), (last = event));
+    canvas.onpointerdown = (event) => {
+      canvas.setPointerCapture(event.pointerId);
+      last = event;
+    };
     canvas.onpointerup = canvas.onpointercancel = () => (last = undefined);
     canvas.onpointermove = (event) => {
       if (last) this.#turn(event.clientX - last.clientX, event.clientY - last.clientY);
       last &&= event;
     };
-    canvas.ondblclick = () => ((this.#angles = START), this.#redraw());
+    canvas.ondblclick = () => {
+      this.#angles = START;
+      this.#redraw();
+    };
     canvas.onkeydown = (event) => {
       if (!STEPS[event.key]) return;
       event.preventDefault();
@@ -43,7 +49,11 @@ export class Surface {
     const [map] = await Promise.all([depthMap(sheet), image.decode()]);
     if (this.#shown !== sheet) return;
     const [, , width, height] = sheet.field;
-    this.#model = { map, texture: sample(image, TEXTURE, sheet.field), shape: (width * sheet.aspect) / height };
+    this.#model = {
+      map,
+      texture: sample(image, TEXTURE, sheet.field),
+      shape: (width * sheet.aspect) / height,
+    };
     this.#redraw();
   }
 
@@ -66,7 +76,12 @@ export class Surface {
 /** The grid's corners on the canvas: x, y, nearness, and their place in the texture. */
 function project({ map, shape }, { turn, tilt }, size) {
   const [wide, tall] = shape > 1 ? [1, 1 / shape] : [shape, 1];
-  const [cosTurn, sinTurn, cosTilt, sinTilt] = [Math.cos(turn), Math.sin(turn), Math.cos(tilt), Math.sin(tilt)];
+  const [cosTurn, sinTurn, cosTilt, sinTilt] = [
+    Math.cos(turn),
+    Math.sin(turn),
+    Math.cos(tilt),
+    Math.sin(tilt),
+  ];
   return Array.from({ length: GRID * GRID }, (_, at) => {
     const [column, row] = [at % GRID, Math.floor(at / GRID)];
     const depth = map[(row * SIDE + column) * (SIDE / GRID)];
@@ -110,8 +125,12 @@ function fill({ data, width, height }, nearest, texture, a, b, c) {
       const at = y * width + x;
       if (!(Math.min(p, q, r) > -1e-6 && near > nearest[at])) continue;
       nearest[at] = near;
-      const from = 4 * (Math.floor(p * a.v + q * b.v + r * c.v) * TEXTURE + Math.floor(p * a.u + q * b.u + r * c.u));
-      for (let channel = 0; channel < 3; channel++) data[4 * at + channel] = texture[from + channel] * light;
+      const from =
+        4 *
+        (Math.floor(p * a.v + q * b.v + r * c.v) * TEXTURE +
+          Math.floor(p * a.u + q * b.u + r * c.u));
+      for (let channel = 0; channel < 3; channel++)
+        data[4 * at + channel] = texture[from + channel] * light;
       data[4 * at + 3] = 255;
     }
   }

@@ -17,12 +17,16 @@ export class Tools {
       keys: showKeys,
       ...actions,
     };
-    root.addEventListener("click", (event) => this.#run(event.target.closest("[data-action]")?.dataset.action));
+    root.addEventListener("click", (event) =>
+      this.#run(event.target.closest("[data-action]")?.dataset.action),
+    );
     document.addEventListener("keydown", (event) => {
       if (!this.#mayTake(event)) return;
       const pan = event.shiftKey && PANS[event.key];
       if (pan) viewport().panBy(...pan);
-      const name = { ...KEYS, ...keys }[event.key.length === 1 ? event.key.toLowerCase() : event.key];
+      const name = { ...KEYS, ...keys }[
+        event.key.length === 1 ? event.key.toLowerCase() : event.key
+      ];
       if (pan || this.#run(name)) event.preventDefault();
     });
   }
@@ -57,8 +61,10 @@ export class Tools {
     if (event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey) return false;
     if (event.target.matches("input, select, textarea")) return false;
     if (event.key.length === 1 && localStorage.letters === "off") return false;
-    return [...document.querySelectorAll("dialog[open]")].every((dialog) => dialog === this.#root) &&
-      this.#root.open !== false;
+    return (
+      [...document.querySelectorAll("dialog[open]")].every((dialog) => dialog === this.#root) &&
+      this.#root.open !== false
+    );
   }
 }
 

@@ -29,7 +29,9 @@ export class Viewport extends EventTarget {
   show(sheet, fitted = sheet.box) {
     this.clear();
     [this.sheet, this.#fitted] = [sheet, fitted];
-    const [preview, image] = [sheet.preview, sheet.image].map((src) => html("img", { src, alt: "" }));
+    const [preview, image] = [sheet.preview, sheet.image].map((src) =>
+      html("img", { src, alt: "" }),
+    );
     image.onload = () => preview.remove();
     image.onerror = () => image.isConnected && this.element.classList.add("broken");
     this.image = image;
@@ -48,7 +50,8 @@ export class Viewport extends EventTarget {
 
   /** Replace a named layer with SVG elements. */
   draw(name, ...shapes) {
-    if (!this.#layers.has(name)) this.#layers.set(name, this.#drawing.appendChild(svg("g", { class: name })));
+    if (!this.#layers.has(name))
+      this.#layers.set(name, this.#drawing.appendChild(svg("g", { class: name })));
     this.#layers.get(name).replaceChildren(...shapes);
   }
 
@@ -58,7 +61,10 @@ export class Viewport extends EventTarget {
     if (!canvas) return;
     const [x, y, width, height] = this.sheet.box;
     const shares = [(box[0] - x) / width, (box[1] - y) / height, box[2] / width, box[3] / height];
-    place(canvas, shares.map((share) => `${100 * share}%`));
+    place(
+      canvas,
+      shares.map((share) => `${100 * share}%`),
+    );
     this.#drawing.before(canvas);
   }
 
@@ -70,7 +76,10 @@ export class Viewport extends EventTarget {
     if (!this.sheet) return;
     const [left, top, width, height] = this.sheet.box;
     const [across, down] = this.#scale();
-    place(this.#plane, [...this.toScreen(left, top), width * across, height * down].map((n) => `${n}px`));
+    place(
+      this.#plane,
+      [...this.toScreen(left, top), width * across, height * down].map((n) => `${n}px`),
+    );
     this.dispatchEvent(new Event("view"));
   }
 
@@ -103,22 +112,37 @@ export class Viewport extends EventTarget {
   /** The whole pixels of `within` that lie between two points of the element. */
   boxBetween(first, second, within = this.sheet.box) {
     const [a, b] = [first, second].map((point) =>
-      this.toFrame(...point).map((n, axis) => Math.round(clamp(n, within[axis], within[axis] + within[axis + 2]))),
+      this.toFrame(...point).map((n, axis) =>
+        Math.round(clamp(n, within[axis], within[axis] + within[axis + 2])),
+      ),
     );
-    return [Math.min(a[0], b[0]), Math.min(a[1], b[1]), Math.abs(a[0] - b[0]), Math.abs(a[1] - b[1])];
+    return [
+      Math.min(a[0], b[0]),
+      Math.min(a[1], b[1]),
+      Math.abs(a[0] - b[0]),
+      Math.abs(a[1] - b[1]),
+    ];
   }
 
   /** The middle of the tissue that is in view: a box for those who do not drag. */
   middleBox() {
     const corner = [this.element.clientWidth, this.element.clientHeight];
-    const [x, y, width, height] = this.boxBetween([0, 0], corner, this.sheet.field ?? this.sheet.box);
+    const [x, y, width, height] = this.boxBetween(
+      [0, 0],
+      corner,
+      this.sheet.field ?? this.sheet.box,
+    );
     return [x + width / 5, y + height / 5, 0.6 * width, 0.6 * height].map(Math.round);
   }
 
   #move(right, down, zoom) {
     const [across, tall] = this.#scale();
     const [, , width, height] = this.#fitted;
-    this.setView({ zoom, x: this.view.x + right / across / width, y: this.view.y + down / tall / height });
+    this.setView({
+      zoom,
+      x: this.view.x + right / across / width,
+      y: this.view.y + down / tall / height,
+    });
   }
 
   #centre() {
@@ -134,7 +158,10 @@ export class Viewport extends EventTarget {
   #scale() {
     const [, , width, height] = this.#fitted;
     const { aspect } = this.sheet;
-    const fit = Math.min(this.element.clientWidth / (width * aspect), this.element.clientHeight / height);
+    const fit = Math.min(
+      this.element.clientWidth / (width * aspect),
+      this.element.clientHeight / height,
+    );
     return [fit * this.view.zoom * aspect, fit * this.view.zoom];
   }
 }

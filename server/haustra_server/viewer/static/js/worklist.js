@@ -45,15 +45,17 @@ function follow(delay) {
 function step(event) {
   const stops = [search.q, ...list.querySelectorAll(".row-link")];
   const by = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-  const typing = event.target === search.q;
-  const next = event.key === "/" && !typing ? search.q : by && stops[Math.max(stops.indexOf(event.target), 0) + by];
+  const next = by && stops[Math.max(stops.indexOf(event.target), 0) + by];
   if (!next || document.querySelector("dialog[open]")) return;
   event.preventDefault();
   next.focus();
 }
 
 search.oninput = () => follow(200);
-search.onsubmit = (event) => (event.preventDefault(), follow(0));
+search.onsubmit = (event) => {
+  event.preventDefault();
+  follow(0);
+};
 document.addEventListener("keydown", step);
 onChange(refresh);
 

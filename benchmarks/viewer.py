@@ -1,0 +1,114 @@
+"""Time the opening of an exam of 20 frames and of one of 500, in Chromium.
+
+python benchmarks/viewer.py --cache FOLDER
+
+The frames are rendered, set in a tower's layout and sent as JPEG. The folder keeps the indexed
+archive, and must be emptied when the model changes.
+"""
+
+import argparse
+import shutil
+import statistics
+import sys
+from pathlib import Path
+
+import numpy as np
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from haustra import catalog, render
+from tests.harness.browser import chromium, log_in
+from tests.harness.deployment import Deployment
+from tests.harness.in_process import put
+from tests.harness.objects import image, rendered
+
+SIZES = 20, 500
+SITES = 20
+
+# Runs in the page from its start, and notes when each part is first complete.
+WATCH = """
+window.reached = new Promise((done) => {
+  const loaded = (images) => images.length && [...images].every((one) => one.naturalWidth);
+  const parts = {
+    frame: () => loaded(document.querySelectorAll(".plane img[src$='.png']")),
+    filmstrip: () => loaded(document.querySelectorAll(".tile img")),
+    results: () => document.querySelector("#results .card"),
+  };
+  const times = {};
+  const timer = setInterval(() => {
+    for (const name in parts) if (parts[name]()) times[name] ??= performance.now();
+    if (Object.keys(times).length < 3) return;
+    clearInterval(timer);
+    const fetched = new Set(performance.getEntriesByType("resource").map(({ name }) => name));
+    done({ ...times, thumbnails: [...fetched].filter((url) => url.includes("thumbnail")).length });
+  }, 4);
+});
+"""
+
+
+def fill(archive, sizes):
+    """The exams, after an earlier one that gives both something to find."""
+    for count, date in (SITES, "20220101"), *((size, "20240101") for size in sizes):
+        name = f"{date}-{count}"
+        for number in range(count):
+            rgb = np.roll(rendered(number % SITES, 0, 384), number // SITES, axis=1)
+            frame, _ = render.tower_frame(rgb, 0, [f"Image {number + 1}"])
+            elements = {"PatientID": "BENCH", "StudyDate": date, "AccessionNumber": name}
+            put(archive, image(frame, name, number + 1, **elements))
+
+
+def open_exam(context, exam_id):
+    with context.new_page() as page:
+        page.goto(f"/exams/{exam_id}", wait_until="commit")
+        return page.evaluate("window.reached")
+
+
+def measure(deployment, sizes, rounds):
+    """For each size, the medians with no thumbnail on disk and with all. Sizes take turns."""
+    with deployment.archive.database.read() as connection:
+        ids = {e.accession_number: e.id for e in catalog.list_exams(connection, limit=99)}
+    runs = {(size, state): [] for state in ("first", "again") for size in sizes}
+    with chromium() as browser:
+        viewport = {"width": 1440, "height": 900}
+        context = browser.new_context(base_url=deployment.url, viewport=viewport)
+        context.add_init_script(WATCH)
+        log_in(context, deployment)
+        open_exam(context, ids[f"20240101-{sizes[0]}"])
+        for _ in range(rounds):
+            shutil.rmtree(deployment.archive.settings.data / "thumbnails")
+            for (size, _), times in runs.items():
+                times.append(open_exam(context, ids[f"20240101-{size}"]))
+    return {
+        case: {part: statistics.median(run[part] for run in times) for part in times[0]}
+        for case, times in runs.items()
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--cache", type=Path, required=True)
+    parser.add_argument("--sizes", type=int, nargs=2, default=SIZES)
+    parser.add_argument("--rounds", type=int, default=7)
+    options = parser.parse_args()
+    options.cache.mkdir(parents=True, exist_ok=True)
+
+    deployment = Deployment(options.cache.resolve())
+    try:
+        if deployment.start().status()["instances"] < SITES + sum(options.sizes):
+            fill(deployment.archive, options.sizes)
+        deployment.settle()
+        medians = measure(deployment, options.sizes, options.rounds)
+    finally:
+        deployment.stop()
+
+    print(f"Milliseconds from the click, median of {options.rounds}")
+    print(
+        f"{'opening':8}{'frames':>7}{'frame':>8}{'filmstrip':>11}{'results':>9}{'thumbnails':>12}"
+    )
+    for (size, state), m in medians.items():
+        times = f"{m['frame']:8.0f}{m['filmstrip']:11.0f}{m['results']:9.0f}"
+        print(f"{state:8}{size:7}{times}{m['thumbnails']:12.0f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,375 @@
+"""What the viewer's pages hold and do, without a browser."""
+
+import re
+import stat
+from datetime import date
+from html import unescape
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from haustra import accounts, lesions, render, roster
+from haustra.accounts import Kind, Principal, Role
+from haustra.features.blanking import blanked
+from haustra.features.view import FieldOfView
+from haustra.misfiles.check import check_next
+from haustra.pictures import decode_picture
+from haustra.settings import Settings
+from haustra_server import stills
+from haustra_server.cli.opening import open_archive
+from haustra_server.viewer import shortlist, wording
+from haustra_server.viewer.typed_days import split_days
+from haustra_server.web.app import create_app
+from tests.harness.clinic import (
+    MARKUP,
+    SIDE,
+    STRANGER,
+    YAMADA,
+    Clinic,
+    exam,
+    key,
+    lesions_of,
+    mark,
+    stored,
+    view,
+)
+from tests.harness.in_process import indexed, put
+from tests.harness.objects import image, multi_frame
+
+TODAY = date(2026, 6, 1)
+
+
+@pytest.fixture(scope="module")
+def clinic():
+    return Clinic.make()
+
+
+@pytest.fixture(scope="module")
+def filled(urls, clinic, tmp_path_factory):
+    """The clinic's archive, for tests that leave its exams and lesions as they are."""
+    folder = tmp_path_factory.mktemp("clinic")
+    opened = open_archive(Settings(data=folder / "data", index_dir=folder / "index", **urls()))
+    indexed(opened, *clinic.datasets)
+    clinic.mark_lesions(opened)
+    yield opened
+    opened.database.engine.dispose()
+
+
+@pytest.fixture(scope="module")
+def client(filled):
+    return client_of(filled)
+
+
+def client_of(archive, role=Role.CLINICIAN):
+    made = create_app(archive).test_client()
+    token = accounts.issue_token(archive.database, Principal(role.value, role), Kind.API)
+    made.environ_base["HTTP_AUTHORIZATION"] = f"Bearer {token}"
+    return made
+
+
+def words(markup):
+    return " ".join(unescape(re.sub(r"<[^>]+>", " ", markup)).split())
+
+
+def cards(answer, group):
+    """The words of a group's cards: the good ones, and the weak ones."""
+    assert answer.status_code == 200, answer.text
+    section = re.search(rf'data-group="{group}".*?</section>', answer.text, re.DOTALL)[0]
+    good, _, weak = section.partition("<details")
+    return [
+        [words(card) for card in re.findall(r'<li class="card">.*?</li>', part, re.DOTALL)]
+        for part in (good, weak)
+    ]
+
+
+def accessions(answer):
+    return re.findall(r"ACC-([\w/]+)", answer.text.partition("<tbody>")[2])
+
+
+@pytest.mark.parametrize(
+    ("typed", "expected"),
+    [
+        ("太郎 山田", ["today", "prior"]),
+        ("quixley, z", ["zed"]),
+        ("qz-9", ["zed"]),
+        ("00417", ["today", "prior"]),
+        ("417", []),
+        ("%", []),
+        ("acc-pri", ["prior"]),
+        ("2024-04-03", ["today"]),
+        ("3 April 2024", ["today"]),
+        ("4/3/2024", ["today"]),
+        ("山田 2022年3月4日", ["prior"]),
+        ("Quixley 2022-03-04", []),
+        ("12.11.1955", ["zed"]),
+    ],
+)
+def test_the_worklist_is_searched_by_name_id_accession_and_date(client, typed, expected):
+    assert accessions(client.get("/", query_string={"q": typed})) == expected
+
+
+def test_a_date_that_reads_two_ways_is_searched_both_ways_and_says_so(client):
+    assert "two ways" in (page := words(client.get("/?q=04/03/2022").text))
+    assert "4 Mar 2022 or 3 Apr 2022" in page
+    assert "two ways" not in client.get("/?q=14/03/2022").text
+
+
+@given(
+    st.dates(date(1930, 1, 1), TODAY),
+    st.sampled_from(["%Y-%m-%d", "%Y%m%d", "%d.%m.%Y", "%m/%d/%Y", "%d %b %Y", "%B %d, %Y"]),
+)
+def test_a_typed_date_is_always_among_its_readings(day, spelling):
+    rest, days = split_days(f"de la Mar {day:{spelling}}", TODAY)
+    assert f"{day:%Y%m%d}" in days and rest == "de la Mar"
+    two_ways = spelling in ("%d.%m.%Y", "%m/%d/%Y") and day.month != day.day <= 12
+    assert len(days) == 1 + two_ways
+
+
+@pytest.mark.parametrize("typed", ["45123", "May", "March 2024", "31/31/2024", "O'Neil 7"])
+def test_what_is_no_whole_date_stays_text(typed):
+    assert split_days(typed, TODAY) == (typed, [])
+
+
+def test_a_link_opens_its_exam_and_never_guesses(archive):
+    twins = [*exam("a", YAMADA, "20240101", view(0)), *exam("b", STRANGER, "20240102", view(1))]
+    twins[1].AccessionNumber = "ACC-a"
+    for dataset in twins:
+        put(archive, dataset)
+    client, uid = client_of(archive), twins[1].StudyInstanceUID
+    assert accessions(client.get("/open?accession=ACC-a")) == ["a", "a"]
+    for link in f"study={uid}", f"accession=ACC-a&study={uid}":
+        assert client.get(f"/open?{link}").location == f"/exams/{stored(archive, twins[1]).exam_id}"
+    assert [client.get(f"/open?{q}").status_code for q in ("accession=ACC", "")] == [404, 400]
+
+
+def test_nothing_names_another_patient(filled, client, clinic):
+    ours, theirs = key(filled, clinic.today[1]), key(filled, clinic.stranger[0])
+    exam_id = stored(filled, clinic.today[1]).exam_id
+    pages = [
+        f"/frames/{ours}/results?mode={mode}" for mode in ("combined", "topology", "duplicate")
+    ]
+    pages += [f"/exams/{exam_id}/results", f"/compare/{ours}/{theirs}", f"/frames/{theirs}/blanked"]
+    uids = [element.value for element in clinic.stranger[0] if "InstanceUID" in element.keyword]
+    private = (
+        "Quixley",
+        "Zed",
+        "QZ-90210",
+        "ACC-zed",
+        "1955",
+        stored(filled, clinic.stranger[0]).sha256,
+    )
+    for address in pages:
+        text = client.get(address).text
+        assert f"/frames/{theirs}/tissue." in text, address
+        assert not re.search(f"/frames/{theirs}/(image|thumbnail)", text), address
+        assert [secret for secret in (*private, *uids) if secret in text] == [], address
+
+
+def test_a_prior_is_never_dated_after_the_query(filled, client, clinic):
+    address = f"/frames/{key(filled, clinic.today[1])}/results"
+    assert "2025" not in words(client.get(address).text)
+    assert "2 Jan 2025 9 months later" in words(client.get(f"{address}?when=any").text)
+    first = words(client.get(f"/frames/{key(filled, clinic.prior[0])}/results").text)
+    assert first.count("No good match") == 2 and "no earlier exam" in first
+
+
+def test_a_card_gives_a_grade_and_a_reason_but_no_score(filled, client, clinic):
+    answer = client.get(f"/frames/{key(filled, clinic.today[1])}/results")
+    [[card], []] = cards(answer, "others")
+    expected = "1 Jan 2023 15 months earlier Hyperplastic polyp Caecum Strong match"
+    assert re.fullmatch(rf"Compare with {expected} \d+ surface points line up", card)
+    assert not re.search(r"%|\d\.\d", words(answer.text))
+
+
+def test_results_are_filtered_by_lesion(filled, client, clinic):
+    address = f"/frames/{key(filled, clinic.today[1])}/results"
+    assert cards(client.get(f"{address}?segment=caecum"), "others")[0]
+    assert cards(client.get(f"{address}?histology=adenoma"), "others") == [[], []]
+    assert client.get(f"{address}?paris=none").status_code == 400
+
+
+def test_an_exam_has_one_card_and_it_is_the_frame_that_shows_the_lesion(archive, monkeypatch):
+    prior = exam("prior", YAMADA, "20200101", view(0), view(0, 2), view(0, 3), view(2))
+    [between] = exam("between", YAMADA, "20220101", view(0, 4))
+    [query] = exam("today", YAMADA, "20240101", view(0))
+    indexed(archive, *prior, between, query)
+    client = client_of(archive)
+
+    def own():
+        good, _ = cards(client.get(f"/frames/{key(archive, query)}/results"), "own")
+        return sorted(good)
+
+    elsewhere = mark(archive, prior[3], histology="carcinoma")
+    assert [card.count("Histology not available") for card in own()] == [1, 1]
+    with monkeypatch.context() as crowded:
+        crowded.setattr(shortlist, "_FRAMES", 1)
+        assert len(own()) == 2
+
+    first = mark(archive, prior[1], prior[2], histology="adenoma")
+    assert ["Adenoma" in card for card in own()] == [True, False]
+    second = mark(archive, between, histology="adenoma")
+    with archive.database.write() as connection:
+        lesions.link(connection, first.id, second.id)
+    [card] = own()
+    assert "Same lesion on" in card and elsewhere.histology.label not in card
+
+
+def test_the_newest_verdict_stands_whichever_way_round_it_was_given(archive, clinic):
+    indexed(archive, clinic.stranger[0], clinic.today[1])
+    client = client_of(archive)
+    a, b = key(archive, clinic.today[1]), key(archive, clinic.stranger[0])
+    client.post(f"/compare/{a}/{b}/verdict", data={"judgement": "same-lesion"})
+    assert "misfiled" in (page := client.get(f"/compare/{a}/{b}").text) and "/link" not in page
+    client.post(f"/compare/{b}/{a}/verdict", data={"judgement": "wrong-match"})
+    said = re.findall(r"(\w+ \w+), said clinician on \d", client.get(f"/compare/{a}/{b}").text)
+    assert said == ["Wrong match", "Same lesion"]
+    answer = client.get(f"/frames/{a}/results")
+    good, [weak] = cards(answer, "others")
+    assert not good and "Wrong match, said clinician" in weak and 'summary"' not in answer.text
+
+    for address, judgement in (f"{a}/{b}", "maybe"), (f"{a}/{a}", "same-lesion"):
+        refused = client.post(f"/compare/{address}/verdict", data={"judgement": judgement})
+        assert refused.status_code == 400
+    assert client.post(f"/compare/{a}/{b}/link").status_code == 400
+    assert lesions_of(archive, clinic.today[1]) == []
+
+
+def test_the_audit_trail_is_for_admins_and_records_each_opening_but_one_sitting(archive, clinic):
+    for dataset in clinic.today[0], clinic.stranger[0]:
+        put(archive, dataset)
+    doctor, admin = client_of(archive), client_of(archive, Role.ADMIN)
+    theirs, ours = key(archive, clinic.stranger[0]), stored(archive, clinic.today[0])
+    assert doctor.get(f"/frames/{theirs}/open").status_code == 405
+    for _ in range(2):
+        doctor.post(f"/frames/{theirs}/open", data={"from": ours.exam_id}, follow_redirects=True)
+    assert [doctor.get(path).status_code for path in ("/audit", "/api/v1/audit")] == [403, 403]
+    assert admin.get("/audit").status_code == 200
+    events = admin.get("/api/v1/audit").json["items"]
+    uid, source = clinic.stranger[0].StudyInstanceUID, ours.study_instance_uid
+    names = "actor", "action", "study_instance_uid", "from_study_instance_uid"
+    assert [tuple(event[name] for name in names) for event in events] == [
+        ("admin", "read-audit", "", ""),
+        ("clinician", "open-case", uid, source),
+        ("clinician", "view-exam", uid, ""),
+        ("clinician", "open-case", uid, source),
+    ]
+
+
+def test_a_refused_lesion_leaves_nothing_behind(filled, client, clinic):
+    address = f"/frames/{key(filled, clinic.today[0])}/lesions"
+    [theirs] = lesions_of(filled, clinic.stranger[0])
+    for form in {"link": theirs.id}, {"shown": "box", "region": "0,0,999,99"}, {"paris": "9"}:
+        assert client.post(f"{address}/new", data=form).status_code == 400
+    assert client.post(f"{address}/{theirs.id}/delete").status_code == 404
+    assert lesions_of(filled, clinic.today[0]) == []
+
+
+def test_review_lists_a_misfile_until_it_is_dismissed(archive):
+    indexed(
+        archive, *exam("a", YAMADA, "20240101", view(0)), *exam("b", MARKUP, "20240102", view(0))
+    )
+    check_next(archive)
+    client = client_of(archive)
+    page = client.get("/review").text
+    assert (
+        "山田" in page
+        and "&lt;script&gt;" in page
+        and client.get("/review/count").json["count"] == 1
+    )
+    dismissal = re.search(r'action="([^"]+/dismiss)"', page)[1]
+    assert "山田" not in client.post(dismissal, follow_redirects=True).text
+
+
+def test_the_pulse_tells_of_arrivals_and_of_a_missing_worker_or_model(archive):
+    client = client_of(archive)
+    empty = client.get("/pulse").json
+    assert "No worker is running" in empty["trouble"] and "No exams yet" in client.get("/").text
+    put(archive, dataset := image())
+    arrived = client.get("/pulse").json["stamp"]
+    assert "not indexed yet" in client.get(f"/frames/{key(archive, dataset)}/results").text
+    assert client.get(f"/frames/{key(archive, dataset)}/tissue.jpg").status_code == 409
+    indexed(archive)
+    assert len({empty["stamp"], arrived, client.get("/pulse").json["stamp"]}) == 3
+    for error, expected in ("No weights", "The model cannot load: No weights"), (None, ""):
+        with archive.database.write() as connection:
+            roster.beat(connection, roster.WorkerState("one", "cpu", error))
+        assert client.get("/pulse").json["trouble"].partition(".")[0] == expected
+
+
+def test_each_frame_has_a_private_thumbnail_that_is_drawn_once(archive, monkeypatch):
+    colours = [(200, 80, 60), (60, 80, 200)]
+    frames = [np.full((576, 720, 3), colour, np.uint8) for colour in colours]
+    put(archive, dataset := multi_frame(frames, PixelAspectRatio=[45, 64]))
+    client, instance = client_of(archive), stored(archive, dataset)
+    addresses = [f"/frames/{instance.id}-{number}/thumbnail.jpg" for number in (1, 2)]
+    first = [client.get(address) for address in addresses]
+    for answer, colour in zip(first, colours, strict=True):
+        assert (rgb := decode_picture(answer.data)).shape == (180, 320, 3)
+        assert rgb.mean(axis=(0, 1)) == pytest.approx(colour, abs=2)
+    assert client.get(f"/frames/{instance.id}/sheet").json["aspect"] == pytest.approx(64 / 45)
+    assert client.get(f"/frames/{instance.id}-3").status_code == 404
+
+    monkeypatch.delattr(stills, "read_frames")
+    assert client.get(addresses[0]).data == first[0].data
+    assert (
+        client.get(addresses[0], headers={"If-None-Match": first[0].get_etag()[0]}).status_code
+        == 304
+    )
+    kept = list((archive.settings.data / "thumbnails").rglob(f"{instance.sha256}-*.jpg"))
+    assert [stat.S_IMODE(path.stat().st_mode) for path in kept] == [0o600] * 2
+
+
+@pytest.mark.parametrize("layout", range(3))
+def test_a_towers_text_never_reaches_another_patients_page(archive, layout):
+    frame, _ = render.tower_frame(view(0), layout, ["QUIXLEY ZED", "QZ-90210", "1955-11-12"])
+    ink = (frame != render.tower_frame(view(0), layout, ["", "", ""])[0]).any(axis=2)
+    indexed(archive, dataset := image(frame))
+    client = client_of(archive)
+    sheet = client.get(f"/frames/{key(archive, dataset)}/blanked").json
+    x, y, width, height = sheet["box"]
+    shown = np.zeros_like(frame)
+    shown[y : y + height, x : x + width] = decode_picture(client.get(sheet["image"]).data)
+    assert ink.any() and not shown[ink].any()
+    assert shown.any(axis=2).sum() > 0.6 * width * height
+
+
+@pytest.mark.parametrize("colour", [(255, 255, 255), (0, 255, 0), (255, 255, 0), (0, 0, 0)])
+@pytest.mark.parametrize("place", [(10, 100), (130, 200)])
+def test_writing_of_any_colour_is_blanked_wherever_it_lies(colour, place):
+    written = view(1).copy()
+    cv2.putText(written, "QUIXLEY 12/11/1955", place, cv2.FONT_HERSHEY_SIMPLEX, 0.45, colour, 1)
+    ink = (written != view(1)).any(axis=2)
+    shown = blanked(written, FieldOfView.whole(SIDE, SIDE))
+    assert not shown[cv2.dilate(ink.view(np.uint8), np.ones((3, 3))) > 0].any()
+    assert shown.any(axis=2).mean() > 0.7
+
+
+def test_what_another_frame_of_the_exam_masks_is_blanked_too():
+    whole, seen, dark = (FieldOfView.whole(SIDE, SIDE) for _ in range(3))
+    seen.mask[300:320, 200:260] = dark.mask[:200] = False
+    shown = blanked(np.full((SIDE, SIDE, 3), 150, np.uint8), whole, [seen, dark])
+    assert not shown[300:320, 200:260].any() and shown[:200].all()
+
+
+@pytest.mark.parametrize(
+    ("then", "expected"),
+    [
+        ("20240403", "Same day"),
+        ("20240402", "1 day earlier"),
+        ("20230403", "12 months earlier"),
+        ("20210403", "3 years earlier"),
+        ("20270703", "3 y 3 mo later"),
+        ("", ""),
+        ("20240231", ""),
+    ],
+)
+def test_intervals_are_in_plain_words(then, expected):
+    assert wording.interval(then, "20240403") == expected
+
+
+def test_every_spelling_of_a_name_is_shown():
+    assert wording.person("Yamada^Tarou^^Dr=山田^太郎=") == "Yamada, Tarou Dr · 山田, 太郎"
+    assert wording.person("^^=") == "No name"
