@@ -214,7 +214,7 @@ def test_an_exam_has_one_card_and_it_is_the_frame_that_shows_the_lesion(archive,
     with archive.database.write() as connection:
         lesions.link(connection, first.id, second.id)
     [card] = own()
-    assert "Same lesion on" in card and elsewhere.histology.label not in card
+    assert "Also seen on" in card and elsewhere.histology.label not in card
 
 
 def test_the_newest_verdict_stands_whichever_way_round_it_was_given(archive, clinic):

@@ -112,8 +112,8 @@ def _one_for_each_lesion(cards: list[Card], shown: list[list[Lesion]]) -> list[C
     """Cards stay apart where joining them would hide a histology, or mix good with weak."""
     kept: dict[object, Card] = {}
     for card, lesions in zip(cards, shown, strict=True):
-        site = frozenset(one.id for lesion in lesions for one in (lesion, *lesion.linked))
-        key = site or card.frame, card.good, *(lesion.histology for lesion in lesions)
+        site = frozenset(min([one.id, *(other.id for other in one.linked)]) for one in lesions)
+        key = site or card.frame, card.good, *((f.histology, f.words) for f in card.findings)
         best = kept.setdefault(key, card)
         if best is not card:
             kept[key] = replace(best, also=tuple(sorted([*best.also, card.date])))

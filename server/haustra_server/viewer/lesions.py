@@ -46,7 +46,7 @@ def form(frame: FrameKey, lesion_id: int | None = None) -> str:
     with archive().database.read() as connection:
         instance = catalog.find_frame(connection, frame)
         exam = catalog.find_exam(connection, instance.exam_id)
-        lesion = _of_exam(connection, lesion_id, exam.id) if lesion_id else None
+        lesion = _of_exam(connection, lesion_id, exam.id) if lesion_id is not None else None
         others = {each.id for each in worklist.exams_of_patient(connection, exam.patient_key)}
         elsewhere = lesions.lesions_of_exams(connection, others - {exam.id})
     linked = {one.id for one in lesion.linked} if lesion else set()
@@ -66,7 +66,7 @@ def save(frame: FrameKey, lesion_id: int | None = None) -> ResponseReturnValue:
     """One transaction, so that a refused link or region leaves no half-entered lesion."""
     findings = _findings()
     with _changing(frame, lesion_id) as (connection, exam_id, ref):
-        if lesion_id:
+        if lesion_id is not None:
             revision = request.form.get("revision", type=int)
             lesion = lesions.update_lesion(connection, lesion_id, findings, revision)
         else:
@@ -103,7 +103,7 @@ def _changing(
 ) -> Iterator[tuple[sa.Connection, int, FrameRef]]:
     with archive().database.write() as connection:
         instance = catalog.find_frame(connection, frame)
-        if lesion_id:
+        if lesion_id is not None:
             _of_exam(connection, lesion_id, instance.exam_id)
         yield connection, instance.exam_id, instance.frame(frame.number)
 
@@ -129,4 +129,4 @@ def _findings() -> Findings:
 
 def _region() -> Region | None:
     box = parse_parameters({"region": request.form.get("region")}).rectangle
-    return box and Region(*astuple(box))
+    return Region(*astuple(box)) if box else None

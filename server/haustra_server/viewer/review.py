@@ -30,13 +30,15 @@ class Filed:
 
 @blueprint.get("")
 def show() -> str:
-    topics = {"failed": _failed, "conflicts": _conflicts, "misfiles": _misfiles}
     with archive().database.read() as connection:
-        pages = {
-            name: page_of(partial(fetch, connection), _ROWS_A_PAGE, name)
-            for name, fetch in (topics | {"held": worklist.namesakes}).items()
-        }
-        return render_template("review.html", status=read_status(connection), **pages)
+        return render_template(
+            "review.html",
+            status=read_status(connection),
+            failed=page_of(partial(_failed, connection), _ROWS_A_PAGE, "failed"),
+            misfiles=page_of(partial(_misfiles, connection), _ROWS_A_PAGE, "misfiles"),
+            conflicts=page_of(partial(_conflicts, connection), _ROWS_A_PAGE, "conflicts"),
+            held=page_of(partial(worklist.namesakes, connection), _ROWS_A_PAGE, "held"),
+        )
 
 
 @blueprint.get("/count")
