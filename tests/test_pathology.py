@@ -6,7 +6,8 @@ import pytest
 from click.testing import CliRunner
 
 from haustra import lesions, pathology
-from haustra.lesions import Findings, StaleError
+from haustra.errors import StaleError
+from haustra.lesions import Findings
 from haustra.pathology import Options, Outcome
 from haustra_server.cli.pathology import import_results
 from tests.harness.lesions import as_csv, exam, lesion, read, write

@@ -45,7 +45,7 @@ class Blobs:
         if missing := [id_ for id_ in keys if id_ not in found]:
             wanted = sa.select(features.c.id, column).where(features.c.id.in_(missing))
             with self._database.read() as connection:
-                fresh = dict(connection.execute(wanted).tuples().all())
+                fresh = dict(connection.execute(wanted).all())
             self._try(lambda client: _put(client, {keys[id_]: blob for id_, blob in fresh.items()}))
             found |= fresh
         return found

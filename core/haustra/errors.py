@@ -22,6 +22,10 @@ class UndecodableError(InvalidInputError):
     """Pixels that cannot be decoded."""
 
 
+class StaleError(InvalidInputError):
+    """What the caller saw has changed since, so its change was not made."""
+
+
 class ForbiddenError(HaustraError):
     """The caller is known, but may not do this."""
 

@@ -17,7 +17,7 @@ from haustra.lesions.reading import (
     lesions_of_frames,
     list_lesions,
 )
-from haustra.lesions.records import Findings, Lesion, LesionFrame, LinkedLesion, Region, StaleError
+from haustra.lesions.records import Findings, Lesion, LesionFrame, LinkedLesion, Region
 from haustra.lesions.terms import Histology, Paris, Segment
 
 __all__ = [
@@ -29,7 +29,6 @@ __all__ = [
     "Paris",
     "Region",
     "Segment",
-    "StaleError",
     "add_frame",
     "create_lesion",
     "delete_lesion",

@@ -8,9 +8,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from haustra.catalog import InstanceEntry, find_frame
-from haustra.errors import InvalidInputError, NotFoundError
+from haustra.errors import InvalidInputError, NotFoundError, StaleError
 from haustra.lesions.reading import find_lesion
-from haustra.lesions.records import MAX_NUMBER, Findings, Lesion, LesionFrame, Region, StaleError
+from haustra.lesions.records import MAX_NUMBER, Findings, Lesion, LesionFrame, Region
 from haustra.lesions.terms import Histology
 from haustra.records import FrameRef
 from haustra.schema import lesion_frames, lesions, patients, studies

@@ -5,17 +5,12 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 
-from haustra.errors import InvalidInputError
 from haustra.lesions.terms import Histology, Paris, Segment
 from haustra.records import FrameRef
 
 MAX_NUMBER = 999
 MAX_LABEL = 200
 MAX_TEXT = 4000
-
-
-class StaleError(InvalidInputError):
-    """What the caller saw has changed since, so its change was not made."""
 
 
 def _storable(text: str) -> str:

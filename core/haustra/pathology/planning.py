@@ -9,7 +9,8 @@ import sqlalchemy as sa
 
 from haustra.archive import Archive
 from haustra.database import Lock
-from haustra.lesions import Findings, Histology, Lesion, StaleError, lesions_of_exams, update_lesion
+from haustra.errors import StaleError
+from haustra.lesions import Findings, Histology, Lesion, lesions_of_exams, update_lesion
 from haustra.lesions.records import MAX_LABEL
 from haustra.pathology.exams import Exam, Exams
 from haustra.pathology.reading import LabFile, LabRow, read_file

@@ -3,13 +3,11 @@
 from flask import Response, request, url_for
 from flask_openapi3.models.file import FileStorage
 from pydantic import BaseModel, Field, RootModel
-from werkzeug import Response as AnyResponse
-from werkzeug.exceptions import Conflict
 
 from haustra import lesions, pathology
 from haustra.catalog import find_frame
 from haustra.errors import InvalidInputError
-from haustra.lesions import Findings, Histology, LesionFrame, Paris, Region, Segment, StaleError
+from haustra.lesions import Findings, Histology, LesionFrame, Paris, Region, Segment
 from haustra_server.api.common import (
     FRAME,
     Choice,
@@ -22,7 +20,6 @@ from haustra_server.api.common import (
     next_page,
 )
 from haustra_server.web.context import archive
-from haustra_server.web.failures import answer_failure
 
 LESION = "/lesions/<int:lesion_id>"
 _MAX_ID = (1 << 63) - 1
@@ -81,11 +78,6 @@ class LabFile(BaseModel):
 
 class Approval(pathology.Options):
     token: str = Field(description="From the preview.")
-
-
-@blueprint.errorhandler(StaleError)
-def _stale(error: StaleError) -> AnyResponse:
-    return answer_failure(Conflict(str(error)))
 
 
 @blueprint.get("/lesions", responses={200: Lesions})

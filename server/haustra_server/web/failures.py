@@ -18,6 +18,7 @@ _STATUSES: dict[type[Exception], int] = {
     errors.ForbiddenError: 403,
     errors.NotFoundError: 404,
     errors.NotIndexedError: 409,
+    errors.StaleError: 409,
     errors.TooLargeError: 413,
     errors.UndecodableError: 422,
     errors.UnavailableError: 503,
