@@ -1,8 +1,8 @@
 """A rectangle of a frame, searched for in place of the whole."""
 
 import re
-from dataclasses import dataclass
 
+from haustra import lesions
 from haustra.errors import InvalidInputError
 from haustra.features.masks import bounding_box
 from haustra.features.view import FieldOfView
@@ -10,15 +10,7 @@ from haustra.features.view import FieldOfView
 SMALLEST_SIDE = 16
 
 
-@dataclass(frozen=True)
-class Region:
-    """In the frame's pixels, from its top left."""
-
-    x: int
-    y: int
-    width: int
-    height: int
-
+class Region(lesions.Region):
     @classmethod
     def parse(cls, text: str) -> "Region":
         if not re.fullmatch(r" *[0-9]{1,6} *(, *[0-9]{1,6} *){3}", text):
