@@ -5,12 +5,14 @@ import socket
 import struct
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 from pydicom import dcmread, uid
 from pynetdicom import AE, _config
 
 from haustra.peers import Peer, Right, save_peer
+from haustra.pictures import decode_picture
 from haustra_server.dimse.callers import identify
 from haustra_server.dimse.listener import MAX_ASSOCIATIONS
 from tests.harness import dcmtk
@@ -72,12 +74,24 @@ def test_the_senders_order_of_syntaxes_wins(node):
     assert accepted == [EXPLICIT, JPEG, uid.HTJ2K, uid.MPEG4HP41, uid.ImplicitVRLittleEndian]
 
 
-@pytest.mark.parametrize("option", ["-xi", "-xe", "-xb", "-xd"])
-def test_each_native_syntax_is_stored_as_sent(node, option):
-    node.store(dataset := multi_frame([rendered(0)], option), options=[option])
-    assert node.get(f"/instances/{dataset.SOPInstanceUID}/frames/1/image.png").ok
-    stored = node.get(f"/instances/{dataset.SOPInstanceUID}").json()["transfer_syntax_uid"]
-    assert {"-xi": "1.2", "-xe": "2.1", "-xb": "2.2", "-xd": ".99"}[option] == stored[-3:]
+@pytest.mark.parametrize(
+    ("letter", "syntax"),
+    [
+        ("i", uid.ImplicitVRLittleEndian),
+        ("e", EXPLICIT),
+        ("b", uid.ExplicitVRBigEndian),
+        ("d", uid.DeflatedExplicitVRLittleEndian),
+    ],
+)
+def test_each_native_syntax_is_stored_as_sent(node, tmp_path, letter, syntax):
+    [path] = saved(tmp_path, dataset := multi_frame([rendered(0)], letter))
+    dcmtk.run("dcmconv", f"+t{letter}", path, converted := tmp_path / "converted.dcm")
+    dcmtk.store(node.dicom_port, converted, options=[f"-x{letter}"])
+    instance = f"/instances/{dataset.SOPInstanceUID}"
+    assert node.get(instance).json()["transfer_syntax_uid"] == syntax
+    assert np.array_equal(
+        decode_picture(node.get(f"{instance}/frames/1/image.png").content), rendered(0)
+    )
 
 
 def test_statuses_say_why_an_object_was_not_stored(node, tmp_path, monkeypatch):

@@ -50,7 +50,7 @@ def test_every_interface_finds_the_same_site_at_the_earlier_visit(server, visits
     found, status = find_similar(server.dicom_port, query.SOPInstanceUID, **asked)
     assert status == 0
     assert [answer.SOPInstanceUID for answer in found] == uids(results)
-    assert [answer[0x48551010].value for answer in found] == [1, 2, 3]
+    assert [int(answer[0x48551010].value) for answer in found] == [1, 2, 3]
     assert [float(answer[0x48551011].value) for answer in found] == pytest.approx(
         [result["score"] for result in results]
     )

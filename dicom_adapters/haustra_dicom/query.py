@@ -112,7 +112,7 @@ class Query:
         """Whether a key with a value takes no part in the matching (status FF01)."""
         self._returned = {keyword: KEYS[keyword] for keyword in _UNIQUE_KEYS[: self.level + 1]}
         for element in identifier:
-            if element.keyword in _NOT_KEYS or element.tag.element == 0:
+            if element.keyword in _NOT_KEYS or element.is_private or element.tag.element == 0:
                 continue
             key, wanted = KEYS.get(element.keyword), values.text(identifier, element.tag)
             if key and key.level <= self.level:

@@ -1,8 +1,9 @@
 """The listener, and its handlers."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
+from itertools import count
 from typing import cast
 from weakref import WeakKeyDictionary
 
@@ -125,10 +126,12 @@ class Listener:
         private = event.context.abstract_syntax == similarity.SIMILAR_FRAMES_FIND
         if private or similarity.asks_for_similar(identifier):
             results = search(self._archive, *similarity.read_question(identifier))
-            answers = Query(identifier, Level.IMAGE).describe(database, [r.sha256 for r in results])
-            for rank, (answer, result) in enumerate(zip(answers, results, strict=True), 1):
-                yield statuses.PENDING, similarity.add_result(answer, rank, result)
+            query = Query(identifier, Level.IMAGE)
+            described = query.describe(database, [result.sha256 for result in results])
+            answers: Iterable[Dataset] = map(similarity.add_result, described, count(1), results)
+            ignored = query.ignores_keys or query.conditions
         else:
             query = Query(identifier)
-            status = statuses.PENDING_WITH_IGNORED_KEYS if query.ignores_keys else statuses.PENDING
-            yield from ((status, answer) for answer in query.run(database))
+            answers, ignored = query.run(database), query.ignores_keys
+        status = statuses.PENDING_WITH_IGNORED_KEYS if ignored else statuses.PENDING
+        return ((status, answer) for answer in answers)

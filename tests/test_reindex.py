@@ -1,0 +1,84 @@
+"""Changing the model: the old features serve until the new ones are complete."""
+
+import pytest
+import sqlalchemy as sa
+
+from haustra import ledger, versions
+from haustra.errors import InvalidInputError, ModelError
+from haustra.pictures import encode_png
+from haustra.schema import features
+from haustra.search.engine import search
+from haustra.search.parameters import Parameters
+from tests import tiny_models
+from tests.harness.in_process import drain, indexed, put, status, work
+from tests.harness.objects import image, rendered
+from tests.harness.processes import wait_until
+
+EVERYTHING = Parameters(scope="all", group="frame")
+
+
+def models(archive):
+    with archive.database.read() as connection:
+        return [(version.model, version.state) for version in versions.all_versions(connection)]
+
+
+def test_a_version_serves_only_once_it_has_every_frame(archive):
+    query, *_ = indexed(archive, *(image(site, number=site) for site in range(3)))
+    before, new = search(archive, query, EVERYTHING), versions.start(archive.database, "new", "f")
+    work(archive, ledger.claim(archive.database, [new.id], 2, 600))
+    assert not versions.promote_if_complete(archive.database, new.id)
+    assert search(archive, query, EVERYTHING) == before
+    assert (status(archive).pending, status(archive).reindex_pending) == (0, 1)
+
+    put(archive, image(3, number=3))
+    assert ledger.claim(archive.database, [1, new.id], 8, -1).version_id == 1
+    drain(archive)
+    versions.pause(archive.database)
+    assert not versions.promote_if_complete(archive.database, new.id)
+    assert versions.start(archive.database, "new", "f") == new
+    assert versions.promote_if_complete(archive.database, new.id)
+    assert len(search(archive, query, EVERYTHING)) == 3
+    with archive.database.read() as connection:
+        assert connection.scalars(sa.select(features.c.version_id)).all() == [new.id] * 4
+    archive.index.refresh()
+    assert [path.name for path in archive.settings.index_root.glob("*/version-*/")] == ["version-2"]
+
+
+def test_a_version_that_would_lose_a_frame_does_not_serve(archive):
+    indexed(archive, image())
+    new = versions.start(archive.database, "new", "f")
+    batch = ledger.claim(archive.database, [new.id], 1, 600)
+    with archive.database.write() as connection:
+        ledger.settle(connection, batch, batch.jobs[0], 0, "It failed")
+    assert not versions.promote_if_complete(archive.database, new.id)
+    with pytest.raises(InvalidInputError, match="under way"):
+        versions.start(archive.database, "third", "g")
+    assert versions.cancel(archive.database)
+    assert (models(archive), status(archive).frames) == ([("haustra", "serving")], 1)
+
+
+def test_neither_a_setting_nor_other_weights_change_a_version_in_use(archive):
+    first = versions.choose_first_model(archive.database, "dpt")
+    versions.bind(archive.database, first, "f")
+    assert versions.choose_first_model(archive.database, "haustra").model == "dpt"
+    with pytest.raises(ModelError, match="reindex"):
+        versions.bind(archive.database, first, "g")
+
+
+def test_reindex_on_a_running_server(server):
+    tiny_models.save_model(folder := server.folder / "model", tiny_models.dpt_config())
+    server.store(*(sent := [image(site, number=site) for site in range(3)]))
+    server.settle()
+    old = server.similar(sent[0], scope="all", group="frame", mode="topology")
+
+    versions.start(server.archive.database, "absent.safetensors", "f")
+    wait_until(lambda: "Frames wait" in server.log, "the new model has failed to load")
+    assert server.similar(sent[0], scope="all", group="frame", mode="topology") == old
+    assert "Stopped" in server.run("reindex", "--stop").stdout
+    assert "Cancelled" in server.run("reindex", "--cancel").stdout
+
+    assert "Searches now use" in server.run("reindex", "--model", folder, "--wait").stdout
+    new = server.similar(sent[0], scope="all", group="frame", mode="topology")
+    assert len(new) == 2 and new != old
+    answer = server.post("/search", files={"image": encode_png(rendered(1))})
+    assert answer.json()["results"][0]["sop_instance_uid"] == sent[1].SOPInstanceUID
