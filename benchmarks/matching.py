@@ -6,6 +6,8 @@ All Kvasir frames are stored. Queries are altered close-ups of frames held out f
 the area for `zoom`, and 90% for `duplicate`. Each time runs from the decoded query to the ranking,
 with the same number of candidates, on one thread. The plain pipeline has its descriptors ready in
 memory, while Haustra's times include unpacking the stored blobs, and the geometric check.
+
+It ends with how often `duplicate` verifies real neighbouring views, on ClinicDB.
 """
 
 import argparse
@@ -24,6 +26,8 @@ from haustra.features.field_of_view import find_field_of_view
 from haustra.features.keypoints import Keypoints, keypoints_of
 from haustra.index.candidates import Candidates
 from haustra_workers.evaluation.close_ups import cut
+from haustra_workers.evaluation.groups import read_groups
+from haustra_workers.evaluation.histogram_methods import OURS, Describer, Gallery
 from haustra_workers.frames import colour_files, read_colour
 
 
@@ -121,13 +125,31 @@ def report(searches, queries, zoom):
         print(f"  {name:13} {1000 * each:6.0f} ms  {baseline / each:5.1f}×  top 1 {right:.3f}")
 
 
+def report_video(folder):
+    """Every frame of the sequences held out from tuning asks for duplicates among all others."""
+    grouped = read_groups(folder)
+    describe = Describer([OURS])
+    gallery = Gallery([describe(read_colour(file)) for file in grouped.files], zoom=False)
+    asked, right, fooled = np.flatnonzero(grouped.groups % 2), [], 0
+    for number in asked:
+        found = gallery.search(gallery.frames[number], without=np.array([number]))
+        own = grouped.groups == grouped.groups[number]
+        right += [found[0][1].verified] if own[found[0][0]] else []
+        fooled += any(comparison.verified and not own[row] for row, comparison in found)
+    print(
+        f"\nClinicDB, {len(asked)} queries: {len(right)} right first results, {sum(right)} of them "
+        f"verified; {fooled} verified a frame of another sequence"
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--cache", type=Path, required=True)
     cache = parser.parse_args().cache
     cache.mkdir(parents=True, exist_ok=True)
     cv2.setNumThreads(1)
-    files = colour_files(Path(os.environ["HAUSTRA_TEST_DATA"]) / "kvasir")
+    data = Path(os.environ["HAUSTRA_TEST_DATA"])
+    files = colour_files(data / "kvasir")
     with shelve.open(cache / "matching") as store:
         if "plain" not in store:
             store["plain"] = [plain_features(read_colour(f)) for f in track(files, "Plain SIFT")]
@@ -139,6 +161,7 @@ def main():
     searches |= {"method=paper": our_search(stored, True), "method=best": our_search(stored, False)}
     report(searches, list(close_ups(files, 40, 0.1)), zoom=True)
     report(searches, list(close_ups(files, 10, 0.9)), zoom=False)
+    report_video(data / "clinicdb")
 
 
 if __name__ == "__main__":

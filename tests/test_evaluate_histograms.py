@@ -58,7 +58,7 @@ def test_every_method_is_scored_on_groups(ukbench, tmp_path):
     for method in ("SIFT", "FP-HS-9+SIFT", "best"):
         assert (rows[method]["MR3"], rows[method]["MAP3"], rows[method]["VR3"]) == (1, 1, 0)
     check = report["tables"]["verification"][0]
-    assert (check["of them verified"], check["of them verified wrongly"]) == (3, 0)
+    assert (check["of them verified"], check["of them verifying a frame"]) == (3, 0)
     assert all(row["ms"] > 0 for row in report["tables"]["extraction"])
     assert cv2.imread(tmp_path / "plots" / "near-duplicates.png").std() > 10
 

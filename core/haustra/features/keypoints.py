@@ -30,7 +30,7 @@ _HEADER = struct.Struct("<4I")
 
 @dataclass(frozen=True, eq=False)
 class Keypoints:
-    """What is stored of a frame's keypoints."""
+    """What is stored of a frame's keypoints. Any first few are large, strong and evenly spread."""
 
     box: tuple[int, int, int, int]
     """The field of view's x, y, width and height in the frame's pixels."""

@@ -17,6 +17,8 @@ _CHANCE = 2.0
 """Unrelated frames reach this much evidence, so below it the first stage's score decides."""
 _HALFWAY_COUNT = 20
 """The paper's count of matches that is shown as a score of one half."""
+_CLOSE_UP_KEYPOINTS = 256
+"""A close-up's later keypoints are mostly finer than any that its overview holds."""
 _STILL = 0.004
 _STILL_SHARE = 0.25
 
@@ -40,11 +42,8 @@ class Comparison:
 def compare(
     query: Keypoints, targets: Sequence[Keypoints], colour_scores: F32, *, zoom: bool, paper: bool
 ) -> list[Comparison]:
-    """Compare the query with each target alone. `shortlist`'s scores, from 0 to 1, break ties.
-
-    Scale is part of what the check finds, so close-ups and duplicates are compared alike.
-    """
-    roots = rooted(query.descriptors)
+    """Compare the query with each target alone. `shortlist`'s scores, from 0 to 1, break ties."""
+    roots = rooted(query.descriptors[: _CLOSE_UP_KEYPOINTS if zoom else None])
     return [
         _compare(query, roots, target, float(tie), paper)
         for target, tie in zip(targets, np.clip(colour_scores, 0, 1), strict=True)
@@ -52,7 +51,9 @@ def compare(
 
 
 def _compare(query: Keypoints, roots: U8, target: Keypoints, tie: float, paper: bool) -> Comparison:
-    pairs, ratios = nearest_pairs(roots, query.blobs, rooted(target.descriptors), target.blobs)
+    pairs, ratios = nearest_pairs(
+        roots, query.blobs[: len(roots)], rooted(target.descriptors), target.blobs
+    )
     ours, theirs = query.blobs[pairs[:, 0]], target.blobs[pairs[:, 1]]
     evidence, transform, weights = fit(
         ours, theirs, _trust(ours, theirs, ratios, target.side), query.side, target.side

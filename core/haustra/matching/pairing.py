@@ -10,6 +10,7 @@ from haustra.topology.simd import gap
 
 _PAPER_RATIO = 0.8
 _INDEX_BITS = 16
+_FARTHEST = np.iinfo(np.int32).max
 
 
 def paper_pairs(query: Keypoints, target: Keypoints) -> I64:
@@ -54,31 +55,39 @@ def nearest_pairs(ours: U8, our_blobs: F32, theirs: U8, their_blobs: F32) -> tup
 
     A bright blob is only compared with bright ones, and a dark one with dark ones.
     """
-    bright = np.flatnonzero(their_blobs[:, CONTRAST] < 0)
-    dark = np.flatnonzero(their_blobs[:, CONTRAST] >= 0)
     partners = np.full(len(theirs), -1)
-    distances = np.full(len(theirs), 1 << 30)
+    distances = np.full(len(theirs), _FARTHEST)
     ratios = np.empty(len(theirs), np.float32)
-    scratch = np.empty(len(theirs), np.int32)
-    for i in range(len(ours)):
-        alike = bright if our_blobs[i, CONTRAST] < 0 else dark
+    for bright in (True, False):
+        alike = np.flatnonzero((their_blobs[:, CONTRAST] < 0) == bright)
         if len(alike) < 2:
             continue
-        j, first, second = _two_nearest(ours, i, theirs, alike, scratch)
-        if first < distances[j]:
-            partners[j], distances[j], ratios[j] = i, first, (first + 1) / (second + 1)
+        rows, keys = theirs[alike], np.empty(len(alike), np.int32)
+        for i in np.flatnonzero((our_blobs[:, CONTRAST] < 0) == bright):
+            k, first, second = _two_nearest(ours, i, rows, keys)
+            j = alike[k]
+            if first < distances[j]:
+                partners[j], distances[j], ratios[j] = i, first, (first + 1) / (second + 1)
     kept = np.flatnonzero(partners >= 0)
     return np.column_stack((partners[kept], kept)), ratios[kept]
 
 
 @njit(cache=True, nogil=True)
-def _two_nearest(ours: U8, i: int, theirs: U8, among: I64, scratch: I32) -> tuple[int, int, int]:
+def _two_nearest(ours: U8, i: int, theirs: U8, keys: I32) -> tuple[int, int, int]:
     """The row nearest to row i of ours, its distance, and the distance of the next."""
-    # Without a store in this loop LLVM lifts our row out of it, widened, and runs 5× slower.
-    for k in range(len(among)):
-        scratch[k] = gap(ours, i * LENGTH, theirs, among[k] * LENGTH, LENGTH, 1, 0)
-    first = second = 1 << 40
-    for k in range(len(among)):
-        key = scratch[k] << _INDEX_BITS | k
-        first, second = min(first, key), min(second, max(first, key))
-    return among[first % (1 << _INDEX_BITS)], first >> _INDEX_BITS, second >> _INDEX_BITS
+    # Without a store in this loop LLVM lifts our row out of it, widened, and runs 3× slower.
+    for k in range(len(keys)):
+        keys[k] = gap(ours, i * LENGTH, theirs, k * LENGTH, LENGTH, 1, 0) << _INDEX_BITS | k
+    first = _least(keys)
+    nearest = first & (1 << _INDEX_BITS) - 1
+    keys[nearest] = _FARTHEST
+    return nearest, first >> _INDEX_BITS, _least(keys) >> _INDEX_BITS
+
+
+@njit(cache=True, nogil=True)
+def _least(keys: I32) -> int:
+    """Unlike Numba's own `min` of an array, this vectorises."""
+    least = np.int32(_FARTHEST)
+    for k in range(len(keys)):
+        least = min(least, keys[k])
+    return int(least)

@@ -108,7 +108,8 @@ def _owners(hashes: I64, margins: F32) -> U8:
     flips = np.arange(1 << _DOUBTED) >> np.arange(_DOUBTED)[:, None] & 1
     surprise = np.take_along_axis(odds, doubted, axis=1) @ flips.astype(np.float32)
     surprise += np.log1p(np.exp(-odds)).sum(axis=1, keepdims=True)
-    likeliest = np.argsort(surprise, axis=None)[:_PROBES]
+    likeliest = np.argpartition(surprise, min(_PROBES, surprise.size - 1), axis=None)[:_PROBES]
+    likeliest = likeliest[np.argsort(surprise.ravel()[likeliest])]
     probes = (hashes[:, None] ^ (1 << doubted) @ flips).ravel()[likeliest]
     distinct, first = np.unique(probes, return_index=True)
     owners = np.zeros(2 << _SIGNS, np.uint8)

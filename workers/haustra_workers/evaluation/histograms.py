@@ -113,8 +113,8 @@ def _checks(outcomes: Mapping[str, Outcome]) -> Table:
             "queries": title,
             "right first results": len(outcome.verified),
             "of them verified": sum(outcome.verified),
-            "scene not stored": len(outcome.fooled),
-            "of them verified wrongly": sum(outcome.fooled),
+            "asked with no answer stored": len(outcome.fooled),
+            "of them verifying a frame": sum(outcome.fooled),
         }
         if outcome.overlaps:
             row["median outline IoU"] = float(np.median(outcome.overlaps))
