@@ -64,7 +64,7 @@ def nearest_pairs(ours: U8, our_blobs: F32, theirs: U8, their_blobs: F32) -> tup
             continue
         rows, keys = theirs[alike], np.empty(len(alike), np.int32)
         for i in np.flatnonzero((our_blobs[:, CONTRAST] < 0) == bright):
-            k, first, second = _two_nearest(ours, i, rows, keys)
+            k, first, second = _two_nearest(ours, int(i), rows, keys)
             j = alike[k]
             if first < distances[j]:
                 partners[j], distances[j], ratios[j] = i, first, (first + 1) / (second + 1)
