@@ -257,7 +257,7 @@ def test_a_dragged_box_is_searched_and_becomes_a_lesions_region(page, site, at, 
     assert site.http.patch(f"{site.url}/api/v1/lesions/{lesion.id}", json={"size": "8 mm"}).ok
     button(page, "Save").click()
     expect(form.get_by_role("alert")).to_contain_text("has changed")
-    forgive(complaints, "status of 400")
+    forgive(complaints, "status of 409")
     button(page, "Delete…").click()
     button(page, "Delete the lesion").click()
     expect(page.locator("#lesions li")).to_have_count(1)

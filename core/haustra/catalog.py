@@ -98,24 +98,20 @@ _INSTANCES = (
     .select_from(instances.join(series).join(studies))
     .outerjoin(jobs, _JOB)
 )
-
-
-def _counted(*conditions: sa.ColumnElement[bool]) -> sa.ScalarSelect[int]:
-    source = instances.join(series).outerjoin(jobs, _JOB)
-    of_exam = (
-        sa.select(sa.func.count()).select_from(source).where(series.c.study_id == studies.c.id)
+_COUNT = sa.func.count(instances.c.id)
+_EXAMS = (
+    sa.select(
+        *studies.c["id", "uid", "date", "time", "accession", "description", "patient_id"],
+        *patients.c["identifier", "issuer", "name", "birth_date", "sex", "held"],
+        _COUNT,
+        _COUNT.filter(Indexing.INDEXED.value == _STATE),
+        _COUNT.filter(Indexing.PENDING.value == _STATE),
+        _COUNT.filter(Indexing.FAILED.value == _STATE),
     )
-    return of_exam.where(*conditions).correlate(studies).scalar_subquery()
-
-
-_EXAMS = sa.select(
-    *studies.c["id", "uid", "date", "time", "accession", "description", "patient_id"],
-    *patients.c["identifier", "issuer", "name", "birth_date", "sex", "held"],
-    _counted(),
-    _counted(Indexing.INDEXED.value == _STATE),
-    _counted(Indexing.PENDING.value == _STATE),
-    _counted(Indexing.FAILED.value == _STATE),
-).select_from(studies.join(patients))
+    .select_from(studies.join(patients).outerjoin(series).outerjoin(instances))
+    .outerjoin(jobs, _JOB)
+    .group_by(studies.c.id, patients.c.id)
+)
 
 
 def list_exams(

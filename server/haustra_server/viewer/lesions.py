@@ -128,5 +128,4 @@ def _findings() -> Findings:
 
 
 def _region() -> Region | None:
-    box = parse_parameters({"region": request.form.get("region")}).rectangle
-    return Region(*astuple(box)) if box else None
+    return parse_parameters({"region": request.form.get("region")}).rectangle
