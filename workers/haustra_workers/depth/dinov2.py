@@ -31,9 +31,11 @@ class Network(nn.Module):
         self.head = head
 
     def forward(self, colour: Tensor) -> tuple[Tensor, Tensor]:
-        """(N, h, h) log depth and (N, 384) embeddings, from (N, 3, S, S) RGB from 0 to 1."""
+        """(N, h, h) relative depth and (N, 384) embeddings, from (N, 3, S, S) RGB from 0 to 1."""
         log_depth, embedding = self.head(colour, self.backbone(colour))
-        return log_depth[:, 0], embedding
+        # A stored map is stretched between its extremes, which are the least sure of its values:
+        # the lumen's dark end, and the nearest corner. Compressing them steadies all the rest.
+        return (log_depth - log_depth.mean((2, 3), keepdim=True)).tanh()[:, 0], embedding
 
 
 def load_network(weights: Path, backbone_folder: Path) -> tuple[Network, int]:

@@ -17,7 +17,7 @@ from haustra.errors import ModelError
 from haustra_workers.depth.runtime import standardise
 
 PATCH, WIDTH, HEADS = 14, 384, 6
-TAPS = (3, 6, 9, 12)
+TAPS = (3, 6, 8, 10)
 """The blocks, counted from 1, whose patch tokens the head reads. Later blocks are never run."""
 _EPSILON = 1e-6
 

@@ -37,7 +37,7 @@ class _RenderedSample(Sample):
 
 
 class Dinov2Recipe(Recipe):
-    default_plan = Plan("haustra", size=196, frames=8_000, steps=6_000, batch=16)
+    default_plan = Plan("haustra", size=196, frames=6_000, steps=1_700, batch=16)
 
     def __init__(self, plan: Plan, device: str, models_dir: Path | None) -> None:
         super().__init__(plan, device, models_dir)
