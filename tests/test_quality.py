@@ -8,7 +8,7 @@ from haustra.features.field_of_view import find_field_of_view
 from haustra.features.light import LightMode, light_mode
 from haustra.features.quality import GOOD, quality
 from haustra.features.view import FieldOfView, square_view
-from haustra.pictures import decode_picture
+from haustra.pictures import decode_picture, encode_jpeg
 from haustra.render import clean_look, random_scene, render
 
 
@@ -31,13 +31,14 @@ def test_clean_frames_are_good_white_light(frames):
     "degrade",
     [
         lambda rgb: cv2.GaussianBlur(rgb, (0, 0), 5),
+        lambda rgb: decode_picture(encode_jpeg(cv2.GaussianBlur(rgb, (0, 0), 24), 70)),
         lambda rgb: cv2.blur(rgb, (1, 41)),
         lambda rgb: rgb * 0.12,
         lambda rgb: rgb * 6.0,
         lambda rgb: rgb * 0.2 + 200,
         lambda rgb: np.full_like(rgb, (200, 60, 40)),
     ],
-    ids=["defocus", "movement", "dark", "glare", "haze", "red-out"],
+    ids=["defocus", "compressed blur", "movement", "dark", "glare", "haze", "red-out"],
 )
 def test_degraded_frames_are_not_good(frames, degrade):
     assert max(quality(view(degrade(rgb))) for rgb in frames) < GOOD

@@ -16,6 +16,8 @@ It is lenient, because hiding a usable frame is worse than showing a poor one.
 _SIDE = 128
 _COARSE = 3
 """The step, in pixels, of the coarse detail with which the finest is compared."""
+_FLOOR = 1.5
+"""In grey levels. Without it, JPEG's block edges would be the fine detail of a total blur."""
 _DIRECTIONS = (0, 1), (1, 0), (1, 1), (1, -1)
 
 
@@ -44,7 +46,7 @@ def _grade(value: float, useless: float, good: float, perfect: float) -> float:
 def _sharpness(grey: F32, tissue: Bools) -> float:
     """Fine detail over coarse detail, in the direction that movement has blurred most.
 
-    As a ratio it depends neither on exposure nor on how much there is to see.
+    As a ratio it hardly depends on exposure, or on how much there is to see.
     """
     inner = erode(tissue, 2 * _COARSE + 1)[_COARSE:-_COARSE, _COARSE:-_COARSE]
     if not inner.any():
@@ -54,7 +56,7 @@ def _sharpness(grey: F32, tissue: Bools) -> float:
         for step in (1, _COARSE)
     )
     # Along a smear little is left at either scale, so it is measured against the other ways too.
-    return float((fine / ((coarse + coarse.mean()) / 2 + 0.1)).min())
+    return float((fine / ((coarse + coarse.mean()) / 2 + _FLOOR)).min())
 
 
 def _detail(grey: F32, inner: Bools, down: int, across: int) -> float:
