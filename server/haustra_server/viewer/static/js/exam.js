@@ -130,6 +130,8 @@ function drawViews() {
   const on = (name) => Boolean(sheet?.field) && tools.isOn(name);
   root.querySelector(".scale").hidden = !on("depth");
   root.querySelector(".surface").hidden = !on("surface");
+  // Half the stage has no room for a tower's panel.
+  if (sheet) viewport.fitTo(on("surface") ? sheet.field : sheet.box);
   Promise.all([drawDepth(viewport, on), surface.show(on("surface") ? viewport : {})]).catch(() => {
     if (viewport.sheet === sheet) remark(["The depth map could not be loaded"]);
   });

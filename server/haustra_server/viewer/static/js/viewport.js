@@ -28,7 +28,7 @@ export class Viewport extends EventTarget {
   /** The thumbnail stands in until the full image has come. `sheet` is as in sheets.py. */
   show(sheet, fitted = sheet.box) {
     this.clear();
-    [this.sheet, this.#fitted] = [sheet, fitted];
+    this.sheet = sheet;
     const [preview, image] = [sheet.preview, sheet.image].map((src) =>
       html("img", { src, alt: "" }),
     );
@@ -37,6 +37,12 @@ export class Viewport extends EventTarget {
     this.image = image;
     this.#drawing.setAttribute("viewBox", sheet.box.join(" "));
     this.#plane.append(preview, image, this.#drawing);
+    this.fitTo(fitted);
+  }
+
+  /** Choose the box of the frame that fills the viewport when it is not zoomed. */
+  fitTo(box) {
+    this.#fitted = box;
     this.setView(this.view);
   }
 
