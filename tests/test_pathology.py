@@ -136,6 +136,77 @@ def test_an_only_lesion_takes_only_an_only_specimen(archive):
     assert Outcome.RECORD not in two.counts
 
 
+def outcomes(archive, text):
+    return " ".join(row.outcome for row in pathology.preview(archive, text.encode()).rows)
+
+
+def test_a_row_that_could_be_the_same_lesion_stops_a_match_without_jar_or_number(archive):
+    lesion(archive, exam(archive, "E1", "P1"), segment="sigmoid")
+    instance = exam(archive, "E2", "P2")
+    lesion(archive, instance, segment="sigmoid")
+    lesion(archive, instance, segment="caecum", specimen="B")
+    for rows, expected in [
+        (
+            "E1,,A,Sigmoid random biopsies,Normal mucosa\nE1,,B,Polyp at 25 cm,Adenocarcinoma",
+            "ambiguous unmatched",
+        ),
+        ("E1,,A,Sigmoid random biopsies,Normal mucosa", "ambiguous"),
+        ("E1,,B,25 cm,Pending\nE1,,A,Sigmoid,Normal", "no_result ambiguous"),
+        ("E1,,A,Sigmoid,Normal\nE1,,B,Left colon,TA", "ambiguous unmatched"),
+        ("E1,,A,Sigmoid,Normal\nE1,,B,Sigmoid,TA", "duplicate duplicate"),
+        ("E1,,A,,Normal\n,,B,,Adenocarcinoma", "ambiguous unreadable"),
+        ("E1,,A,,Normal\nditto,,B,,Adenocarcinoma", "ambiguous unmatched"),
+        ("E1,,A,Sigmoid,Normal\n,,B,Rectum,TA\n,,C,Sigmoid,TA", "ambiguous unreadable unreadable"),
+        ("E1,P9,B,,TA\nE1,P1,A,,Normal", "unmatched ambiguous"),
+        ("E1,P1,A,,Normal\n,P1,B,,TA", "ambiguous unreadable"),
+        ("E1,,A,Sigmoid,TA\nE1,,B,Stomach,Normal\n,,C,Rectum,TA", "record unmatched unreadable"),
+        ("E1,,A,,TA\nE9,,A,,TA\n,,B,,TA", "record unmatched unreadable"),
+        ("E2,,A,Sigmoid,TA\nE2,,B,,TA", "record record"),
+        ("E2,,A,Sigmoid,TA\n,,B,,TA", "record unreadable"),
+        ("E2,,B,,TA\n,,C,,TA", "record unreadable"),
+    ]:
+        assert outcomes(archive, f"Accession,MRN,Jar,Site,Histology\n{rows}") == expected, rows
+
+
+def test_a_site_that_contradicts_stops_a_match_wherever_it_stands(archive):
+    rectal = lesion(archive, exam(archive, "R"), segment="rectum").id
+    caecal = lesion(archive, exam(archive, "C"), segment="caecum", specimen="A").id
+    sole(archive, "N")
+    ascending = "Colon, ascending, polypectomy: tubular adenoma"
+    stomach = "Stomach, antrum, biopsy: adenocarcinoma"
+    for accession, row, expected in [
+        *((one, {"Histology": x}, "unmatched") for one in "RCN" for x in (ascending, stomach)),
+        ("C", {"Jar": "A", "Histology": ascending}, "unmatched"),
+        ("R", {"Site": "Rectum", "Histology": stomach}, "unmatched"),
+        ("R", {"Lesion": "1", "Specimen": "Caecal polyp"}, "unmatched"),
+        ("R", {"Histology": "Rectum, polypectomy: tubular adenoma"}, rectal),
+        *(("R", {"Lesion": "1", "Site": x}, "unmatched")
+          for x in ("Right colon", "Colon, right", "R colon", "Proximal colon", "ICV", "Liver")),
+        *(("C", {"Jar": "A", "Site": x}, "unmatched")
+          for x in ("Left colon", "Left-sided", "Distal colon", "Right colon, ascending")),
+        ("C", {"Jar": "A", "Site": "Right colon"}, caecal),
+        ("R", {"Site": "Rectum, right wall"}, rectal),
+        ("R", {"Site": "Right colon and rectum"}, "unmatched"),
+    ]:  # fmt: skip
+        assert reached(archive, Accession=accession, **row) == expected, (accession, row)
+
+
+def test_a_placeholder_leaves_room_for_the_result(archive):
+    only = sole(archive, "A")
+    data = b"Accession,Histology\nA,Awaiting immunos\n"
+    pathology.apply(archive, data, pathology.preview(archive, data).token)
+    assert reached(archive, Accession="A") == only
+
+
+def test_huge_cells_are_reported(archive):
+    """Work that is quadratic in a cell's length would take minutes on these."""
+    sole(archive, "A")
+    marks = "a" + "\u0301" * 60_000 + "\u0316" * 60_000
+    rows = f"A,,#{'a' * 120_000} b\nA,,{marks}\nA,{marks},TA"
+    text = f"{marks}\nAccession,Date,Histology\n{rows}"
+    assert outcomes(archive, text) == "unreadable unreadable unreadable"
+
+
 def test_second_rows_and_contradictions_are_reported_and_the_rest_is_recorded_once(archive):
     instance = exam(archive, "A")
     recorded = [{}, {}, {"histology": "hyperplastic"}, {"histology": "adenoma"}]

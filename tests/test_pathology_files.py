@@ -14,7 +14,7 @@ from haustra.pathology import Column, DateOrder, Options, sheets
 from haustra.pathology.dates import read_dates
 from haustra.pathology.reading import read_file
 from haustra.pathology.records import Refusal
-from haustra.pathology.wording import categorise, is_result
+from haustra.pathology.wording import bare_label, categorise, is_result
 from tests.harness.lesions import as_csv, as_xlsx
 
 HEADER = ["Patient ID", "Exam date", "Jar", "Histology"]
@@ -204,7 +204,7 @@ WORDINGS = {
               "Inflammatory fibroid polyp", "Neuroendocrine carcinoma", "Polyp", "Kein Karzinom"],
 }  # fmt: skip
 NAMED = [(kind, text) for kind, texts in WORDINGS.items() for text in texts]
-DOUBTS = ["no {}", "negative for {}", "{}, no dysplasia", "{}?", "? {}", "{} excluded", "not {}"]
+DOUBTS = ["no {}", "negative for {}", "{}, no dysplasia?", "{}?", "? {}", "{} excluded", "not {}"]
 DOUBTS += ["suspicious for {}", "{} not seen", "r/o {}", "history of {}", "{} with invasion"]
 
 
@@ -218,5 +218,48 @@ def test_only_a_plain_single_diagnosis_gets_a_category():
             assert categorise(f"{text}; {second}") == "other", (text, second)
 
 
+DENIALS = {
+    "adenoma": ["tubular adenoma, negative for high-grade dysplasia",
+                "Tubular adenoma. No evidence of malignancy.",
+                "TVA with LGD; no high grade dysplasia or invasive carcinoma seen; fully excised",
+                "TA with high-grade dysplasia (negative for malignancy)",
+                "TA, negative for high-grade dysplasia and malignancy"],
+    "sessile_serrated": ["Sessile serrated lesion, no dysplasia", "SSL without dysplasia"],
+    "hyperplastic": ["Hyperplastic polyp with no dysplasia, no malignancy"],
+    "other": ["No evidence of malignancy", "Negative for dysplasia, adenoma",
+              "Adenoma: no; carcinoma", "Adenoma no - carcinoma", "Adenoma (-), no malignancy",
+              "TA, no HGD, invasive carcinoma", "TA, no HGD and carcinoma", "TA, no malignancy?",
+              "TA, no definite malignancy", "TA, not negative for malignancy",
+              "TA, no malignancy at the margin", "Adenocarcinoma, no evidence of malignancy",
+              "Adenocarcinoma, no dysplasia", "Tubular adenoma, no dysplasia",
+              "TA with HGD, no high-grade dysplasia", "SSL with dysplasia, no dysplasia",
+              "Normal mucosa, negative for dysplasia or adenoma", "Lipoma, no malignancy"],
+}  # fmt: skip
+
+
+def test_only_a_plain_denial_after_a_diagnosis_is_passed_over():
+    for kind, texts in DENIALS.items():
+        for text in texts:
+            assert is_result(text) and categorise(text) == kind, text
+
+
 def test_a_placeholder_is_no_result():
-    assert not any(map(is_result, ["", "-", "N/A", "#N/A", "#REF!", "Pending", "Result awaited."]))
+    placeholders = [
+        *("", "-", "N/A", "#N/A", "#REF!", "#DIV/0!", "Pending", "Result awaited.", "No result"),
+        *("Not received", "Not reported", "Outstanding", "Pending review", "Awaiting immunos"),
+        *("Not sent", "Not retrieved", "Polyp resected, not retrieved", "Not yet reported"),
+        *("See report", "Awaiting Dr Smith", "Sent to lab 12/03/2024", "No tissue received"),
+        *("TBC", "To follow", "In progress", "Not available", "Specimen lost", "IHC pending"),
+    ]
+    assert [text for text in placeholders if is_result(text)] == []
+    results = [
+        *("Adenocarcinoma, immunos pending", "Pending review: adenocarcinoma", "No polyp"),
+        *("Pending review: TA", "Lipoma, see report", "No pathology", "Insufficient tissue"),
+    ]
+    assert [text for text in results if not is_result(text)] == []
+
+
+def test_a_label_loses_its_zeros_in_one_pass():
+    zeros = "0" * 200_000
+    labels = ["#01", "0", "2.0", f"{zeros}7", f"{zeros}x"]
+    assert list(map(bare_label, labels)) == ["1", "0", "2", "7", f"{zeros}x"]

@@ -16,19 +16,25 @@ _COMPACT = re.compile(rf"((?:19|20)\d\d)(\d\d)(\d\d)(?:\d{{4}}|\d{{6}})?{_TIME}"
 _YEAR_LAST = re.compile(rf"(\d\d?)[-/. ] ?(\d\d?)[-/. ] ?(\d{{4}}|\d\d)\.?{_TIME}")
 _SERIAL = re.compile(r"(\d{5})(?:[.,]\d+)?")
 _MONTH_NAME = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
+_LONGEST = 60
 _EXCEL_EPOCH = date(1899, 12, 30)
 _UNLIKE_DEFAULTS = datetime(2000, 1, 1, tzinfo=UTC), datetime(2004, 3, 3, tzinfo=UTC)
 
 
 def read_dates(cells: Sequence[Cell], order: DateOrder | None) -> list[str | Refusal]:
     """Each cell as YYYYMMDD, or the empty string. Without `order`, the column must prove one."""
-    plain = [unicodedata.normalize("NFKC", c) if isinstance(c, str) else c for c in cells]
+    plain = [_normalised(c) if isinstance(c, str) else c for c in cells]
     typed = [found for c in plain if isinstance(c, str) and (found := _YEAR_LAST.fullmatch(c))]
     proven = {fits[0] for found in typed if len(fits := _orders(found)) == 1}
     order = order or (proven.pop() if len(proven) == 1 else None)
     # Opened under the other convention, a file keeps 13/02 as text, and has 01/02 turned round.
     suspect = bool(typed) and all(c.day <= 12 for c in plain if isinstance(c, date))
     return [_read(cell, order, suspect) for cell in plain]
+
+
+def _normalised(text: str) -> str:
+    # Normalising a run of combining marks takes quadratic time.
+    return unicodedata.normalize("NFKC", text) if len(text) < _LONGEST else text
 
 
 def _read(cell: Cell, order: DateOrder | None, suspect: bool) -> str | Refusal:
@@ -70,7 +76,7 @@ def _spelled(text: str) -> date:
         return date(*map(int, found.groups()))
     if found := _SERIAL.fullmatch(text):
         return _EXCEL_EPOCH + timedelta(int(found[1]))
-    if _MONTH_NAME.search(text) and len(text) < 60:
+    if _MONTH_NAME.search(text) and len(text) < _LONGEST:
         # dateutil takes what is missing from the default, so an incomplete date reads two ways.
         one, other = (parser.parse(text, default=d, ignoretz=True).date() for d in _UNLIKE_DEFAULTS)
         if one == other:

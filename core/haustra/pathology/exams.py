@@ -1,5 +1,6 @@
 """Finding the one exam that a row is about."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,6 +25,8 @@ _NAMES = {
     Column.BIRTH_DATE: "birth date",
     Column.DATE: "date",
 }
+_OF_A_SPECIMEN = Column.LESION, Column.SPECIMEN, Column.SEGMENT, Column.HISTOLOGY
+_DITTO = re.compile(r"\W*((ditto|same|(same )?as above)\W*)?", re.IGNORECASE)
 _EXAMS = sa.select(
     *(studies.c.id, patients.c.id, patients.c.name, patients.c.held),
     *(*_KEYS.values(), patients.c.issuer, patients.c.birth_date, studies.c.date),
@@ -77,6 +80,35 @@ class Exams:
             if not (found := self._agreeing(found, column, given[column])):
                 return _disagreement(key, column)
         return _only(found, given)
+
+    def strays(
+        self, rows: Sequence[LabRow], found: Sequence[Exam | Refusal]
+    ) -> defaultdict[int, list[LabRow]]:
+        """By an exam's id, the rows that found no exam but may be about that one.
+
+        A row without identifiers may continue the one above it, as under merged cells.
+        """
+        strays = defaultdict(list)
+        placed = {exam.id for exam in found if isinstance(exam, Exam)}
+        meant: set[int] = set()
+        for row, exam in zip(rows, found, strict=True):
+            if isinstance(exam, Exam):
+                meant = {exam.id}
+                continue
+            if not all(_DITTO.fullmatch(row.values[column]) for column in _KEYS):
+                meant = self._possible(row.values) & placed
+            if any(row.cells.get(column) for column in _OF_A_SPECIMEN):
+                for exam_id in meant:
+                    strays[exam_id].append(row)
+        return strays
+
+    def _possible(self, given: dict[Column, str]) -> set[int]:
+        """The exams that any one identifier names, since the others may be mistyped."""
+        named = {key: self._named(key, given[key]) for key in _KEYS if given[key]}
+        of_patient = self._agreeing(
+            named.pop(Column.PATIENT_ID, []), Column.DATE, given[Column.DATE]
+        )
+        return {exam.id for exams in (of_patient, *named.values()) for exam in exams}
 
     def _key(self, given: dict[Column, str]) -> Column | None:
         """The surest that the archive knows: a tower with no worklist sends no accession."""

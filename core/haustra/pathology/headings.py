@@ -9,6 +9,8 @@ from haustra.pathology.records import Column
 from haustra.pathology.sheets import Cell
 
 _COLUMNS_READ = 256
+# Normalising a run of combining marks takes quadratic time.
+_LETTERS_READ = 200
 
 _NO = "(no|nr|num|number|id|#)"
 _EXAM = "(exam|examination|procedure|study|endoscopy|colonoscopy|collection|specimen|biopsy)"
@@ -78,5 +80,5 @@ class Headings:
 
 def _folded(heading: Cell) -> str:
     """Without case, spaces, punctuation or a hint such as (dd/mm/yyyy)."""
-    plain = unicodedata.normalize("NFKC", str(heading)).casefold()
+    plain = unicodedata.normalize("NFKC", str(heading)[:_LETTERS_READ]).casefold()
     return re.sub(r"\([dmy/.\- ]+\)|[^\w#]|_", "", plain)

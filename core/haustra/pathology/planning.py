@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import sqlalchemy as sa
@@ -15,7 +15,7 @@ from haustra.lesions.records import MAX_LABEL
 from haustra.pathology.exams import Exam, Exams
 from haustra.pathology.reading import LabFile, LabRow, read_file
 from haustra.pathology.records import Column, Options, Outcome, Plan, PlannedRow, Refusal, Target
-from haustra.pathology.specimens import Match, find_lesion
+from haustra.pathology.specimens import Match, find_lesions
 from haustra.pathology.wording import categorise, is_result, same_words
 
 _DEFAULTS = Options()
@@ -53,15 +53,14 @@ def apply(archive: Archive, data: bytes, token: str, options: Options = _DEFAULT
 def _plan(connection: sa.Connection, file: LabFile, options: Options) -> Plan:
     known = Exams(connection, file.rows)
     exams = [known.find(row) for row in file.rows]
-    rows_of_exam = Counter(exam.id for exam in exams if isinstance(exam, Exam))
-    lesions = _lesions(connection, list(rows_of_exam))
+    matches = _matches(connection, file.rows, exams, known.strays(file.rows, exams))
     rows = []
     for row, exam in zip(file.rows, exams, strict=True):
         planned = _unplaced(row, options)
         if isinstance(exam, Refusal):
             rows.append(_refused(planned, row.refusal or exam))
             continue
-        match = find_lesion(row, lesions[exam.id], alone=rows_of_exam[exam.id] == 1)
+        match = next(matches[exam.id])
         if isinstance(match, Match):
             planned = _placed(planned, exam, match)
         # An unreadable row keeps its lesion, so that another row for it is seen to be a second.
@@ -71,6 +70,24 @@ def _plan(connection: sa.Connection, file: LabFile, options: Options) -> Plan:
     counts = Counter(row.outcome for row in rows)
     token = hashlib.sha256(repr(rows).encode()).hexdigest()[:16]
     return Plan(token, {one: counts[one] for one in Outcome if counts[one]}, file.notes, rows)
+
+
+def _matches(
+    connection: sa.Connection,
+    rows: Sequence[LabRow],
+    exams: Sequence[Exam | Refusal],
+    strays: defaultdict[int, list[LabRow]],
+) -> dict[int, Iterator[Match | Refusal]]:
+    """By an exam's id, what each of its rows fits, in the file's order."""
+    rows_of_exam = defaultdict(list)
+    for row, exam in zip(rows, exams, strict=True):
+        if isinstance(exam, Exam):
+            rows_of_exam[exam.id].append(row)
+    lesions = _lesions(connection, list(rows_of_exam))
+    return {
+        exam_id: iter(find_lesions(own, strays[exam_id], lesions[exam_id]))
+        for exam_id, own in rows_of_exam.items()
+    }
 
 
 def _lesions(connection: sa.Connection, exam_ids: list[int]) -> defaultdict[int, list[Lesion]]:
