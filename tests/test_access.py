@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from haustra import accounts
 from haustra.accounts import Kind, Principal, Role
+from haustra.archive import Archive
 from haustra.errors import InvalidInputError
 from haustra.schema import tokens, users
 from haustra_server.web.app import create_app
@@ -117,3 +118,12 @@ def test_logging_in_leads_only_to_our_own_pages(client, wanted, expected):
 
 def test_guessing_passwords_is_slowed(client):
     assert [log_in(client, "wrong").status_code for _ in range(11)] == [401] * 10 + [429]
+
+
+def test_behind_a_proxy_one_guesser_locks_out_no_one_else(archive, client):
+    settings = archive.settings.model_copy(update={"behind_tls_proxy": True})
+    proxied = create_app(Archive(settings)).test_client()
+    proxied.environ_base["HTTP_X_FORWARDED_FOR"] = "192.0.2.7"
+    assert [log_in(proxied, "wrong").status_code for _ in range(11)][-1] == 429
+    proxied.environ_base["HTTP_X_FORWARDED_FOR"] = "192.0.2.8"
+    assert "; Secure" in log_in(proxied).headers["Set-Cookie"]

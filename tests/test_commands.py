@@ -98,7 +98,15 @@ def test_a_wrong_setting_is_named(run, variables, cause):
 
 def test_the_listener_and_the_web_server_never_load_torch():
     program = (
-        "import sys, haustra_server.web.app, haustra_server.dimse.listener, haustra_server.cli.serving;"
+        "import sys, haustra_server.web.app, haustra_server.dimse.listener;"
+        "import haustra_server.cli.serving;"
         "print('torch' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"
+
+
+def test_a_day_without_a_time_gets_none(run, folder, tmp_path):
+    run("import", folder / "stills [b]", "--date", "2024-05-06")
+    with Archive(Settings(data=tmp_path / "data")).database.read() as connection:
+        [exam] = catalog.list_exams(connection, limit=9)
+    assert (exam.study_date, exam.study_time) == ("20240506", "")

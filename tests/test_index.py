@@ -16,7 +16,7 @@ from haustra.index.table import Table
 from haustra.schema import features
 from haustra.search.engine import search
 from haustra.search.parameters import Parameters
-from tests.harness.in_process import indexed
+from tests.harness.in_process import indexed, put
 from tests.harness.objects import image
 
 EVERYTHING = Parameters(scope="all", group="frame")
@@ -95,3 +95,10 @@ def test_a_change_never_appears_before_an_earlier_one(archive):
     with archive.database.read() as reader:
         assert changes.after(reader, 1, 0, 9) == ([10, 20], 2)
         assert reader.scalar(sa.text("SELECT last_change FROM archive")) == 2
+
+
+def test_a_date_that_comes_with_a_later_object_makes_the_exam_a_prior(archive):
+    query, undated = indexed(archive, image(0, "now", StudyDate="20240101"), image(1, "then"))
+    assert search(archive, query, Parameters()) == []
+    put(archive, image(2, "then", 2, StudyDate="20200101"))
+    assert [r.sop_instance_uid for r in search(archive, query, Parameters())] == [undated.uid]

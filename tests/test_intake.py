@@ -162,7 +162,7 @@ def test_an_object_that_cannot_be_filed_is_refused(archive, elements):
 
 
 def test_what_is_not_dicom_is_refused_and_leaves_nothing(archive):
-    with pytest.raises(InvalidInputError, match="DICOM"):
+    with pytest.raises(InvalidInputError, match="names no transfer syntax"):
         put(archive, b"\0" * 128 + b"DICM" + b"\xfe" * 300)
     assert not [path for path in archive.settings.data.glob("*/**/*") if path.is_file()]
 
@@ -170,3 +170,12 @@ def test_what_is_not_dicom_is_refused_and_leaves_nothing(archive):
 def test_control_characters_do_not_reach_the_database(archive):
     put(archive, image(PatientName="A\0B^\x1b[2J"))
     assert exams(archive)[0].patient_name == "AB^[2J"
+
+
+def test_later_objects_fill_blanks_and_change_nothing_else(archive):
+    for number, (name, accession) in enumerate([("", ""), ("Test^A", "1"), ("Test^B", "2")]):
+        put(
+            archive,
+            image(0, "x", number, PatientID="7A", PatientName=name, AccessionNumber=accession),
+        )
+    assert [(e.patient_name, e.accession_number) for e in exams(archive)] == [("Test^A", "1")]

@@ -2,10 +2,19 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+from pydicom.encaps import encapsulate
+
 from haustra import catalog, ledger
+from haustra.errors import UnavailableError
 from haustra.ledger import MAX_ATTEMPTS, Priority
+from haustra.pictures import encode_jpeg
+from haustra_workers import models
+from haustra_workers.depth import Estimates
+from haustra_workers.worker import Worker
 from tests.harness.in_process import drain, put, status, work
 from tests.harness.objects import image, multi_frame, rendered
+from tests.harness.processes import wait_until
 
 EXPIRED = -1
 
@@ -93,11 +102,63 @@ def test_a_long_object_takes_turns_with_stills(archive):
     assert status(archive).frames == 6
 
 
-def test_frames_before_a_damaged_one_are_kept(archive):
-    clip = multi_frame([rendered(0)] * 3)
-    clip.PixelData = clip.PixelData[:-1000]
+def test_only_the_damaged_frame_of_a_clip_is_lost(archive):
+    clip, good = image(NumberOfFrames=4), encode_jpeg(rendered(0))
+    clip.PixelData = encapsulate([good, good[:200], good, good])
     put(archive, clip)
+    for _ in range(2):
+        drain(archive)
+        assert (status(archive).frames, status(archive).failed) == (3, 1)
+        with archive.database.write() as connection:
+            failed = catalog.find_instance(connection, clip.SOPInstanceUID)
+            ledger.retry_failed(connection)
+        assert failed.error.startswith("Frame 2:")
+
+
+def test_an_object_that_claims_endless_frames_is_given_up(archive):
+    put(archive, image(NumberOfFrames=2_000_000_000))
     drain(archive)
-    with archive.database.read() as connection:
-        assert catalog.find_instance(connection, clip.SOPInstanceUID).error.startswith("Frame 3:")
-    assert (status(archive).frames, status(archive).failed) == (2, 1)
+    assert (status(archive).frames, status(archive).failed) == (1, 1)
+
+
+def test_a_resend_cures_a_frame_whose_file_was_lost(archive):
+    put(archive, image())
+    next(archive.settings.data.glob("objects/*/*")).unlink()
+    drain(archive)
+    assert status(archive).failed == 1
+    put(archive, image())
+    drain(archive)
+    assert (status(archive).frames, status(archive).failed) == (1, 0)
+
+
+def test_a_worker_without_the_data_folder_fails_no_frame(archive):
+    archive.require_folder()
+    put(archive, image())
+    next(archive.settings.data.glob("archive-*")).unlink()
+    with pytest.raises(UnavailableError, match="mounted"):
+        drain(archive)
+    assert status(archive).failed == 0
+
+
+def test_frames_wait_while_the_network_is_broken(archive, monkeypatch):
+    class LosesItsDevice:
+        size, fingerprint, device, runs = 32, "f", "cuda", 0
+
+        def estimate(self, views):
+            self.runs += 1
+            if self.runs > 1:
+                raise RuntimeError("the device is lost")
+            return Estimates(views[..., 0].astype("float32"), None)
+
+    network = LosesItsDevice()
+    monkeypatch.setattr(models, "load_estimator", lambda *_: network)
+    put(archive, image())
+    worker = Worker(archive, 0.01)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(worker.run)
+        try:
+            wait_until(lambda: network.runs > 2 and not status(archive).workers, "it gives up", 60)
+        finally:
+            worker.stop()
+    assert (status(archive).pending, status(archive).failed) == (1, 0)
+    assert claim(archive).jobs

@@ -61,7 +61,6 @@ def test_the_same_with_dpt(deployment, test_data):
     assert_own_sequence_comes_first(deployment.start(), list(clinicdb(test_data, 2, [1, 2])))
 
 
-@pytest.mark.filterwarnings("ignore:::pydicom")
 def test_every_dicom_file_is_stored_and_shown(server, test_data):
     """That `read_frames` gives the right colours is tested apart; here they must arrive intact."""
     files = sorted((test_data / "dicom").iterdir())

@@ -9,6 +9,7 @@ from haustra.pictures import encode_png
 from haustra.schema import features
 from haustra.search.engine import search
 from haustra.search.parameters import Parameters
+from haustra.versions import State
 from tests import tiny_models
 from tests.harness.in_process import drain, indexed, put, status, work
 from tests.harness.objects import image, rendered
@@ -33,11 +34,13 @@ def test_a_version_serves_only_once_it_has_every_frame(archive):
     put(archive, image(3, number=3))
     assert ledger.claim(archive.database, [1, new.id], 8, -1).version_id == 1
     drain(archive)
-    versions.pause(archive.database)
+    versions.interrupt(archive.database, State.PAUSED)
     assert not versions.promote_if_complete(archive.database, new.id)
     assert versions.start(archive.database, "new", "f") == new
     assert versions.promote_if_complete(archive.database, new.id)
     assert len(search(archive, query, EVERYTHING)) == 3
+    while versions.purge(archive.database):
+        assert status(archive).frames == 4
     with archive.database.read() as connection:
         assert connection.scalars(sa.select(features.c.version_id)).all() == [new.id] * 4
     archive.index.refresh()
@@ -53,7 +56,7 @@ def test_a_version_that_would_lose_a_frame_does_not_serve(archive):
     assert not versions.promote_if_complete(archive.database, new.id)
     with pytest.raises(InvalidInputError, match="under way"):
         versions.start(archive.database, "third", "g")
-    assert versions.cancel(archive.database)
+    assert versions.interrupt(archive.database, State.RETIRED)
     assert (models(archive), status(archive).frames) == ([("haustra", "serving")], 1)
 
 
@@ -72,7 +75,7 @@ def test_reindex_on_a_running_server(server):
     old = server.similar(sent[0], scope="all", group="frame", mode="topology")
 
     versions.start(server.archive.database, "absent.safetensors", "f")
-    wait_until(lambda: "Frames wait" in server.log, "the new model has failed to load")
+    wait_until(lambda: "absent" in server.run("status").stdout.split("worker ")[-1], "it shows")
     assert server.similar(sent[0], scope="all", group="frame", mode="topology") == old
     assert "Stopped" in server.run("reindex", "--stop").stdout
     assert "Cancelled" in server.run("reindex", "--cancel").stdout

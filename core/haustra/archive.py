@@ -7,7 +7,8 @@ import sqlalchemy as sa
 
 from haustra import schema
 from haustra.database import Database
-from haustra.files import FileStore
+from haustra.errors import UnavailableError
+from haustra.files import FileStore, sync_folder
 from haustra.settings import Settings
 from haustra.wake import Waker
 
@@ -33,6 +34,25 @@ class Archive:
             return connection.execute(
                 sa.select(schema.archive.c.uuid, schema.archive.c.secret_key)
             ).one()
+
+    def require_folder(self) -> None:
+        """Refuse a data folder that is not this database's, such as a share that is not mounted.
+
+        The first process to ask marks its folder as the archive's.
+        """
+        mark = self.settings.data / f"archive-{self.identity.uuid}"
+        if mark.exists():
+            return
+        with self.database.write() as connection:
+            first = schema.archive.update().filter_by(has_folder=False).values(has_folder=True)
+            if connection.execute(first).rowcount:
+                mark.touch(0o600)
+                sync_folder(mark.parent)
+        if not mark.exists():
+            raise UnavailableError(
+                f"{mark.parent} is not this archive's data folder, which holds the file "
+                f"{mark.name}. Check HAUSTRA_DATA, and that the folder is mounted"
+            )
 
     @cached_property
     def blobs(self) -> "Blobs":

@@ -74,8 +74,10 @@ class InstanceEntry:
         return FrameRef(self.sop_instance_uid, number, self.sha256 if self.conflict else None)
 
 
-SERVING = sa.select(sa.func.min(versions.c.id)).scalar_subquery()
-"""The id of the version that serves searches; one that is being built is always newer."""
+SERVING = (
+    sa.select(versions.c.id).where(versions.c.state == "serving").correlate(None).scalar_subquery()
+)
+"""The id of the version that serves searches."""
 
 _JOB = (jobs.c.instance_id == instances.c.id) & (jobs.c.version_id == SERVING)
 _STATE = sa.case(

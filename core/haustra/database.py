@@ -2,7 +2,7 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from enum import IntEnum
 from typing import Any
@@ -68,6 +68,16 @@ class Database:
             yield connection
 
 
+def fill_blanks(
+    connection: sa.Connection, table: sa.Table, row: sa.Row[Any], values: Mapping[str, Any]
+) -> bool:
+    """Store those of `values` for which a row has none yet. False if there are none."""
+    news = {name: new for name, new in values.items() if new and row._mapping[name] in ("", None)}
+    if news:
+        connection.execute(table.update().where(table.c.id == row.id).values(news))
+    return bool(news)
+
+
 @contextmanager
 def _outages() -> Iterator[None]:
     try:
@@ -75,6 +85,8 @@ def _outages() -> Iterator[None]:
     except sa.exc.OperationalError as error:
         cause = str(error.orig).partition("\n")[0]
         raise UnavailableError(f"The database is not available: {cause}") from error
+    except sa.exc.TimeoutError as error:
+        raise UnavailableError("The database is too busy") from error
 
 
 def _sqlite(settings: Settings) -> sa.Engine:

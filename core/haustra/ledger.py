@@ -13,6 +13,9 @@ from haustra.schema import instances, jobs, versions
 MAX_ATTEMPTS = 5
 """A job fails once this many workers in a row have died holding it."""
 
+MAX_SKIPPED = 16
+"""An object is given up after this many frames that cannot be read."""
+
 
 class Priority(IntEnum):
     QUERY = 0
@@ -45,6 +48,7 @@ def queue_instance(connection: sa.Connection, instance_id: int, priority: Priori
         (versions.c.state == "serving", priority.value), else_=Priority.BACKFILL.value
     )
     rows = sa.select(versions.c.id, sa.literal(instance_id), urgency, Now())
+    rows = rows.where(versions.c.state != "retired")
     connection.execute(jobs.insert().from_select(_QUEUED, rows))
 
 
@@ -67,13 +71,16 @@ def claim(
         sa.select(jobs, instances.c.sha256, instances.c.frame_count)
         .outerjoin(instances)
         .where(jobs.c.error.is_(None), jobs.c.leased_until < Now())
-        .where(jobs.c.version_id.in_(version_ids))
         .order_by(jobs.c.priority, jobs.c.queued_at, jobs.c.id)
     )
     # An idle worker looks often, and must not take the write lock to do so.
     with database.read() as connection:
-        if connection.execute(due.limit(1)).first() is None:
-            return None
+        firsts = (due.where(jobs.c.version_id == id_).limit(1) for id_ in version_ids)
+        heads = [row for first in firsts for row in connection.execute(first)]
+    if not heads:
+        return None
+    urgent = min(heads, key=lambda row: (row.priority, row.queued_at))
+    due = due.where(jobs.c.version_id == urgent.version_id)
 
     with database.write() as connection:
         rows = connection.execute(
@@ -90,10 +97,10 @@ def claim(
         # A job that a dead worker held goes alone, a frame at a time, so that a frame which
         # kills its worker takes no other down with it.
         room = 1 if first.attempts else frames
-        kind = (first.version_id, first.priority, first.attempts)
+        kind = (first.priority, first.attempts)
         taken = []
         for row in rows:
-            if room and (row.version_id, row.priority, row.attempts) == kind:
+            if room and (row.priority, row.attempts) == kind:
                 count = row.frame_count or 1
                 numbers = range(row.next_frame, count + 1)[:room]
                 taken.append(Job(row.id, row.instance_id, row.sha256, row.upload, numbers, count))
@@ -126,13 +133,30 @@ def settle(
     Returns False if the lease has passed to another worker; the frames must then be dropped.
     """
     held = (jobs.c.id == job.id) & (jobs.c.lease == batch.lease)
+    noted = sa.select(*jobs.c["skipped", "skipped_frame", "skipped_error"]).where(held)
+    if not (row := connection.execute(noted.with_for_update()).first()):
+        return False
+    skipped, bad_frame, reason = row
     next_frame = job.frames.start + done
-    if next_frame > job.frame_count:
-        return connection.execute(jobs.delete().where(held)).rowcount == 1
+    if error:
+        skipped, bad_frame, reason = skipped + 1, bad_frame or next_frame, reason or error
+        next_frame += 1
+    ended = next_frame > job.frame_count or skipped == MAX_SKIPPED
+    if ended and not skipped:
+        connection.execute(jobs.delete().where(held))
+        return True
+    if ended:
+        state = {"next_frame": bad_frame, "error": reason, **_NOTHING_SKIPPED}
+    else:
+        state = {"skipped": skipped, "skipped_frame": bad_frame, "skipped_error": reason}
+        state["next_frame"] = next_frame
     # The rest of a long object goes to the back of the queue, so that it holds up no stills.
-    requeue = jobs.update().where(held)
-    requeue = requeue.values(next_frame=next_frame, queued_at=Now(), error=error)
-    return connection.execute(requeue.values(lease=None, leased_until=0, attempts=0)).rowcount == 1
+    requeue = jobs.update().where(held).values(queued_at=Now(), **state)
+    connection.execute(requeue.values(lease=None, leased_until=0, attempts=0))
+    return True
+
+
+_NOTHING_SKIPPED = {"skipped": 0, "skipped_frame": None, "skipped_error": None}
 
 
 def retry_failed(connection: sa.Connection, instance_id: int | None = None) -> int:

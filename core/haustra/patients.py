@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 import sqlalchemy as sa
 
+from haustra.database import fill_blanks
 from haustra.records import Patient
 from haustra.schema import patients, studies
 
@@ -31,7 +32,7 @@ def resolve_patient(connection: sa.Connection, patient: Patient, study_uid: str)
     A patient is an issuer and an ID. A placeholder ID links nothing beyond its own exam, and a
     known ID with another birth date becomes a separate patient, held for review.
     """
-    same_id = sa.select(patients.c.id, patients.c.birth_date).where(
+    same_id = sa.select(patients).where(
         patients.c.issuer == patient.issuer, patients.c.identifier == patient.identifier
     )
     same_exam = same_id.join(studies).where(studies.c.uid == study_uid)
@@ -39,19 +40,16 @@ def resolve_patient(connection: sa.Connection, patient: Patient, study_uid: str)
         same_id = same_exam = same_exam.where(patients.c.folded_name == fold_name(patient.name))
     known = connection.execute(same_id.order_by(patients.c.id)).all()
 
-    born = patient.birth_date
-    if born:
-        fitting = [row for row in known if row.birth_date == born]
-        if len(known) == 1 and not known[0].birth_date:
-            fitting = list(known)
-            connection.execute(
-                patients.update().where(patients.c.id == known[0].id).values(birth_date=born)
-            )
+    if patient.birth_date:
+        unsure = len(known) == 1 and not known[0].birth_date
+        fitting = [row for row in known if unsure or row.birth_date == patient.birth_date]
     else:
         # With two people under one ID, only the exam can tell which is meant.
         fitting = list(known if len(known) < 2 else connection.execute(same_exam))
-    if fitting:
-        return int(fitting[0].id)
 
-    row = asdict(patient) | {"folded_name": fold_name(patient.name), "held": bool(known)}
-    return int(connection.execute(patients.insert().returning(patients.c.id), row).scalar_one())
+    values = asdict(patient) | {"folded_name": fold_name(patient.name)}
+    if fitting:
+        fill_blanks(connection, patients, fitting[0], values)
+        return int(fitting[0].id)
+    insert = patients.insert().values(held=bool(known)).returning(patients.c.id)
+    return int(connection.execute(insert, values).scalar_one())

@@ -17,6 +17,8 @@ class WorkerState:
     device: str
     error: str | None
     """Why it cannot load the serving model."""
+    reindex_error: str | None
+    """Why it cannot load the model of the version being built."""
 
 
 def beat(connection: sa.Connection, state: WorkerState) -> None:
@@ -32,4 +34,4 @@ def leave(connection: sa.Connection, name: str) -> None:
 def alive(connection: sa.Connection) -> list[WorkerState]:
     recent = sa.select(workers).where(workers.c.seen_at >= Now() - _SILENT_SECONDS)
     rows = connection.execute(recent.order_by(workers.c.name))
-    return [WorkerState(row.name, row.device, row.error) for row in rows]
+    return [WorkerState(row.name, row.device, row.error, row.reindex_error) for row in rows]

@@ -36,6 +36,7 @@ archive = _table(
     _required("uuid"),
     _required("secret_key"),
     _required("last_change", BigInteger),
+    _required("has_folder", Boolean, server_default="0"),
 )
 
 patients = _table(
@@ -143,16 +144,21 @@ jobs = _table(
     "jobs",
     _child_of(versions, "version_id"),
     _child_of(instances, "instance_id", nullable=True),
-    Column("upload", Text),
+    Column("upload", Text, index=True),
     _required("priority", Integer),
     _required("queued_at", Double),
     _required("next_frame", Integer, default=1),
     _required("attempts", Integer, default=0),
     Column("lease", Text, index=True),
     _required("leased_until", Double, default=0),
+    # Frames that could not be read and were passed over, and the first one's number and reason.
+    _required("skipped", Integer, default=0),
+    Column("skipped_frame", Integer),
+    Column("skipped_error", Text),
+    # Set once the job has ended without indexing every frame.
     Column("error", Text),
     sa.UniqueConstraint("instance_id", "version_id"),
-    Index(None, "priority", "queued_at", "id"),
+    Index(None, "version_id", "priority", "queued_at", "id"),
 )
 
 # Two frames of one scene under different patients. It names instances, so it outlives a reindex.
@@ -176,6 +182,7 @@ workers = _table(
     _required("seen_at", Double),
     _required("device"),
     Column("error", Text),
+    Column("reindex_error", Text),
 )
 
 users = _table(

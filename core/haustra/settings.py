@@ -13,6 +13,12 @@ AE_TITLE = r"^[!-\[\]-~]([ -\[\]-~]{0,14}[!-\[\]-~])?$"
 """1 to 16 printable ASCII characters, without a backslash or outer spaces (PS3.5 6.2)."""
 
 
+def anchored(model: str) -> str:
+    """A model's name as it is, or its path made absolute, since workers run in other folders."""
+    path = Path(model).expanduser()
+    return str(path.absolute()) if model not in ("haustra", "dpt") and path.exists() else model
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix="HAUSTRA_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
@@ -31,8 +37,9 @@ class Settings(BaseSettings):
     http_host: str = "127.0.0.1"
     http_port: Port = 8780
     http_processes: int = Field(1, ge=1)
+    behind_tls_proxy: bool = False
 
-    depth_model: str = "haustra"
+    depth_model: Annotated[str, AfterValidator(anchored)] = "haustra"
     models_dir: Folder | None = None
     lease_seconds: float = Field(15, ge=1)
 

@@ -6,7 +6,8 @@ import sqlalchemy as sa
 
 from haustra import roster
 from haustra.catalog import SERVING
-from haustra.schema import features, instances, jobs, misfiles, patients, studies
+from haustra.schema import features, instances, jobs, misfiles, patients, studies, versions
+from haustra.versions import UNDER_WAY
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Status:
 
 def read_status(connection: sa.Connection) -> Status:
     current = (jobs.c.version_id == SERVING) & jobs.c.instance_id.is_not(None)
+    building = sa.select(versions.c.id).where(UNDER_WAY)
     # One statement, so that the counts agree with each other.
     counts = sa.select(
         _count(studies),
@@ -43,7 +45,7 @@ def read_status(connection: sa.Connection) -> Status:
         _count(instances, instances.c.conflict),
         _count(patients, patients.c.held),
         _count(misfiles, misfiles.c.dismissed_at.is_(None)),
-        _count(jobs, jobs.c.version_id != SERVING, jobs.c.error.is_(None)),
+        _count(jobs, jobs.c.version_id.in_(building), jobs.c.error.is_(None)),
     )
     able = sum(worker.error is None for worker in roster.alive(connection))
     return Status(*[*connection.execute(counts).one(), able])

@@ -58,7 +58,7 @@ def measure(
             _wait(archive, token, answer)
         except BaseException:
             with archive.database.write() as connection:
-                connection.execute(jobs.delete().where(_job_of(token)))
+                connection.execute(jobs.delete().where(jobs.c.upload == token))
             raise
         with np.load(answer) as saved:
             return Features.from_row({name: _plain(value) for name, value in saved.items()})
@@ -89,7 +89,7 @@ def write_answer(archive: Archive, token: str, features: Features) -> None:
 
 def sweep(archive: Archive) -> None:
     remove_older(_folder(archive), _SWEEP_SECONDS)
-    stale = (jobs.c.priority == Priority.QUERY) & (jobs.c.queued_at < Now() - _SWEEP_SECONDS)
+    stale = (jobs.c.upload > "") & (jobs.c.queued_at < Now() - _SWEEP_SECONDS)
     with archive.database.read() as connection:
         if not connection.scalar(sa.select(sa.exists().where(stale))):
             return
@@ -115,7 +115,7 @@ def _wait(archive: Archive, token: str, answer: Path) -> None:
             raise UnavailableError(f"No worker took the picture within {WAIT_SECONDS} seconds")
         _require_worker(archive)
         with archive.database.read() as connection:
-            if error := connection.scalar(sa.select(jobs.c.error).where(_job_of(token))):
+            if error := connection.scalar(sa.select(jobs.c.error).where(jobs.c.upload == token)):
                 raise InvalidInputError(error)
 
 
@@ -126,10 +126,6 @@ def _require_worker(archive: Archive) -> None:
         raise UnavailableError(
             errors[0] if errors else "No worker is running, and a picture or a region needs one"
         )
-
-
-def _job_of(token: str) -> sa.ColumnElement[bool]:
-    return (jobs.c.priority == Priority.QUERY) & (jobs.c.upload == token)
 
 
 def _save(path: Path, arrays: dict[str, Any]) -> None:

@@ -8,13 +8,20 @@ import sqlalchemy as sa
 from haustra import ledger
 from haustra.database import Database, Lock
 from haustra.errors import InvalidInputError, ModelError
-from haustra.schema import features, jobs, versions
+from haustra.schema import changes, features, jobs, versions
+
+_PURGED_AT_ONCE = {features: 200, changes: 5000, jobs: 5000}
 
 
 class State(StrEnum):
     SERVING = "serving"
     BUILDING = "building"
     PAUSED = "paused"
+    RETIRED = "retired"
+    """Replaced or cancelled. `purge` deletes it in steps, which hold up no other writer."""
+
+
+UNDER_WAY = versions.c.state.in_([State.BUILDING, State.PAUSED])
 
 
 @dataclass(frozen=True)
@@ -27,7 +34,8 @@ class Version:
 
 def all_versions(connection: sa.Connection) -> list[Version]:
     """The serving version, then the one being built if there is one."""
-    rows = connection.execute(sa.select(versions).order_by(versions.c.id))
+    current = sa.select(versions).where(versions.c.state != State.RETIRED)
+    rows = connection.execute(current.order_by(versions.c.id))
     return [Version(row.id, row.model, row.fingerprint, State(row.state)) for row in rows]
 
 
@@ -78,16 +86,11 @@ def start(database: Database, model: str, fingerprint: str) -> Version:
         return Version(new_id, model, fingerprint, State.BUILDING)
 
 
-def pause(database: Database) -> bool:
+def interrupt(database: Database, state: State) -> bool:
+    """Make the version being built PAUSED or RETIRED. False if there is none."""
     with database.write(Lock.CATALOGUE) as connection:
-        update = versions.update().where(versions.c.state != State.SERVING)
-        return connection.execute(update.values(state=State.PAUSED)).rowcount > 0
-
-
-def cancel(database: Database) -> bool:
-    with database.write(Lock.CATALOGUE) as connection:
-        delete = versions.delete().where(versions.c.state != State.SERVING)
-        return connection.execute(delete).rowcount > 0
+        update = versions.update().where(UNDER_WAY).values(state=state)
+        return connection.execute(update).rowcount > 0
 
 
 def promote_if_complete(database: Database, version_id: int) -> bool:
@@ -103,17 +106,39 @@ def promote_if_complete(database: Database, version_id: int) -> bool:
             versions.update().where(built).values(state=State.SERVING)
         ).rowcount:
             return False
-        connection.execute(versions.delete().where(versions.c.id != version_id))
+        old = versions.update().where(versions.c.id != version_id)
+        connection.execute(old.values(state=State.RETIRED))
         return True
 
 
 def is_incomplete(connection: sa.Connection, version_id: int) -> bool:
-    searchable_now = sa.exists().where(
+    """Whether a version has work left, or failed on a frame that is searchable now."""
+    ours = features.alias()
+    matched = sa.exists().where(
+        ours.c.instance_id == features.c.instance_id,
+        ours.c.version_id == version_id,
+        ours.c.number == features.c.number,
+    )
+    lost = sa.exists().where(
         features.c.instance_id == jobs.c.instance_id,
-        features.c.version_id != version_id,
-        features.c.number >= jobs.c.next_frame,
+        features.c.version_id == serving(connection).id,
+        ~matched,
     )
-    left = sa.exists().where(
-        jobs.c.version_id == version_id, jobs.c.error.is_(None) | searchable_now
-    )
+    left = sa.exists().where(jobs.c.version_id == version_id, jobs.c.error.is_(None) | lost)
     return bool(connection.scalar(sa.select(left)))
+
+
+def purge(database: Database) -> bool:
+    """Delete a little of a retired version. False once there is none."""
+    with database.read() as connection:
+        retired = sa.select(versions.c.id).where(versions.c.state == State.RETIRED)
+        if (version_id := connection.scalar(retired)) is None:
+            return False
+    with database.write() as connection:
+        for table, count in _PURGED_AT_ONCE.items():
+            [key] = table.primary_key
+            some = sa.select(key).where(table.c.version_id == version_id).limit(count)
+            if connection.execute(table.delete().where(key.in_(some))).rowcount:
+                return True
+        connection.execute(versions.delete().where(versions.c.id == version_id))
+    return True

@@ -39,8 +39,8 @@ class Exam:
     """As DICOM writes it: Family^Given."""
     issuer: str = ""
     birth_date: date | None = None
-    taken: datetime | None = None
-    """The exam's start, in the unit's local time."""
+    taken: datetime | date | None = None
+    """The exam's start in the unit's local time, or only its day."""
     accession: str = ""
     description: str = ""
 
@@ -89,7 +89,7 @@ def _describe(exam: Exam) -> Dataset:
     dataset.PatientBirthDate = f"{exam.birth_date:%Y%m%d}" if exam.birth_date else ""
     dataset.StudyInstanceUID = exam.study_uid
     dataset.StudyDate = f"{exam.taken:%Y%m%d}" if exam.taken else ""
-    dataset.StudyTime = f"{exam.taken:%H%M%S}" if exam.taken else ""
+    dataset.StudyTime = f"{exam.taken:%H%M%S}" if isinstance(exam.taken, datetime) else ""
     dataset.AccessionNumber = _text(exam.accession, "accession number", 16)
     dataset.StudyDescription = _text(exam.description, "description", 64)
     return dataset

@@ -38,7 +38,7 @@ def web_server(settings: Settings, ready: Callable[[], None]) -> None:
 def keeper(settings: Settings, ready: Callable[[], None]) -> None:
     """Keeps this host's index current, looks for misfiles, and clears up after killed processes."""
     ready()
-    from haustra import uploads
+    from haustra import uploads, versions
 
     archive = Archive(settings)
     indexed = threading.Event()
@@ -48,7 +48,8 @@ def keeper(settings: Settings, ready: Callable[[], None]) -> None:
         _attempt(lambda: uploads.sweep(archive))
         _attempt(lambda: archive.index.refresh())
         indexed.set()
-        time.sleep(_UPKEEP_SECONDS)
+        purging = _attempt(lambda: versions.purge(archive.database))
+        time.sleep(_UPKEEP_SECONDS / 5 if purging else _UPKEEP_SECONDS)
 
 
 def _look_for_misfiles(archive: Archive, indexed: threading.Event) -> None:

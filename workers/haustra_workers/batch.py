@@ -6,6 +6,8 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from itertools import islice
 
+import sqlalchemy as sa
+
 from haustra import changes, ledger, uploads
 from haustra.archive import Archive
 from haustra.arrays import U8
@@ -31,6 +33,7 @@ class _Progress:
 
 
 def work_batch(archive: Archive, batch: Batch, estimator: DepthEstimator, pool: Executor) -> None:
+    archive.require_folder()
     read = list(pool.map(lambda job: _read(archive, job, estimator), batch.jobs))
     measured = iter(complete([frame for part in read for frame in part.frames], estimator))
     rows = {}
@@ -45,7 +48,7 @@ def work_batch(archive: Archive, batch: Batch, estimator: DepthEstimator, pool: 
             row
             for part in read
             if ledger.settle(connection, batch, part.job, len(part.frames), part.error)
-            for row in rows[part.job.id]
+            for row in _new(connection, batch, part.job, rows[part.job.id])
         ]
         if settled:
             ids = connection.scalars(features.insert().returning(features.c.id), settled)
@@ -60,7 +63,7 @@ def _read(archive: Archive, job: Job, estimator: DepthEstimator) -> _Progress:
     except InvalidInputError as error:
         progress.error = str(error)
     except FileNotFoundError:
-        progress.error = "The stored file is missing"
+        progress.error = "The picture waited too long, and was removed"
     except OSError:
         raise  # The disk's trouble, not the frame's.
     except Exception as error:
@@ -90,3 +93,15 @@ def _rows(batch: Batch, job: Job, measured: list[Features]) -> list[dict[str, ob
         frame.to_row() | keys | {"number": number}
         for number, frame in zip(job.frames, measured, strict=False)
     ]
+
+
+def _new(
+    connection: sa.Connection, batch: Batch, job: Job, rows: list[dict[str, object]]
+) -> list[dict[str, object]]:
+    """A retry begins at the first bad frame, and meets later ones that are indexed already."""
+    if job.frame_count == 1:
+        return rows
+    stored = sa.select(features.c.number).where(features.c.number.in_(job.frames))
+    stored = stored.filter_by(instance_id=job.instance_id, version_id=batch.version_id)
+    numbers = set(connection.scalars(stored))
+    return [row for row in rows if row["number"] not in numbers]

@@ -23,8 +23,9 @@ class Models:
         self._failed_at: dict[tuple[int, str], float] = {}
         self.loaded: dict[int, DepthEstimator] = {}
         """By version id."""
-        self.error: str | None = None
-        """Why the serving version's model cannot be loaded."""
+        self.errors: dict[State, str] = {}
+        """Why the model of the version in each state cannot be loaded."""
+        self._causes: dict[tuple[int, str], str] = {}
 
     def follow(self, current: list[Version]) -> None:
         """Load the models that are needed now, and let go of the others."""
@@ -40,21 +41,17 @@ class Models:
             except ModelError as error:
                 log.error("Frames wait for the depth model. %s", error)
                 self._failed_at[key] = time.monotonic()
-                if version.state is State.SERVING:
-                    self.error = str(error)
-        if current[0].id in self.loaded:
-            self.error = None
+                self._causes[key] = str(error)
+        self.errors = {
+            v.state: self._causes[v.id, v.model] for v in wanted if v.id not in self.loaded
+        }
 
     def _load(self, version: Version) -> DepthEstimator:
         estimator = load_estimator(version.model, self._archive.settings.models_dir)
         # A first pass shows that the model runs, and compiles what it needs, before any real
         # frame can be blamed for it.
         noise = np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)
-        trial = prepare(noise, estimator)
-        try:
-            complete([trial], estimator)
-        except Exception as error:
-            raise ModelError(f"The depth model {version.model!r} does not run: {error}") from error
+        complete([prepare(noise, estimator)], estimator)
         versions.bind(self._archive.database, version, fingerprint(estimator))
         log.info("Loaded the depth model %r on %s", version.model, estimator.device)
         return estimator

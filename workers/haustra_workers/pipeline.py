@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from haustra.arrays import U8
+from haustra.errors import ModelError
 from haustra.features.colour import Colour, colour_of
 from haustra.features.depth_map import normalise
 from haustra.features.field_of_view import find_field_of_view
@@ -58,7 +59,10 @@ def complete(frames: Sequence[Prepared], estimator: DepthEstimator) -> list[Feat
     """Add what the network gives, in one batch."""
     if not frames:
         return []
-    estimates = estimator.estimate(np.stack([frame.view.rgb for frame in frames]))
+    try:
+        estimates = estimator.estimate(np.stack([frame.view.rgb for frame in frames]))
+    except Exception as error:  # Every view has one size and type, so no frame is to blame.
+        raise ModelError(f"The depth model does not run: {error}") from error
     embeddings = estimates.embedding
     if embeddings is None:
         embeddings = np.zeros((len(frames), EMBEDDING_LENGTH), np.float32)

@@ -13,9 +13,10 @@ import cv2
 
 from haustra import ledger, roster, uploads, versions
 from haustra.archive import Archive
-from haustra.errors import UnavailableError
+from haustra.errors import ModelError, UnavailableError
 from haustra.ledger import Batch
 from haustra.logs import log_failure
+from haustra.versions import State
 from haustra_workers.batch import work_batch
 from haustra_workers.models import Models
 
@@ -90,7 +91,10 @@ class Worker:
         faulthandler.dump_traceback_later(_HUNG_SECONDS, exit=True)
         try:
             work_batch(self._archive, batch, self._models.loaded[batch.version_id], pool)
-        except (OSError, UnavailableError):
+        except (OSError, UnavailableError) as error:
+            if isinstance(error, ModelError):  # It must load and pass its trial again.
+                del self._models.loaded[batch.version_id]
+                self._frames.pop(batch.version_id, None)
             with self._archive.database.write() as connection:
                 ledger.release(connection, batch)
             raise
@@ -105,13 +109,13 @@ class Worker:
         lease_seconds = self._archive.settings.lease_seconds
         while not done.is_set():
             device = next((model.device for model in list(self._models.loaded.values())), "")
+            errors = map(self._models.errors.get, [State.SERVING, State.BUILDING])
+            state = roster.WorkerState(self._name, device, *errors)
             try:
                 with self._archive.database.write() as connection:
                     if batch := self._batch:
                         ledger.renew(connection, batch, lease_seconds)
-                    roster.beat(
-                        connection, roster.WorkerState(self._name, device, self._models.error)
-                    )
+                    roster.beat(connection, state)
                 self.registered.set()
                 uploads.sweep(self._archive)
             except Exception as error:

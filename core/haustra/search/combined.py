@@ -43,8 +43,10 @@ def rank(query: Query, gallery: Gallery, parameters: Parameters) -> list[Hit]:
     shares = likeness.shares(ours, Looks.at(columns, rows))
     direct = -np.log1p(-0.999 * scanned[rows])
     merits = np.hstack([shares * (direct / np.maximum(scanned[rows], 1e-9))[:, None], support])
+    # The threshold was measured with embeddings. Colour and shape alone would pass it by chance.
+    possible = _POSSIBLE if query.features.embedding.any() else np.inf
     return [
-        _hit(int(rows[i]), merits[i], compared.get(i))
+        _hit(int(rows[i]), merits[i], compared.get(i), possible)
         for i in _ranked(direct + support.sum(axis=1), rows, candidates, parameters.k).tolist()
     ]
 
@@ -82,12 +84,12 @@ def _ranked(merit: F32, rows: I64, candidates: Candidates, k: int) -> I64:
     return best(merit, Candidates(np.ones(len(rows), np.bool_), groups), k)
 
 
-def _hit(row: int, merits: F32, comparison: matching.Comparison | None) -> Hit:
+def _hit(row: int, merits: F32, comparison: matching.Comparison | None, possible: float) -> Hit:
     total = max(float(merits.sum()), 1e-9)
     score = -float(np.expm1(-total / _SCORE_SCALE))
     verified = comparison is not None and comparison.verified
     # Every query has neighbours, whether its place is stored or not, so they earn no grade.
-    grade = Grade.POSSIBLE if merits[:-1].sum() >= _POSSIBLE else Grade.WEAK
+    grade = Grade.POSSIBLE if merits[:-1].sum() >= possible else Grade.WEAK
     details = {
         "signals": {n: score * m / total for n, m in zip(SIGNALS, merits.tolist(), strict=True)},
         "grade": Grade.STRONG if verified else grade,

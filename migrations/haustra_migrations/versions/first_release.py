@@ -19,6 +19,7 @@ def upgrade() -> None:
         sa.Column("uuid", sa.Text(), nullable=False),
         sa.Column("secret_key", sa.Text(), nullable=False),
         sa.Column("last_change", sa.BigInteger(), nullable=False),
+        sa.Column("has_folder", sa.Boolean(), server_default="0", nullable=False),
         sa.PrimaryKeyConstraint("id"),
         sqlite_autoincrement=True,
     )
@@ -89,6 +90,7 @@ def upgrade() -> None:
         sa.Column("seen_at", sa.Double(), nullable=False),
         sa.Column("device", sa.Text(), nullable=False),
         sa.Column("error", sa.Text(), nullable=True),
+        sa.Column("reindex_error", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("name"),
         sqlite_autoincrement=True,
@@ -236,6 +238,9 @@ def upgrade() -> None:
         sa.Column("attempts", sa.Integer(), nullable=False),
         sa.Column("lease", sa.Text(), nullable=True),
         sa.Column("leased_until", sa.Double(), nullable=False),
+        sa.Column("skipped", sa.Integer(), nullable=False),
+        sa.Column("skipped_frame", sa.Integer(), nullable=True),
+        sa.Column("skipped_error", sa.Text(), nullable=True),
         sa.Column("error", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(["instance_id"], ["instances.id"], ondelete="CASCADE"),
         sa.ForeignKeyConstraint(["version_id"], ["versions.id"], ondelete="CASCADE"),
@@ -244,7 +249,12 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("ix_jobs_lease", "jobs", ["lease"])
-    op.create_index("ix_jobs_priority_queued_at_id", "jobs", ["priority", "queued_at", "id"])
+    op.create_index("ix_jobs_upload", "jobs", ["upload"])
+    op.create_index(
+        "ix_jobs_version_id_priority_queued_at_id",
+        "jobs",
+        ["version_id", "priority", "queued_at", "id"],
+    )
     op.create_table(
         "lesion_frames",
         sa.Column("id", KEY, nullable=False),

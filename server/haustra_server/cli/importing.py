@@ -1,7 +1,7 @@
 """`haustra import`."""
 
 from collections import Counter
-from datetime import datetime
+from datetime import datetime, time
 from pathlib import Path
 
 import click
@@ -45,7 +45,10 @@ def import_files(
 ) -> None:
     """Store DICOM, JPEG and PNG files and folders. Each folder of pictures is one exam."""
     archive, console = open_archive(settings), Console(stderr=True)
-    exam = Exam("", patient_id, patient_name, issuer, birth_date and birth_date.date(), taken)
+    archive.require_folder()
+    # A day alone parses as midnight, which would make the exam a prior of that whole day.
+    moment = taken.date() if taken and taken.time() == time.min else taken
+    exam = Exam("", patient_id, patient_name, issuer, birth_date and birth_date.date(), moment)
     counts = Counter(dict.fromkeys(["stored", "duplicate", "conflict", "skipped", "refused"], 0))
     for path in track(list(list_files(paths)), "Importing", console=console):
         try:

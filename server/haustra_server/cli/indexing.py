@@ -9,7 +9,7 @@ from rich.progress import Progress
 from haustra import catalog, ledger, roster, versions
 from haustra.archive import Archive
 from haustra.errors import InvalidInputError, UnavailableError
-from haustra.settings import Settings
+from haustra.settings import Settings, anchored
 from haustra.status import read_status
 from haustra.versions import State, Version
 from haustra_server.cli.opening import open_archive
@@ -25,7 +25,10 @@ def status(settings: Settings) -> None:
     with open_archive(settings).database.read() as connection:
         rows: list[tuple[str, object]] = list(vars(read_status(connection)).items())
         rows += [(f"model, {v.state}", v.model) for v in versions.all_versions(connection)]
-        rows += [(f"worker {w.name}", w.error or w.device) for w in roster.alive(connection)]
+        rows += [
+            (f"worker {w.name}", w.error or w.reindex_error or w.device)
+            for w in roster.alive(connection)
+        ]
         failed = catalog.list_instances(
             connection, state=catalog.Indexing.FAILED, limit=_FAILURES_SHOWN
         )
@@ -51,7 +54,7 @@ def reindex(settings: Settings, model: str | None, wait: bool, stop: bool, cance
     """Have the workers index every frame with another model, while the old one serves."""
     archive = open_archive(settings)
     if stop or cancel:
-        if not (versions.cancel if cancel else versions.pause)(archive.database):
+        if not versions.interrupt(archive.database, State.RETIRED if cancel else State.PAUSED):
             raise InvalidInputError("No reindex is under way")
         click.echo("Cancelled." if cancel else "Stopped. `haustra reindex` resumes it.")
         return
@@ -61,7 +64,7 @@ def reindex(settings: Settings, model: str | None, wait: bool, stop: bool, cance
 
     with archive.database.read() as connection:
         building = versions.all_versions(connection)[1:]
-    model = model or (building[0].model if building else settings.depth_model)
+    model = anchored(model) if model else (building[0].model if building else settings.depth_model)
     version = versions.start(
         archive.database, model, fingerprint(load_estimator(model, settings.models_dir))
     )
@@ -81,12 +84,16 @@ def _follow(archive: Archive, version: Version) -> None:
                 states = {each.id: each.state for each in versions.all_versions(connection)}
                 left = read_status(connection).reindex_pending
                 blocked = not left and versions.is_incomplete(connection, version.id)
+                troubles = [worker.reindex_error for worker in roster.alive(connection)]
             total = max(total, left)
             progress.update(task, total=total, completed=total - left)
             if states.get(version.id) is State.SERVING:
                 break
             if states.get(version.id) is not State.BUILDING:
                 raise UnavailableError("The reindex was stopped")
+            if None not in troubles:
+                cause = troubles[0] if troubles else "No worker is running"
+                raise UnavailableError(f"The reindex waits for a worker. {cause}")
             if blocked:
                 raise UnavailableError(
                     "The new model failed on frames that are searchable now, so the old one still "

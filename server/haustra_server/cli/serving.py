@@ -40,7 +40,7 @@ def serve(settings: Settings, /, no_worker: bool, **options: object) -> None:
 @click.pass_obj
 def worker(settings: Settings) -> None:
     """Run a worker: a Celery worker in a cluster. Start one for each GPU."""
-    _follow_model_setting(open_archive(settings))
+    _prepare(open_archive(settings))
     supervisor = Supervisor(settings)
     with supervisor.running([indexing_worker]):
         supervisor.watch()
@@ -58,7 +58,7 @@ def serving(settings: Settings, *, with_worker: bool = True) -> Iterator[Supervi
     )
     for address in dicom, http:
         _check_free(*address)
-    _follow_model_setting(open_archive(settings))
+    _prepare(open_archive(settings))
     first = [parts.listener, *([indexing_worker] if with_worker and not settings.cluster else [])]
     supervisor = Supervisor(settings)
     # The web server comes last, so that /healthz vouches for the rest.
@@ -80,7 +80,8 @@ def indexing_worker(settings: Settings, ready: Callable[[], None]) -> None:
         run_local_worker(Archive(settings), ready)
 
 
-def _follow_model_setting(archive: Archive) -> None:
+def _prepare(archive: Archive) -> None:
+    archive.require_folder()
     wanted = archive.settings.depth_model
     if (serving := versions.choose_first_model(archive.database, wanted)).model != wanted:
         log.warning(

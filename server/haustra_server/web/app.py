@@ -7,6 +7,7 @@ from flask import Response, request
 from flask_openapi3.models.info import Info
 from flask_openapi3.openapi import OpenAPI
 from pydantic import ValidationError
+from werkzeug.middleware.proxy_fix import ProxyFix
 
 from haustra.accounts import Role
 from haustra.archive import Archive
@@ -52,9 +53,12 @@ def create_app(archive: Archive) -> OpenAPI:
         MAX_CONTENT_LENGTH=MAX_REQUEST_BYTES,
         SESSION_COOKIE_NAME=f"haustra-{archive.identity.uuid[:8]}",
         SESSION_COOKIE_SAMESITE="Lax",
+        SESSION_COOKIE_SECURE=archive.settings.behind_tls_proxy,
         WTF_CSRF_CHECK_DEFAULT=False,
         WTF_CSRF_TIME_LIMIT=None,
     )
+    if archive.settings.behind_tls_proxy:
+        app.wsgi_app = ProxyFix(app.wsgi_app, x_host=1)  # type: ignore[method-assign]
     app.extensions["archive"] = archive
     app.before_request(_refuse_nul)
     app.before_request(check_access)
