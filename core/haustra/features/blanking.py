@@ -15,7 +15,8 @@ from haustra.features.view import FieldOfView, resize
 _ROWS = 540
 """Writing is sought in a sample of this height, to which the sizes below refer."""
 _STROKE = 9
-_CONTRAST = 28
+_FAINT, _BOLD = 28, 80
+"""Contrasts with the surroundings, in the channel where they are greatest."""
 _LETTER_HEIGHTS = range(6, 34)
 _MOST_LETTERS = 1500
 _LEAST_SHARED = 0.85
@@ -47,7 +48,9 @@ def _writing(rgb: U8) -> Bools:
     for operation in cv2.MORPH_TOPHAT, cv2.MORPH_BLACKHAT:
         relief = largest_channel(cv2.morphologyEx(rgb, operation, kernel))
         peak = cv2.dilate(relief, kernel)
-        found |= _lines_of(np.asarray((relief > _CONTRAST) & (relief > peak // 2)))
+        strokes = relief > peak // 2
+        found |= _lines_of(np.asarray(strokes & (relief > _FAINT)), ragged=False)
+        found |= _lines_of(np.asarray(strokes & (relief > _BOLD)), ragged=True)
     for side in found, found[:, ::-1]:
         _fill_column(side)
     return dilate(found, 3)
@@ -61,8 +64,11 @@ def _fill_column(writing: Bools) -> None:
         margin[:, : np.flatnonzero(lines.any(axis=0))[-1] + 1] = True
 
 
-def _lines_of(marks: Bools) -> Bools:
-    """Letters, unlike highlights and vessels, share a foot line and a height with neighbours."""
+def _lines_of(marks: Bools, *, ragged: bool) -> Bools:
+    """Letters, unlike highlights and vessels, stand level with neighbours of their own height.
+
+    In "Amy Fry" no three share a top and a foot, so `ragged` asks only that half their rows meet.
+    """
     lines = np.zeros_like(marks)
     boxes = part_boxes(marks)
     letters = boxes[np.isin(boxes[:, 3], _LETTER_HEIGHTS)]
@@ -71,10 +77,13 @@ def _lines_of(marks: Bools) -> Bools:
     left, top, width, height = letters.T
     right, foot = left + width, top + height
     gap = np.maximum(left[:, None] - right, left - right[:, None])
-    level = np.abs(foot[:, None] - foot) <= 1
+    if ragged:
+        shared = np.minimum(foot[:, None], foot) - np.maximum(top[:, None], top)
+        level = alike = 2 * shared >= np.maximum(height[:, None], height)
+    else:
+        level, alike = np.abs(foot[:, None] - foot) <= 1, np.abs(top[:, None] - top) <= 1
     beside = level & (gap <= 1.5 * height[:, None])
-    alike = beside & (np.abs(top[:, None] - top) <= 1)
-    sure = (alike.sum(axis=1) >= 3) & (beside @ width >= 2 * height)
+    sure = ((beside & alike).sum(axis=1) >= 3) & (beside @ width >= 2 * height)
     for letter in np.flatnonzero(sure):
         # The rest of the line may be too pale to find, so the margin is several letters wide.
         size, word = height[letter], beside[letter]
