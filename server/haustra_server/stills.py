@@ -1,8 +1,10 @@
 """Pictures of stored frames. Small ones are kept on disk, and the folder may be emptied at will."""
 
 from collections.abc import Callable
+from io import BytesIO
 
 import sqlalchemy as sa
+from PIL import Image
 
 from haustra.archive import Archive
 from haustra.arrays import U8
@@ -11,13 +13,13 @@ from haustra.features.blanking import blanked
 from haustra.features.record import Features
 from haustra.features.view import resize
 from haustra.files import written_atomically
-from haustra.pictures import encode_jpeg
 from haustra.schema import features, instances, series
 from haustra.search.query import stored_query
 from haustra_dicom.aspect import pixel_aspect
 from haustra_dicom.pixels import read_frames
 
-THUMBNAIL_SIDE = 320
+THUMBNAIL_SIDE = 288
+_THUMBNAIL_QUALITY = 70
 _POOLED_FRAMES = 6
 
 
@@ -41,14 +43,16 @@ def tissue(archive: Archive, instance: InstanceEntry, number: int) -> U8:
 
 def thumbnail(archive: Archive, instance: InstanceEntry, number: int) -> bytes:
     """The whole frame as a small JPEG, in its true aspect."""
-    return _kept(archive, instance, f"{number}", lambda: pixels(archive, instance, number))
+    return _kept(archive, instance, f"{number}-whole", 0, lambda: pixels(archive, instance, number))
 
 
 def tissue_thumbnail(archive: Archive, instance: InstanceEntry, number: int) -> bytes:
     with archive.database.read() as connection:
         # A later frame of the exam, or a reindex, may find an overlay that was missed.
-        name = f"{number}-tissue-{sum(_pooled(connection, instance))}"
-    return _kept(archive, instance, name, lambda: tissue(archive, instance, number))
+        state = sum(_pooled(connection, instance))
+    return _kept(
+        archive, instance, f"{number}-tissue", state, lambda: tissue(archive, instance, number)
+    )
 
 
 def _pooled(connection: sa.Connection, instance: InstanceEntry) -> list[int]:
@@ -66,18 +70,30 @@ def _pooled(connection: sa.Connection, instance: InstanceEntry) -> list[int]:
     return list(connection.scalars(wanted))
 
 
-def _kept(archive: Archive, instance: InstanceEntry, name: str, draw: Callable[[], U8]) -> bytes:
-    root = archive.settings.data / "thumbnails"
-    path = root / instance.sha256[:2] / f"{instance.sha256}-{name}.jpg"
+def _kept(
+    archive: Archive, instance: InstanceEntry, name: str, state: int, draw: Callable[[], U8]
+) -> bytes:
+    """The named thumbnail as drawn in this state, which replaces those of other states."""
+    root, stem = archive.settings.data / "thumbnails", f"{instance.sha256}-{name}"
+    path = root / instance.sha256[:2] / f"{stem}-{state}.jpg"
     try:
         return path.read_bytes()
     except FileNotFoundError:
-        rgb = draw()
-    size = rgb.shape[1] * aspect(archive, instance), rgb.shape[0]
-    scale = min(1, THUMBNAIL_SIDE / max(size))
-    jpeg = encode_jpeg(resize(rgb, *(max(1, round(side * scale)) for side in size)))
+        jpeg = _small_jpeg(draw(), aspect(archive, instance))
     root.mkdir(mode=0o700, exist_ok=True)
+    for superseded in path.parent.glob(f"{stem}-*.jpg"):
+        superseded.unlink(missing_ok=True)
     with written_atomically(path) as partial:
         partial.touch(mode=0o600)
         partial.write_bytes(jpeg)
     return jpeg
+
+
+def _small_jpeg(rgb: U8, stretch: float) -> bytes:
+    size = rgb.shape[1] * stretch, rgb.shape[0]
+    scale = min(1, THUMBNAIL_SIDE / max(size))
+    small = resize(rgb, *(max(1, round(side * scale)) for side in size))
+    Image.fromarray(small).save(
+        file := BytesIO(), "JPEG", quality=_THUMBNAIL_QUALITY, optimize=True
+    )
+    return file.getvalue()
