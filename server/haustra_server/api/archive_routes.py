@@ -40,7 +40,9 @@ class Instances(Page[InstanceEntry]):
 
 class ExamFilter(Paging):
     q: str = Field(
-        "", description="A patient ID, accession number or study UID, or part of a name."
+        "",
+        description="The start of a patient ID or accession number, or words of a name, in any "
+        "case; or a whole Study Instance UID.",
     )
 
 
