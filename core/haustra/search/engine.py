@@ -30,17 +30,24 @@ RANKINGS = {
 _TRIES = 3
 
 
-def search(archive: Archive, subject: Subject, parameters: Parameters) -> list[Result]:
-    """The frames most like a stored frame, an exam or an (H, W, 3) RGB picture, best first."""
+def search(
+    archive: Archive, subject: Subject, parameters: Parameters, *, patient: int | None = None
+) -> list[Result]:
+    """The frames most like a stored frame, an exam or an (H, W, 3) RGB picture, best first.
+
+    `patient`, an exam's `patient_key`, narrows any scope to that patient's frames.
+    """
     for _ in range(_TRIES):
         try:
-            return _search(archive, subject, parameters)
+            return _search(archive, subject, parameters, patient)
         except StaleIndexError:
             continue
     raise UnavailableError("The archive kept changing during the search; try again")
 
 
-def _search(archive: Archive, subject: Subject, parameters: Parameters) -> list[Result]:
+def _search(
+    archive: Archive, subject: Subject, parameters: Parameters, patient: int | None
+) -> list[Result]:
     queries = _queries(archive, subject, parameters)
     version_id, origin = queries[0].version_id, queries[0].origin
     if origin and isinstance(subject, ExamRef):
@@ -48,7 +55,7 @@ def _search(archive: Archive, subject: Subject, parameters: Parameters) -> list[
     columns = archive.index.columns(version_id)
     with archive.database.read() as connection:
         only = scope.lesion_frames(connection, version_id, parameters)
-    candidates = scope.candidates(columns, parameters, origin, only)
+    candidates = scope.candidates(columns, parameters, origin, only, patient)
     gallery = Gallery(columns, candidates, archive.blobs.read)
     found = [(q, hit) for q in queries for hit in RANKINGS[parameters.mode](q, gallery, parameters)]
     if len(queries) > 1:

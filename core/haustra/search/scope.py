@@ -36,9 +36,13 @@ def lesion_frames(
 
 
 def candidates(
-    columns: Columns, parameters: Parameters, origin: Origin | None, only: list[int] | None = None
+    columns: Columns,
+    parameters: Parameters,
+    origin: Origin | None,
+    only: list[int] | None = None,
+    patient: int | None = None,
 ) -> Candidates:
-    """`only` is what `lesion_frames` gave."""
+    """`only` is what `lesion_frames` gave, and `patient` is the one patient to keep to."""
     quality = parameters.quality or (Quality.ANY if parameters.seeks_copies else Quality.GOOD)
     least = Standing.GOOD if quality is Quality.GOOD else Standing.POOR
     allowed = columns["standing"] >= least.value
@@ -67,6 +71,8 @@ def candidates(
     for name in "device", "procedure", "light":
         if label := getattr(parameters, name):
             allowed &= columns[name] == label_key(label)
+    if patient is not None:
+        allowed &= columns["patient"] == patient
     if only is not None:
         allowed &= np.isin(columns["feature"], only)
 

@@ -26,20 +26,22 @@ def shortlist(
 ) -> list[Found]:
     """Best first, each with the lesions that it shows. `history` is the patient's exams."""
 
-    def ask(scope: str, group: str, k: int) -> list[Result]:
-        asked = parse_parameters({**options, "scope": scope, "group": group, "k": k})
-        return search(archive, subject, asked)
+    def ask(exams: int, patient: int | None = None) -> list[Result]:
+        def grouped(group: str, k: int) -> list[Result]:
+            scope = "prior" if earlier else "all"
+            asked = parse_parameters({**options, "scope": scope, "group": group, "k": k})
+            return search(archive, subject, asked, patient=patient)
 
-    scope, exams = "prior" if earlier else "all", len(history) + OTHERS
-    results = ask(scope, "frame", _FRAMES)
-    if len(results) == _FRAMES:
-        # Neither a long video nor a crowd of strangers may hide an exam.
-        if len({result.study_instance_uid for result in results}) < exams:
-            results += ask(scope, "study", exams)
-        if earlier and len(history) > 1:
-            own = ask("patient", "frame", _FRAMES)
-            own += ask("patient", "study", len(history)) if len(own) == _FRAMES else []
-            results = own + [result for result in results if not result.same_patient]
+        frames = grouped("frame", _FRAMES)
+        # A long video must not hide the other exams.
+        hidden = len(frames) == _FRAMES and len({f.study_instance_uid for f in frames}) < exams
+        return frames + grouped("study", exams) if hidden else frames
+
+    results = ask(len(history) + OTHERS)
+    if len(history) > (1 if earlier else 0):
+        # Strangers could keep the patient's frames from the list, or from the check of keypoints.
+        own = ask(len(history), history[0].patient_key)
+        results = own + [result for result in results if not result.same_patient]
 
     with archive.database.read() as connection:
         shown = lesions_of_frames(connection, [result.frame for result in results])
