@@ -4,19 +4,24 @@ import re
 import stat
 from datetime import date
 from html import unescape
+from io import BytesIO
 
 import cv2
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image, ImageDraw
 
-from haustra import accounts, lesions, render, roster
+from haustra import accounts, lesions, render, roster, uploads
 from haustra.accounts import Kind, Principal, Role
 from haustra.features.blanking import blanked
 from haustra.features.view import FieldOfView
+from haustra.lesions import Region
 from haustra.misfiles.check import check_next
-from haustra.pictures import decode_picture
+from haustra.pictures import decode_picture, encode_png
+from haustra.records import FrameRef
+from haustra.search.query import stored_query
 from haustra.settings import Settings
 from haustra_server import stills
 from haustra_server.cli.opening import open_archive
@@ -40,6 +45,7 @@ from tests.harness.in_process import indexed, put
 from tests.harness.objects import image, multi_frame
 
 TODAY = date(2026, 6, 1)
+BOX = Region(100, 100, 80, 80)
 
 
 @pytest.fixture(scope="module")
@@ -83,6 +89,14 @@ def cards(answer, group):
         [words(card) for card in re.findall(r'<li class="card">.*?</li>', part, re.DOTALL)]
         for part in (good, weak)
     ]
+
+
+def options(answer, name):
+    """The values that a list offers, and the one that a browser would preselect."""
+    select = re.search(rf'<select name="{name}".*?</select>', answer.text, re.DOTALL)[0]
+    values = re.findall(r'<option value="([^"]*)"', select)
+    [preselected] = re.findall(r'value="([^"]*)" selected', select) or values[:1]
+    return values, preselected
 
 
 def accessions(answer):
@@ -217,6 +231,84 @@ def test_an_exam_has_one_card_and_it_is_the_frame_that_shows_the_lesion(archive,
     assert "Also seen on" in card and elsewhere.histology.label not in card
 
 
+def test_the_summary_counts_each_lesion_once(archive):
+    first = exam("first", STRANGER, "20200101", view(0), view(0, 2))
+    [second] = exam("second", STRANGER, "20210101", view(0, 1))
+    [query] = exam("today", YAMADA, "20240101", view(0))
+    indexed(archive, *first, second, query)
+    both = mark(archive, *first, histology="carcinoma")
+    mark(archive, first[1], histology="hyperplastic")
+    scar = mark(archive, second)
+    with archive.database.write() as connection:
+        lesions.link(connection, both.id, scar.id)
+    answer = client_of(archive).get(f"/frames/{key(archive, query)}/results")
+    assert len(cards(answer, "others")[0]) == 3
+    summary = words(re.search(r'<div class="summary">.*?</div>', answer.text, re.DOTALL)[0])
+    assert summary == "Histology of 2 look-alikes 1 Carcinoma 1 Hyperplastic polyp"
+
+
+def test_strangers_never_crowd_out_the_patients_own_exams(archive, monkeypatch):
+    crowd = [exam(f"crowd{n}", STRANGER, "20200101", view(0))[0] for n in range(4)]
+    [prior] = exam("prior", YAMADA, "20220101", view(0, 2))
+    [query] = exam("today", YAMADA, "20240101", view(0))
+    indexed(archive, *crowd, prior, query)
+    with archive.database.read() as connection:
+        features = stored_query(connection, FrameRef(query.SOPInstanceUID)).features
+    monkeypatch.setattr(uploads, "measure", lambda *_: features)
+    monkeypatch.setattr(shortlist, "_FRAMES", 1)
+    monkeypatch.setattr(shortlist, "OTHERS", 1)
+    client, exam_id = client_of(archive), stored(archive, query).exam_id
+    picture = {"image": (BytesIO(encode_png(view(0))), "picture.png")}
+    for answer in (
+        client.get(f"/frames/{key(archive, query)}/results"),
+        client.get(f"/frames/{key(archive, query)}/results?when=any"),
+        client.get(f"/exams/{exam_id}/results?when=any"),
+        client.post(f"/exams/{exam_id}/picture/results", data=picture),
+    ):
+        assert sum("1 Jan 2022" in card for card in cards(answer, "own")[0]) == 1
+        assert len(cards(answer, "others")[0]) == 1
+
+
+def test_linking_offers_the_exams_lesions_and_makes_one_only_if_asked(archive):
+    prior = exam("prior", YAMADA, "20220101", view(0), view(1))
+    [today] = exam("today", YAMADA, "20240101", view(0))
+    for dataset in *prior, today:
+        put(archive, dataset)
+    polyp, boxed = mark(archive, prior[1], histology="adenoma"), mark(archive, today)
+    with archive.database.write() as connection:
+        lesions.add_frame(connection, boxed.id, FrameRef(today.SOPInstanceUID), BOX)
+    client, pair = client_of(archive), f"/compare/{key(archive, today)}/{key(archive, prior[0])}"
+    page = client.post(f"{pair}/verdict", data={"judgement": "same-lesion"}, follow_redirects=True)
+    assert options(page, "a") == (["", f"{boxed.id}", "new"], f"{boxed.id}")
+    assert options(page, "b") == (["", f"{polyp.id}", "new"], "")
+
+    for form in {"a": "new"}, {"a": "new", "b": boxed.id}:
+        assert client.post(f"{pair}/link", data=form).status_code == 400
+    assert client.post(f"{pair}/link", data={"a": boxed.id, "b": polyp.id}).status_code == 303
+    [earlier], [later] = lesions_of(archive, prior[0]), lesions_of(archive, today)
+    assert len(earlier.frames) == 2 and later.earlier.histology == "adenoma"
+    assert later.frames[0].region == BOX
+
+    assert client.post(f"{pair}/link", data={"a": "new", "b": "new"}).status_code == 303
+    assert [len(lesions_of(archive, dataset)) for dataset in (today, prior[0])] == [2, 2]
+
+
+def test_a_search_box_is_preselected_only_for_a_new_lesion(archive):
+    datasets = exam("today", YAMADA, "20240101", view(0), view(1), view(2))
+    for dataset in datasets:
+        put(archive, dataset)
+    client, lesion = client_of(archive), mark(archive, datasets[1])
+    with archive.database.write() as connection:
+        lesions.add_frame(connection, lesion.id, FrameRef(datasets[0].SOPInstanceUID), BOX)
+
+    def preselected(which):
+        forms = (f"/frames/{key(archive, d)}/lesions/{which}?region=0,0,99,99" for d in datasets)
+        return [options(client.get(form), "shown")[1] for form in forms]
+
+    assert preselected(lesion.id) == ["as-before", "frame", "no"]
+    assert preselected("new") == ["box"] * 3
+
+
 def test_the_newest_verdict_stands_whichever_way_round_it_was_given(archive, clinic):
     indexed(archive, clinic.stranger[0], clinic.today[1])
     client = client_of(archive)
@@ -295,7 +387,7 @@ def test_the_pulse_tells_of_arrivals_and_of_a_missing_worker_or_model(archive):
     assert len({empty["stamp"], arrived, client.get("/pulse").json["stamp"]}) == 3
     for error, expected in ("No weights", "The model cannot load: No weights"), (None, ""):
         with archive.database.write() as connection:
-            roster.beat(connection, roster.WorkerState("one", "cpu", error))
+            roster.beat(connection, roster.WorkerState("one", "cpu", error, None))
         assert client.get("/pulse").json["trouble"].partition(".")[0] == expected
 
 
@@ -307,7 +399,7 @@ def test_each_frame_has_a_private_thumbnail_that_is_drawn_once(archive, monkeypa
     addresses = [f"/frames/{instance.id}-{number}/thumbnail.jpg" for number in (1, 2)]
     first = [client.get(address) for address in addresses]
     for answer, colour in zip(first, colours, strict=True):
-        assert (rgb := decode_picture(answer.data)).shape == (180, 320, 3)
+        assert (rgb := decode_picture(answer.data)).shape == (162, 288, 3)
         assert rgb.mean(axis=(0, 1)) == pytest.approx(colour, abs=2)
     assert client.get(f"/frames/{instance.id}/sheet").json["aspect"] == pytest.approx(64 / 45)
     assert client.get(f"/frames/{instance.id}-3").status_code == 404
@@ -320,6 +412,17 @@ def test_each_frame_has_a_private_thumbnail_that_is_drawn_once(archive, monkeypa
     )
     kept = list((archive.settings.data / "thumbnails").rglob(f"{instance.sha256}-*.jpg"))
     assert [stat.S_IMODE(path.stat().st_mode) for path in kept] == [0o600] * 2
+
+
+def test_a_redrawn_thumbnail_replaces_the_old_one_and_is_small(archive):
+    first, second = exam("today", YAMADA, "20240101", view(0), view(1))
+    client, seen = client_of(archive), []
+    for dataset in first, second:
+        indexed(archive, dataset)
+        for name in "thumbnail", "tissue":
+            assert 1000 < len(client.get(f"/frames/{key(archive, first)}/{name}.jpg").data) < 11_000
+        seen.append(set((archive.settings.data / "thumbnails").rglob("*.jpg")))
+    assert [len(files) for files in (*seen, seen[0] & seen[1])] == [2, 2, 1]
 
 
 @pytest.mark.parametrize("layout", range(3))
@@ -345,6 +448,20 @@ def test_writing_of_any_colour_is_blanked_wherever_it_lies(colour, place):
     shown = blanked(written, FieldOfView.whole(SIDE, SIDE))
     assert not shown[cv2.dilate(ink.view(np.uint8), np.ones((3, 3))) > 0].any()
     assert shown.any(axis=2).mean() > 0.7
+
+
+@pytest.mark.parametrize("colour", ["white", "lime", "black"])
+@pytest.mark.parametrize(
+    "name", ["Mary Page", "Amy Fry", "Lee, Amy", "Gay, Joy", "Roy Ng", "Li Ying"]
+)
+def test_a_name_whose_letters_differ_in_height_is_blanked(name, colour):
+    tissue = cv2.resize(view(1), (720, 576))
+    written = Image.fromarray(tissue)
+    ImageDraw.Draw(written).text((260, 60), name, colour, font_size=20)
+    ink = (np.asarray(written) != tissue).any(axis=2)
+    shown = blanked(np.array(written), FieldOfView(0, 0, np.ones_like(ink)))
+    assert ink.any() and not shown[ink].any()
+    assert shown.any(axis=2).mean() > 0.9
 
 
 def test_what_another_frame_of_the_exam_masks_is_blanked_too():

@@ -22,6 +22,8 @@ _LEAST_SHARE = 0.15
 class Finding:
     """A lesion as it is shown. Of another patient's it holds only fixed terms: no typed text."""
 
+    site: int
+    """Equal for linked lesions, and for no others."""
     segment: Segment | None
     paris: Paris | None
     histology: Histology | None
@@ -33,7 +35,8 @@ class Finding:
 
     @classmethod
     def of(cls, lesion: Lesion, *, own: bool) -> "Finding":
-        terms = lesion.segment, lesion.paris, lesion.histology
+        site = min([lesion.id, *(other.id for other in lesion.linked)])
+        terms = site, lesion.segment, lesion.paris, lesion.histology
         typed = lesion.size, lesion.histology_text, lesion.histology_source
         return cls(*terms, lesion.number, *typed, lesion.earlier) if own else cls(*terms)
 
@@ -95,24 +98,26 @@ def make_cards(
         connection, [(card.query or card.frame, card.frame) for card in cards]
     )
     cards = [replace(c, verdict=v[0]) if v else c for c, v in zip(cards, judged, strict=True)]
-    return _one_for_each_lesion(cards, [lesions for _, lesions in found])
+    return _one_for_each_lesion(cards)
 
 
 def histology_counts(cards: Sequence[Card]) -> list[tuple[Histology | None, int]]:
-    """Commonest first. None, which is last, stands for a look-alike with no histology."""
-    counts = Counter(
-        histology
-        for card in cards
-        for histology in [finding.histology for finding in card.findings] or [None]
-    )
+    """Commonest first. None, which is last, stands for a look-alike with no histology.
+
+    A lesion counts once, with all that are linked to it, under the first histology among its cards.
+    """
+    known: dict[int, Histology | None] = {}
+    for finding in (finding for card in cards for finding in card.findings):
+        known[finding.site] = known.get(finding.site) or finding.histology
+    counts = Counter([*known.values(), *(None for card in cards if not card.findings)])
     return sorted(counts.items(), key=lambda item: (item[0] is None, -item[1]))
 
 
-def _one_for_each_lesion(cards: list[Card], shown: list[list[Lesion]]) -> list[Card]:
+def _one_for_each_lesion(cards: list[Card]) -> list[Card]:
     """Cards stay apart where joining them would hide a histology, or mix good with weak."""
     kept: dict[object, Card] = {}
-    for card, lesions in zip(cards, shown, strict=True):
-        site = frozenset(min([one.id, *(other.id for other in one.linked)]) for one in lesions)
+    for card in cards:
+        site = frozenset(finding.site for finding in card.findings)
         key = site or card.frame, card.good, *((f.histology, f.words) for f in card.findings)
         best = kept.setdefault(key, card)
         if best is not card:

@@ -10,7 +10,7 @@ from flask.typing import ResponseReturnValue
 from haustra import audit, catalog, lesions, verdicts
 from haustra.catalog import FrameKey
 from haustra.errors import InvalidInputError
-from haustra.lesions import Findings, LesionFrame
+from haustra.lesions import Findings
 from haustra.verdicts import Judgement
 from haustra_server.viewer.alignment import align
 from haustra_server.viewer.cards import Finding
@@ -36,6 +36,7 @@ def show(a: FrameKey, b: FrameKey) -> str:
         )
         frames = ours.frame(a.number), theirs.frame(b.number)
         shown = lesions.lesions_of_frames(connection, frames)
+        offered = [lesions.lesions_of_exam(connection, one.id) for one in (exam, other)]
         [judged] = verdicts.of_pairs(connection, [(a, b)])
     record_view(exam)
     indexed = all(sheet.field for sheet in sheets)
@@ -56,7 +57,7 @@ def show(a: FrameKey, b: FrameKey) -> str:
             [Finding.of(lesion, own=own) for lesion in shown[1]],
         ],
         verdicts=judged,
-        linkable=shown if own and exam.id != other.id else None,
+        linkable=list(zip(shown, offered, strict=True)) if own and exam.id != other.id else None,
         linked=any(lesion.id in linked for lesion in shown[1]),
     )
 
@@ -98,13 +99,18 @@ def open_case(frame: FrameKey) -> ResponseReturnValue:
 
 
 def _chosen(connection: sa.Connection, frame: FrameKey, side: str) -> int:
-    """The frame's lesion that the form names. A frame that has none gets one."""
+    """The exam's lesion that the form names, or a new one. Either is then marked on the frame."""
     instance = catalog.find_frame(connection, frame)
     ref = instance.frame(frame.number)
-    [shown] = lesions.lesions_of_frames(connection, [ref])
-    if not shown:
-        mark = LesionFrame(ref.uid, ref.number, ref.sha256)
-        return lesions.create_lesion(connection, instance.exam_id, Findings(), [mark]).id
-    if (chosen := request.form.get(side, 0, type=int)) not in [lesion.id for lesion in shown]:
-        raise InvalidInputError("The frames' lesions have changed: look at them again")
-    return chosen
+    offered = {str(one.id): one for one in lesions.lesions_of_exam(connection, instance.exam_id)}
+    chosen = request.form.get(side, "" if offered else "new")
+    if chosen == "new":
+        lesion = lesions.create_lesion(connection, instance.exam_id, Findings())
+    elif chosen in offered:
+        lesion = offered[chosen]
+    else:
+        raise InvalidInputError("The exams' lesions have changed: look at them again")
+    # Marking a frame again would remove its box.
+    if all(mark.frame != ref for mark in lesion.frames):
+        lesions.add_frame(connection, lesion.id, ref)
+    return lesion.id
