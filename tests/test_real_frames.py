@@ -5,7 +5,6 @@ import hashlib
 from io import BytesIO
 
 import numpy as np
-import pytest
 from PIL import Image
 from pydicom import dcmread, uid
 

@@ -36,6 +36,7 @@ def test_a_worker_killed_in_mid_batch_loses_and_repeats_nothing(deployment):
         if scalars(deployment, sa.select(jobs.c.id).where(jobs.c.lease.is_not(None))):
             return True
         worker.resume()
+        return False
 
     wait_until(caught_in_a_batch, "the worker holds a batch")
     worker.kill()
@@ -64,7 +65,7 @@ def test_the_servers_parts_come_back_and_end_with_it(tmp_path):
 
 
 def test_frames_wait_for_a_model_that_cannot_be_loaded(deployment):
-    deployment.settings["depth_model"] = deployment.folder / "absent.safetensors"
+    deployment.settings["depth_model"] = str(deployment.folder / "absent.safetensors")
     deployment.start(worker=False).spawn("worker")
     deployment.store(dataset := image())
     errors = sa.text("SELECT error FROM workers WHERE error IS NOT NULL")
@@ -84,7 +85,7 @@ def test_frames_wait_for_a_model_that_cannot_be_loaded(deployment):
 @pytest.fixture
 def cluster(postgresql, redis_server, tmp_path):
     urls = {"database_url": postgresql.new_database(), "redis_url": redis_server.url}
-    with Deployment(tmp_path, **urls) as deployment:
+    with Deployment(tmp_path, log_level="DEBUG", **urls) as deployment:
         yield deployment.start()
 
 
@@ -97,6 +98,7 @@ def test_a_cluster_outlives_its_redis_and_its_database(cluster, redis_server, po
     cluster.store(*(sent := [image(site, number=site) for site in range(3)]))
     cluster.settle()
     assert wakes_heard() > before
+    wait_until(lambda: "Woken" in cluster.log, "Celery has run the task", 20)
 
     answer = cluster.similar(sent[0], mode="duplicate", group="frame")
     assert redis_server.client.keys(f"haustra:{cluster.archive.identity.uuid}:keypoints:*")

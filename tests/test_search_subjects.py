@@ -49,7 +49,7 @@ def unit(urls, tmp_path_factory):
     def work():
         while not done.is_set():
             with archive.database.write() as connection:
-                roster.beat(connection, roster.WorkerState("test", "cpu", None))
+                roster.beat(connection, roster.WorkerState("test", "cpu", None, None))
             drain(archive)
             done.wait(0.1)
 

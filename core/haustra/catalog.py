@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from haustra.database import Selection
 from haustra.errors import NotFoundError
 from haustra.patients import fold_name
 from haustra.records import FrameRef
@@ -86,7 +87,13 @@ _STATE = sa.case(
     (jobs.c.id.is_not(None), Indexing.PENDING.value),
     else_=Indexing.INDEXED.value,
 )
-_INSTANCES = (
+
+
+def _is(state: Indexing) -> sa.ColumnElement[bool]:
+    return _STATE.in_([state.value])
+
+
+_INSTANCES: Selection = (
     sa.select(
         instances.c.id,
         studies.c.id,
@@ -101,14 +108,14 @@ _INSTANCES = (
     .outerjoin(jobs, _JOB)
 )
 _COUNT = sa.func.count(instances.c.id)
-_EXAMS = (
+_EXAMS: Selection = (
     sa.select(
         *studies.c["id", "uid", "date", "time", "accession", "description", "patient_id"],
         *patients.c["identifier", "issuer", "name", "birth_date", "sex", "held"],
         _COUNT,
-        _COUNT.filter(Indexing.INDEXED.value == _STATE),
-        _COUNT.filter(Indexing.PENDING.value == _STATE),
-        _COUNT.filter(Indexing.FAILED.value == _STATE),
+        _COUNT.filter(_is(Indexing.INDEXED)),
+        _COUNT.filter(_is(Indexing.PENDING)),
+        _COUNT.filter(_is(Indexing.FAILED)),
     )
     .select_from(studies.join(patients).outerjoin(series).outerjoin(instances))
     .outerjoin(jobs, _JOB)
@@ -174,7 +181,7 @@ def list_instances(
         exam = studies.c.uid == study_uid if exam_id is None else studies.c.id == exam_id
         wanted = wanted.where(exam).order_by(series.c.id, instances.c.number.nulls_last())
     if state:
-        wanted = wanted.where(state.value == _STATE)
+        wanted = wanted.where(_is(state))
     if conflict is not None:
         wanted = wanted.where(instances.c.conflict == conflict)
     wanted = wanted.order_by(instances.c.id).limit(limit).offset(offset)

@@ -14,6 +14,9 @@ from sqlalchemy.sql.expression import FunctionElement
 from haustra.errors import UnavailableError
 from haustra.settings import Settings
 
+Selection = sa.Select[*tuple[Any, ...]]
+"""A SELECT with too many columns for their types to be inferred."""
+
 _PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "case_sensitive_like=ON")
 
 

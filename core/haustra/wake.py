@@ -23,10 +23,13 @@ def celery_app(settings: Settings) -> "Celery":
 
     assert settings.redis_url
     app = Celery("haustra", broker=settings.redis_url.get_secret_value())
+    queue = Broadcast(WAKE_TASK)
+    # Undeclared, the exchange would pass for a direct one, and its messages would go nowhere.
+    route = {"queue": WAKE_TASK, "exchange": WAKE_TASK, "declare": [queue.exchange]}
     app.conf.update(
         # A broadcast reaches every worker, and leaves nothing in Redis when none runs.
-        task_queues=[Broadcast(WAKE_TASK)],
-        task_routes={WAKE_TASK: {"queue": WAKE_TASK, "exchange": WAKE_TASK}},
+        task_queues=[queue],
+        task_routes={WAKE_TASK: route},
         task_ignore_result=True,
         task_publish_retry=False,
         broker_connection_max_retries=None,

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from haustra.catalog import SERVING, ExamEntry, FrameKey, list_exams
+from haustra.database import Selection
 from haustra.schema import archive, instances, jobs, patients, series, studies
 
 MOST_EXAMS = 200
@@ -33,7 +34,7 @@ class Reel:
 
 def reels(connection: sa.Connection, exam_id: int) -> list[Reel]:
     columns = instances.c["id", "frame_count", "indexable", "conflict"]
-    wanted = sa.select(*columns, jobs.c.next_frame, jobs.c.error.is_not(None))
+    wanted: Selection = sa.select(*columns, jobs.c.next_frame, jobs.c.error.is_not(None))
     wanted = wanted.select_from(_WITH_JOBS).where(series.c.study_id == exam_id)
     return [Reel(*row) for row in connection.execute(wanted.order_by(*_IN_ORDER))]
 

@@ -1,10 +1,13 @@
 """A cluster's worker: the same loop inside Celery, whose messages only wake it."""
 
+import logging
 import threading
 
 from haustra.archive import Archive
 from haustra.wake import WAKE_TASK, celery_app
 from haustra_workers.worker import Worker
+
+log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 1.0
 """The longest that work waits when its message is lost, or Redis is down."""
@@ -17,6 +20,7 @@ def run_celery_worker(archive: Archive) -> None:
 
     @app.task(name=WAKE_TASK)
     def wake() -> None:
+        log.debug("Woken")
         worker.wake()
 
     # The loop runs beside the consumer, not in a task: it must go on while Celery reconnects.

@@ -129,7 +129,7 @@ class Listener:
             query = Query(identifier, Level.IMAGE)
             described = query.describe(database, [result.sha256 for result in results])
             answers: Iterable[Dataset] = map(similarity.add_result, described, count(1), results)
-            ignored = query.ignores_keys or query.conditions
+            ignored = query.ignores_keys or bool(query.conditions)
         else:
             query = Query(identifier)
             answers, ignored = query.run(database), query.ignores_keys

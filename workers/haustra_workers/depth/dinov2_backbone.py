@@ -76,7 +76,7 @@ class _Block(nn.Module):
         attended = functional.scaled_dot_product_attention(*split.split(HEADS, 1))
         tokens = tokens + self.attention_scale * self.merge(attended.transpose(1, 2).flatten(2))
         change: Tensor = self.narrow(functional.gelu(self.widen(self.mlp_norm(tokens))))
-        return tokens + self.mlp_scale * change
+        return torch.add(tokens, self.mlp_scale * change)
 
 
 def _linear(published: Mapping[str, Tensor], *names: str) -> nn.Linear:

@@ -37,7 +37,7 @@ class TorchRunner:
 
     def __call__(self, views: U8) -> list[F32]:
         with torch.inference_mode(), mixed_precision(self._device):
-            batches = torch.tensor(views.copy()).split(_CUDA_BATCH)
+            batches = torch.split(torch.tensor(views.copy()), _CUDA_BATCH)
             results = [self._network(as_colour(batch.to(self._device))) for batch in batches]
         outputs = [result if isinstance(result, tuple) else (result,) for result in results]
         return [torch.cat(parts).float().cpu().numpy() for parts in zip(*outputs, strict=True)]
