@@ -10,7 +10,7 @@ demo: install
 	$(BIN)/haustra demo $(ARGS)
 
 test: system-packages lint
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --durations 10 $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -26,7 +26,7 @@ SYNTAX_OPTIONS = {
 
 
 def clinicdb(test_data, sequences, offsets):
-    """A few frames from the start of each sequence, each as an exam, with their sequences."""
+    """Neighbouring frames, which share a view. `benchmarks.interfaces` sends all of them."""
     with (test_data / "clinicdb" / "sequences.csv").open() as file:
         rows = list(csv.DictReader(file))
     for sequence in list(dict.fromkeys(row["sequence"] for row in rows))[:sequences]:
@@ -51,13 +51,13 @@ def assert_own_sequence_comes_first(server, frames):
 
 
 def test_clinicdb_frames_find_their_own_sequence(server, test_data):
-    assert_own_sequence_comes_first(server, list(clinicdb(test_data, 6, [1, 2])))
+    assert_own_sequence_comes_first(server, list(clinicdb(test_data, 6, [2, 3])))
 
 
 def test_the_same_with_dpt(deployment, test_data):
     deployment.settings["depth_model"] = "dpt"
     deployment.add_peer()
-    assert_own_sequence_comes_first(deployment.start(), list(clinicdb(test_data, 2, [1, 2])))
+    assert_own_sequence_comes_first(deployment.start(), list(clinicdb(test_data, 2, [2, 3])))
 
 
 def test_every_dicom_file_is_stored_and_shown(server, test_data):

@@ -8,16 +8,18 @@ from haustra.errors import HaustraError
 
 # These quote the values of elements and queries, at every level.
 _SILENCED = ("pydicom", "pynetdicom")
-_CHATTY = ("alembic", "celery", "httpx", "httpx2", "kombu", "numba", "PIL", "filelock", "urllib3")
+_OURS = ("haustra", "haustra_dicom", "haustra_server", "haustra_workers")
 
 
 def configure_logging(level: str) -> None:
-    logging.basicConfig(level=level, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logging.basicConfig(
+        level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s"
+    )
     for name in _SILENCED:
         logging.getLogger(name).propagate = False
         warnings.filterwarnings("ignore", module=name)
-    for name in _CHATTY:
-        logging.getLogger(name).setLevel(logging.WARNING)
+    for name in _OURS:
+        logging.getLogger(name).setLevel(level)
 
 
 def log_failure(log: logging.Logger, what: str, error: BaseException) -> None:

@@ -33,7 +33,12 @@ def celery_app(settings: Settings) -> "Celery":
         task_ignore_result=True,
         task_publish_retry=False,
         broker_connection_max_retries=None,
-        broker_transport_options={"socket_timeout": 5, "socket_connect_timeout": 5},
+        broker_transport_options={
+            "socket_timeout": 5,
+            "socket_connect_timeout": 5,
+            # Otherwise a worker hears only broadcasts with Celery's default routing key.
+            "fanout_patterns": False,
+        },
         worker_enable_remote_control=False,
         worker_hijack_root_logger=False,
         worker_cancel_long_running_tasks_on_connection_loss=False,
