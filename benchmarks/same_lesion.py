@@ -134,7 +134,7 @@ def baselines(frames, features, queries, cache, folder):
         "FP-HS": lambda q, rows: ordered(colour[q], rows),
         "FP-HS, then SIFT": hybrid,
         "ResNet-50": lambda q, rows: ordered(-np.linalg.norm(resnet - resnet[q], axis=1), rows),
-        "DINOv2-small": lambda q, rows: ordered(embeddings @ embeddings[q], rows),
+        "DINOv2, block 6": lambda q, rows: ordered(embeddings @ embeddings[q], rows),
     }
 
 

@@ -111,7 +111,7 @@ def test_the_command_prints_tables_and_writes_json(tmp_path, monkeypatch):
     assert f"{saved['tables']['depth'][0]['rmse']:.3f}" in result.stdout
     assert [(row["images"], row["method"]) for row in saved["tables"]["f1"]] == [
         (images, method)
-        for images in ("model", "colour")
+        for images in (str(tmp_path / "model"), "colour")
         for method in ("lines", "roll-tolerant", "ResNet-50")
     ]
     assert list(saved["tables"]["distances"][0]) == ["images", *Distance]
