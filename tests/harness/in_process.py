@@ -11,6 +11,7 @@ from haustra_dicom.receive import receive
 from haustra_workers.batch import work_batch
 from haustra_workers.depth import load_estimator
 from tests.harness.objects import encoded
+from tests.harness.processes import wait_until
 
 
 @cache
@@ -42,7 +43,8 @@ def indexed(archive, *datasets):
     """Store and index data sets, and return their first frames."""
     for dataset in datasets:
         put(archive, dataset)
-    drain(archive)
+    # A worker in another thread may hold some of the jobs.
+    wait_until(lambda: drain(archive) or not status(archive).pending, "all is indexed")
     return [FrameRef(dataset.SOPInstanceUID) for dataset in datasets]
 
 
