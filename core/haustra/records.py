@@ -31,6 +31,9 @@ class Study:
     identifier: str
     description: str
     referrer: str
+    institution: str = ""
+    procedure_codes: str = ""
+    """The items of ProcedureCodeSequence, as a JSON list of texts by keyword."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,13 @@ class Series:
     """The manufacturer and the model."""
     procedure: str
     """A `Procedure`, where the header tells."""
+    date: str = ""
+    time: str = ""
+    step_date: str = ""
+    """When the performed procedure step began."""
+    step_time: str = ""
+    requests: str = ""
+    """The items of RequestAttributesSequence, as a JSON list of texts by keyword."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +68,8 @@ class Instance:
     height: int | None
     indexable: bool
     """Whether its frames may be an endoscope's."""
+    bits: int | None = None
+    """Allocated for each sample."""
 
 
 @dataclass(frozen=True)

@@ -62,6 +62,8 @@ studies = _table(
     _required("description"),
     _required("referrer"),
     _required("folded_referrer"),
+    _required("institution", server_default=""),
+    _required("procedure_codes", server_default=""),
     sa.UniqueConstraint("patient_id", "uid"),
     Index(None, "date", "time"),
 )
@@ -76,6 +78,8 @@ series = _table(
     _required("body_part"),
     _required("device"),
     _required("procedure"),
+    *(_required(name, server_default="") for name in ("date", "time", "step_date", "step_time")),
+    _required("requests", server_default=""),
     sa.UniqueConstraint("study_id", "uid"),
 )
 
@@ -91,12 +95,14 @@ instances = _table(
     _required("frame_count", Integer),
     Column("width", Integer),
     Column("height", Integer),
+    Column("bits", Integer),
     _required("indexable", Boolean),
     # An earlier instance has the same UID and other content.
     _required("conflict", Boolean),
     _required("source"),
     _required("received_at", Double),
-    Index(None, "series_id"),
+    # With the UID, a query counts an exam's instances from the index alone.
+    Index(None, "series_id", "uid"),
 )
 
 versions = _table(

@@ -8,7 +8,7 @@ from pydicom.tag import Tag
 
 from haustra.errors import HaustraError, InvalidInputError
 from haustra.records import Header, Instance, Patient, Procedure, Series, Study
-from haustra_dicom import values
+from haustra_dicom import sequences, values
 from haustra_dicom.part10 import open_header
 from haustra_dicom.pictures import derived_uid
 
@@ -33,7 +33,9 @@ _WANTED = """
     ReferringPhysicianName StudyDescription SeriesDescription ManufacturerModelName
     AnatomicRegionSequence PatientName PatientID IssuerOfPatientID PatientBirthDate PatientSex
     BodyPartExamined StudyInstanceUID SeriesInstanceUID StudyID SeriesNumber InstanceNumber
-    PhotometricInterpretation NumberOfFrames Rows Columns
+    PhotometricInterpretation NumberOfFrames Rows Columns BitsAllocated InstitutionName
+    ProcedureCodeSequence SeriesDate SeriesTime RequestAttributesSequence
+    PerformedProcedureStepStartDate PerformedProcedureStepStartTime
 """
 _TAGS = [Tag(keyword) for keyword in _WANTED.split()]
 
@@ -84,6 +86,8 @@ def _study(dataset: Dataset, study_uid: str) -> Study:
         identifier=_label(dataset, "StudyID"),
         description=_label(dataset, "StudyDescription"),
         referrer=_label(dataset, "ReferringPhysicianName"),
+        institution=_label(dataset, "InstitutionName"),
+        procedure_codes=sequences.as_text(dataset, "ProcedureCodeSequence"),
     )
 
 
@@ -97,6 +101,11 @@ def _series(dataset: Dataset, series_uid: str) -> Series:
         body_part=_label(dataset, "BodyPartExamined"),
         device=" ".join(maker).strip(),
         procedure=_procedure(dataset),
+        date=values.date(_label(dataset, "SeriesDate")),
+        time=values.time(_label(dataset, "SeriesTime")),
+        step_date=values.date(_label(dataset, "PerformedProcedureStepStartDate")),
+        step_time=values.time(_label(dataset, "PerformedProcedureStepStartTime")),
+        requests=sequences.as_text(dataset, "RequestAttributesSequence"),
     )
 
 
@@ -136,6 +145,7 @@ def _instance(dataset: Dataset, syntax: str) -> Instance:
         width=width,
         height=height,
         indexable=indexable,
+        bits=values.integer(dataset, "BitsAllocated"),
     )
 
 

@@ -116,6 +116,8 @@ def upgrade() -> None:
         sa.Column("description", sa.Text(), nullable=False),
         sa.Column("referrer", sa.Text(), nullable=False),
         sa.Column("folded_referrer", sa.Text(), nullable=False),
+        sa.Column("institution", sa.Text(), server_default="", nullable=False),
+        sa.Column("procedure_codes", sa.Text(), server_default="", nullable=False),
         sa.ForeignKeyConstraint(["patient_id"], ["patients.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("patient_id", "uid"),
@@ -171,6 +173,11 @@ def upgrade() -> None:
         sa.Column("body_part", sa.Text(), nullable=False),
         sa.Column("device", sa.Text(), nullable=False),
         sa.Column("procedure", sa.Text(), nullable=False),
+        sa.Column("date", sa.Text(), server_default="", nullable=False),
+        sa.Column("time", sa.Text(), server_default="", nullable=False),
+        sa.Column("step_date", sa.Text(), server_default="", nullable=False),
+        sa.Column("step_time", sa.Text(), server_default="", nullable=False),
+        sa.Column("requests", sa.Text(), server_default="", nullable=False),
         sa.ForeignKeyConstraint(["study_id"], ["studies.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("study_id", "uid"),
@@ -190,6 +197,7 @@ def upgrade() -> None:
         sa.Column("frame_count", sa.Integer(), nullable=False),
         sa.Column("width", sa.Integer(), nullable=True),
         sa.Column("height", sa.Integer(), nullable=True),
+        sa.Column("bits", sa.Integer(), nullable=True),
         sa.Column("indexable", sa.Boolean(), nullable=False),
         sa.Column("conflict", sa.Boolean(), nullable=False),
         sa.Column("source", sa.Text(), nullable=False),
@@ -199,7 +207,7 @@ def upgrade() -> None:
         sa.UniqueConstraint("sha256"),
         sqlite_autoincrement=True,
     )
-    op.create_index("ix_instances_series_id", "instances", ["series_id"])
+    op.create_index("ix_instances_series_id_uid", "instances", ["series_id", "uid"])
     op.create_index("ix_instances_uid", "instances", ["uid"])
     op.create_table(
         "features",
