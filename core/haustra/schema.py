@@ -271,3 +271,36 @@ lesion_frames = _table(
     sa.UniqueConstraint("lesion_id", "instance_id", "number"),
     Index(None, "instance_id"),
 )
+
+# Something to ask of a peer, or to tell it, which is tried until it is done.
+errands = _table(
+    "errands",
+    _required("kind"),
+    _required("peer"),
+    # Asking twice for one thing finds the same row.
+    _required("key"),
+    _child_of(studies, "study_id", nullable=True),
+    _child_of(instances, "instance_id", nullable=True),
+    _required("details"),
+    _required("actor"),
+    _required("role"),
+    _required("asked_at", Double),
+    _required("state"),
+    # When it is next tried, which under a lease is when the lease ends.
+    _required("due_at", Double),
+    Column("lease", Text),
+    _required("attempts", Integer),
+    _required("remark"),
+    sa.UniqueConstraint("kind", "peer", "key"),
+    Index(None, "state", "due_at"),
+    Index(None, "study_id"),
+    Index(None, "instance_id"),
+)
+
+# Exams that a peer was asked to send, so that they are not taken for live ones.
+fetches = sa.Table(
+    "fetches",
+    metadata,
+    Column("study_uid", Text, primary_key=True),
+    _required("until", Double),
+)

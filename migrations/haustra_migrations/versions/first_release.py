@@ -37,6 +37,12 @@ def upgrade() -> None:
     )
     op.create_index("ix_audit_events_actor_at", "audit_events", ["actor", "at"])
     op.create_table(
+        "fetches",
+        sa.Column("study_uid", sa.Text(), nullable=False),
+        sa.Column("until", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("study_uid"),
+    )
+    op.create_table(
         "patients",
         sa.Column("id", KEY, nullable=False),
         sa.Column("issuer", sa.Text(), nullable=False),
@@ -209,6 +215,32 @@ def upgrade() -> None:
     )
     op.create_index("ix_instances_series_id_uid", "instances", ["series_id", "uid"])
     op.create_index("ix_instances_uid", "instances", ["uid"])
+    op.create_table(
+        "errands",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("peer", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("study_id", KEY, nullable=True),
+        sa.Column("instance_id", KEY, nullable=True),
+        sa.Column("details", sa.Text(), nullable=False),
+        sa.Column("actor", sa.Text(), nullable=False),
+        sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("asked_at", sa.Double(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=False),
+        sa.Column("lease", sa.Text(), nullable=True),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("remark", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["instance_id"], ["instances.id"], ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["study_id"], ["studies.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("kind", "peer", "key"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_errands_instance_id", "errands", ["instance_id"])
+    op.create_index("ix_errands_state_due_at", "errands", ["state", "due_at"])
+    op.create_index("ix_errands_study_id", "errands", ["study_id"])
     op.create_table(
         "features",
         sa.Column("id", KEY, nullable=False),
