@@ -10,6 +10,7 @@ from functools import cache
 import sqlalchemy as sa
 from werkzeug.security import check_password_hash, generate_password_hash
 
+from haustra.audit import Actor, ActorKind
 from haustra.database import Database, Now
 from haustra.errors import InvalidInputError, NotFoundError
 from haustra.schema import tokens, users
@@ -34,7 +35,7 @@ class Kind(StrEnum):
 
 
 @dataclass(frozen=True)
-class Principal:
+class Principal(Actor):
     name: str
     role: Role
     user_id: int | None = None
@@ -82,14 +83,16 @@ def issue_token(
     with database.write() as connection:
         connection.execute(tokens.delete().where(tokens.c.expires_at < Now()))
         insert = tokens.insert().values(created_at=Now(), expires_at=expiry)
-        connection.execute(insert, vars(principal) | {"sha256": _digest(token), "kind": kind})
+        row = {"name": principal.name, "role": principal.role, "user_id": principal.user_id}
+        connection.execute(insert, row | {"sha256": _digest(token), "kind": kind})
     return token
 
 
 def check_token(database: Database, token: str, kind: Kind) -> Principal | None:
     with database.read() as connection:
         row = connection.execute(sa.select(tokens).where(_valid(token, kind))).first()
-    return Principal(row.name, Role(row.role), row.user_id) if row else None
+    actor = ActorKind.TOKEN if kind is Kind.API else ActorKind.USER
+    return Principal(row.name, Role(row.role), row.user_id, kind=actor) if row else None
 
 
 def spend_token(database: Database, token: str, kind: Kind) -> Principal | None:

@@ -1,73 +1,187 @@
-"""The audit trail: who opened which exam, and when. Events are only ever added."""
+"""Writing the audit trail: who did what, to which exams. `haustra.trail` reads it.
 
-from dataclasses import dataclass
-from datetime import UTC, datetime
+Record before the data is shown. If the event cannot be stored, the error stops the request.
+"""
+
+import hmac
+import json
+import os
+import pwd
+import time
+from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass
 from enum import StrEnum
+from weakref import WeakKeyDictionary
 
 import sqlalchemy as sa
 
-from haustra.accounts import Principal
 from haustra.database import Database, Now
-from haustra.schema import audit_events
+from haustra.schema import archive, audit_events, audit_exams, audit_patients, patients, studies
 
 SITTING_SECONDS = 15 * 60
+_MOST_REMEMBERED = 20_000
+_MOST_DETAIL = 500
 
 
 class Action(StrEnum):
+    VIEW = "view"
     OPEN_CASE = "open-case"
     """From a result that named no one, to that patient's exam."""
-    VIEW_EXAM = "view-exam"
+    LIST = "list"
+    SEARCH = "search"
+    """For similar frames."""
+    QUERY = "query"
+    """By attributes: C-FIND and QIDO-RS."""
+    RETRIEVE = "retrieve"
+    SEND = "send"
+    PULL = "pull"
+    IMPORT = "import"
+    EXPORT = "export"
+    DOWNLOAD = "download"
+    EDIT = "edit"
+    DELETE = "delete"
+    REJECT = "reject"
+    MERGE = "merge"
+    CORRECT = "correct"
+    OPT_OUT = "opt-out"
+    BACKUP = "backup"
+    RESTORE = "restore"
+    CONFIGURE = "configure"
+    ACCOUNT = "account"
+    LOG_IN = "log-in"
+    FAILED_LOG_IN = "failed-log-in"
+    LOG_OUT = "log-out"
+    DENIED = "denied"
     READ_AUDIT = "read-audit"
 
 
+# One sitting makes hundreds of these requests, so an event's exact repeats are left out.
+_FOLDED = {
+    *(Action.VIEW, Action.LIST, Action.QUERY, Action.RETRIEVE),
+    *(Action.DENIED, Action.READ_AUDIT),
+}
+# After these, the catalogue no longer leads from the patient's ID to the exams.
+_UNLINKING = {Action.DELETE, Action.REJECT, Action.MERGE, Action.CORRECT}
+
+
+class ActorKind(StrEnum):
+    USER = "user"
+    TOKEN = "token"
+    PEER = "peer"
+    COMMAND = "command"
+    SYSTEM = "system"
+
+
 @dataclass(frozen=True)
-class Event:
-    id: int
-    at: datetime
-    actor: str
-    role: str
-    action: Action
-    study_instance_uid: str
-    """The exam that was opened or viewed."""
-    from_study_instance_uid: str
-    """The exam whose results led to it."""
+class Actor:
+    """Whoever acts. An `accounts.Principal` is one."""
+
+    name: str
+    role: str = ""
+    _: KW_ONLY
+    kind: ActorKind = ActorKind.USER
+    address: str = ""
+
+
+def peer(ae_title: str, address: str = "") -> Actor:
+    return Actor(ae_title, kind=ActorKind.PEER, address=address)
+
+
+def system(task: str) -> Actor:
+    """Haustra itself, in a task such as "retention"."""
+    return Actor(task, kind=ActorKind.SYSTEM)
+
+
+def command_line() -> Actor:
+    """The operating system's user, and the one who became it through sudo."""
+    try:
+        name = pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:  # A container's user may have no name.
+        name = f"uid {os.getuid()}"
+    caller = os.environ.get("SUDO_USER")
+    return Actor(f"{caller} as {name}" if caller else name, kind=ActorKind.COMMAND)
+
+
+_recent: WeakKeyDictionary[Database, dict[int, float]] = WeakKeyDictionary()
+_EVENT = audit_events.insert().values(at=Now()).returning(audit_events.c.id)
+_EXAMS = {
+    dialect: sa.text(
+        f"INSERT INTO audit_exams (event_id, study_uid) SELECT :event, value FROM {unpacked}"
+    )
+    for dialect, unpacked in (
+        ("sqlite", "json_each(:uids)"),
+        ("postgresql", "json_array_elements_text(CAST(:uids AS json))"),
+    )
+}
 
 
 def record(
-    database: Database, who: Principal, action: Action, study_uid: str = "", from_uid: str = ""
+    database: Database, who: Actor, action: Action, exams: Iterable[str] = (), detail: str = ""
 ) -> None:
-    """Add an event, durably. Call it before the data is shown."""
-    row = {"actor": who.name, "role": who.role, "action": action}
-    row |= {"study_uid": study_uid, "from_study_uid": from_uid}
+    """Add one event, durably, in a transaction of its own.
+
+    `exams` are Study Instance UIDs, any number and with repeats. `detail` is a few words, such as
+    "C-MOVE to PACS" or "export 12", and never holds a patient's name, ID or birth date.
+    """
+    uids = tuple(dict.fromkeys(exams))
+    recent = _recent.setdefault(database, {})
+    key, now = hash((who, action, uids, detail)), time.monotonic()
+    if recent.get(key, now) > now:
+        return
     with database.write() as connection:
-        connection.execute(audit_events.insert().values(at=Now()), row)
+        record_in(connection, who, action, uids, detail)
+    if action in _FOLDED:
+        if len(recent) >= _MOST_REMEMBERED:
+            recent.clear()
+        recent[key] = now + SITTING_SECONDS
 
 
-def record_sitting(database: Database, who: Principal, action: Action, study_uid: str = "") -> None:
-    """Record a kind of reading that takes many requests, once in `SITTING_SECONDS`."""
-    recent = sa.exists().where(
-        audit_events.c.actor == who.name,
-        audit_events.c.at > Now() - SITTING_SECONDS,
-        audit_events.c.role == who.role.value,
-        audit_events.c.action == action.value,
-        audit_events.c.study_uid == study_uid,
-    )
-    with database.read() as connection:
-        if connection.scalar(sa.select(recent)):
-            return
-    record(database, who, action, study_uid)
+def record_in(
+    connection: sa.Connection,
+    who: Actor,
+    action: Action,
+    exams: Iterable[str] = (),
+    detail: str = "",
+) -> None:
+    """As `record`, inside a `database.write()`, so that the event stands or falls with a change.
+
+    Call it before deleting, merging or correcting, while the exams still lead to their patients.
+    """
+    uids = [*dict.fromkeys(exams)]
+    row = {
+        "kind": who.kind,
+        "actor": _storable(who.name),
+        "role": who.role,
+        "address": _storable(who.address),
+        "action": action,
+        "detail": _storable(detail),
+        "exam_count": len(uids),
+        "study_uid": uids[0] if uids else "",
+    }
+    event = connection.execute(_EVENT, row).scalar_one()
+    if uids:
+        named = {"event": event, "uids": json.dumps(uids)}
+        connection.execute(_EXAMS[connection.dialect.name], named)
+        if action in _UNLINKING:
+            _remember_patients(connection, event)
 
 
-def read(
-    database: Database, who: Principal, *, action: Action | None = None, limit: int, offset: int = 0
-) -> list[Event]:
-    """Events, newest first. Reading them is itself recorded."""
-    record_sitting(database, who, Action.READ_AUDIT)
-    wanted = sa.select(audit_events).order_by(audit_events.c.id.desc()).limit(limit).offset(offset)
-    if action:
-        wanted = wanted.where(audit_events.c.action == action.value)
-    with database.read() as connection:
-        return [
-            Event(id_, datetime.fromtimestamp(at, UTC), actor, role, Action(done), *exams)
-            for id_, at, actor, role, done, *exams in connection.execute(wanted)
-        ]
+def patient_digests(connection: sa.Connection, identifiers: Iterable[str]) -> list[str]:
+    """What the trail keeps of patients' IDs: enough to recognise one that is asked about."""
+    key = connection.execute(sa.select(archive.c.secret_key)).scalar_one().encode()
+    return [hmac.digest(key, f"audit {each}".encode(), "sha256").hex() for each in identifiers]
+
+
+def _remember_patients(connection: sa.Connection, event: int) -> None:
+    named = sa.select(audit_exams.c.study_uid).where(audit_exams.c.event_id == event)
+    owners = sa.select(studies.c.uid, patients.c.identifier).join(patients)
+    rows = connection.execute(owners.where(studies.c.uid.in_(named))).all()
+    digests = patient_digests(connection, (row.identifier for row in rows))
+    if rows:
+        pairs = zip(rows, digests, strict=True)
+        links = [{"digest": digest, "study_uid": row.uid} for row, digest in pairs]
+        connection.execute(audit_patients.insert(), links)
+
+
+def _storable(text: str) -> str:
+    return "".join(c if c.isprintable() else "?" for c in text[:_MOST_DETAIL])

@@ -195,7 +195,19 @@ users = _table(
     "users",
     _required("name", unique=True),
     _required("role"),
+    # Empty for a user of single sign-on, who has a subject: the provider and its name for them.
     _required("password_hash"),
+    Column("subject", Text, unique=True),
+    Column("expires_at", Double),
+)
+
+login_attempts = _table(
+    "login_attempts",
+    _required("at", Double, index=True),
+    # A keyed hash, since passwords get typed into the field for the name.
+    _required("account", index=True),
+    _required("address", index=True),
+    _required("succeeded", Boolean),
 )
 
 tokens = _table(
@@ -206,6 +218,7 @@ tokens = _table(
     _required("role"),
     _child_of(users, "user_id", nullable=True),
     _required("created_at", Double),
+    Column("used_at", Double),
     Column("expires_at", Double),
 )
 
@@ -221,14 +234,28 @@ peers = _table(
 audit_events = _table(
     "audit_events",
     _required("at", Double),
+    _required("kind"),
     _required("actor"),
     _required("role"),
+    _required("address"),
     _required("action"),
-    # Exams are named by UID and not by a foreign key, so that the trail outlives them.
+    _required("detail"),
+    _required("exam_count", Integer),
+    # The first of its exams.
     _required("study_uid"),
-    _required("from_study_uid"),
-    Index(None, "actor", "at"),
 )
+
+# Exams are named by UID and not by a foreign key, so that the trail outlives them.
+audit_exams = sa.Table(
+    "audit_exams",
+    metadata,
+    Column("event_id", _Key, primary_key=True, autoincrement=False),
+    Column("study_uid", Text, primary_key=True, index=True),
+    sqlite_with_rowid=False,
+)
+
+# Whose an exam was before it was deleted or moved, as a keyed hash of the patient's ID.
+audit_patients = _table("audit_patients", _required("digest", index=True), _required("study_uid"))
 
 # A pair of frames is stored in one order, the lower (instance, number) first.
 verdicts = _table(

@@ -27,21 +27,53 @@ def upgrade() -> None:
         "audit_events",
         sa.Column("id", KEY, nullable=False),
         sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
         sa.Column("actor", sa.Text(), nullable=False),
         sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("address", sa.Text(), nullable=False),
         sa.Column("action", sa.Text(), nullable=False),
+        sa.Column("detail", sa.Text(), nullable=False),
+        sa.Column("exam_count", sa.Integer(), nullable=False),
         sa.Column("study_uid", sa.Text(), nullable=False),
-        sa.Column("from_study_uid", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
         sqlite_autoincrement=True,
     )
-    op.create_index("ix_audit_events_actor_at", "audit_events", ["actor", "at"])
+    op.create_table(
+        "audit_exams",
+        sa.Column("event_id", KEY, autoincrement=False, nullable=False),
+        sa.Column("study_uid", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("event_id", "study_uid"),
+        sqlite_with_rowid=False,
+    )
+    op.create_index("ix_audit_exams_study_uid", "audit_exams", ["study_uid"])
+    op.create_table(
+        "audit_patients",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("study_uid", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_audit_patients_digest", "audit_patients", ["digest"])
     op.create_table(
         "fetches",
         sa.Column("study_uid", sa.Text(), nullable=False),
         sa.Column("until", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("study_uid"),
     )
+    op.create_table(
+        "login_attempts",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("account", sa.Text(), nullable=False),
+        sa.Column("address", sa.Text(), nullable=False),
+        sa.Column("succeeded", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_login_attempts_account", "login_attempts", ["account"])
+    op.create_index("ix_login_attempts_address", "login_attempts", ["address"])
+    op.create_index("ix_login_attempts_at", "login_attempts", ["at"])
     op.create_table(
         "patients",
         sa.Column("id", KEY, nullable=False),
@@ -75,8 +107,11 @@ def upgrade() -> None:
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("role", sa.Text(), nullable=False),
         sa.Column("password_hash", sa.Text(), nullable=False),
+        sa.Column("subject", sa.Text(), nullable=True),
+        sa.Column("expires_at", sa.Double(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("name"),
+        sa.UniqueConstraint("subject"),
         sqlite_autoincrement=True,
     )
     op.create_table(
@@ -141,6 +176,7 @@ def upgrade() -> None:
         sa.Column("role", sa.Text(), nullable=False),
         sa.Column("user_id", KEY, nullable=True),
         sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("used_at", sa.Double(), nullable=True),
         sa.Column("expires_at", sa.Double(), nullable=True),
         sa.ForeignKeyConstraint(["user_id"], ["users.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id"),

@@ -2,7 +2,7 @@
 
 from flask import Response
 
-from haustra import audit
+from haustra import trail
 from haustra.accounts import Role
 from haustra_server.api.common import Page, Paging, api_blueprint, as_json, next_page
 from haustra_server.web.access import allow
@@ -11,12 +11,12 @@ from haustra_server.web.context import archive, principal
 blueprint = api_blueprint("audit")
 
 
-class Events(Page[audit.Event]):
+class Events(Page[trail.Event]):
     pass
 
 
-class EventFilter(Paging):
-    action: audit.Action | None = None
+class EventFilter(Paging, trail.Filter):
+    pass
 
 
 @blueprint.get("/audit", responses={200: Events})
@@ -26,11 +26,5 @@ def events(query: EventFilter) -> Response:
 
     For admins. Reading the trail is itself recorded.
     """
-    found = audit.read(
-        archive().database,
-        principal(),
-        action=query.action,
-        limit=query.limit + 1,
-        offset=query.offset,
-    )
+    found = trail.read(archive().database, principal(), query, query.limit + 1, query.offset)
     return as_json(Events(items=found[: query.limit], next=next_page(query, found)))

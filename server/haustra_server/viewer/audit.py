@@ -2,7 +2,7 @@
 
 from flask import Blueprint, render_template, request
 
-from haustra import audit
+from haustra import trail
 from haustra.accounts import Role
 from haustra.audit import Action
 from haustra_server.viewer.addresses import page_of
@@ -19,8 +19,8 @@ blueprint = Blueprint("trail", __name__)
 def show() -> str:
     action = request.args.get("action", type=Action)
     page = page_of(
-        lambda limit, offset: audit.read(
-            archive().database, principal(), action=action, limit=limit, offset=offset
+        lambda limit, offset: trail.read(
+            archive().database, principal(), trail.Filter(action=action), limit, offset
         ),
         _EVENTS_A_PAGE,
     )

@@ -16,6 +16,7 @@ from haustra_server.viewer.alignment import align
 from haustra_server.viewer.cards import Finding
 from haustra_server.viewer.exam import record_view
 from haustra_server.viewer.sheets import blanked_sheet, whole_sheet
+from haustra_server.web import auditing
 from haustra_server.web.context import archive, principal
 
 PAIR = "/compare/<frame:a>/<frame:b>"
@@ -93,8 +94,8 @@ def open_case(frame: FrameKey) -> ResponseReturnValue:
     with archive().database.read() as connection:
         study_uid = catalog.find_frame(connection, frame).study_instance_uid
         came_from = catalog.find_exam(connection, source) if 0 < source < 1 << 31 else None
-    from_uid = came_from.study_instance_uid if came_from else ""
-    audit.record(archive().database, principal(), audit.Action.OPEN_CASE, study_uid, from_uid)
+    detail = f"from exam {came_from.study_instance_uid}" if came_from else ""
+    auditing.record(audit.Action.OPEN_CASE, [study_uid], detail)
     return redirect(url_for("exam.at_frame", frame=frame), 303)
 
 

@@ -9,7 +9,8 @@ from haustra import audit, catalog, worklist
 from haustra.catalog import ExamEntry, FrameKey
 from haustra.lesions import lesions_of_exam, lesions_of_exams
 from haustra_server.viewer.sheets import whole_sheet
-from haustra_server.web.context import archive, principal
+from haustra_server.web import auditing
+from haustra_server.web.context import archive
 
 blueprint = Blueprint("exam", __name__)
 
@@ -47,8 +48,7 @@ def strip(exam_id: int) -> dict[str, Any]:
 
 
 def record_view(exam: ExamEntry) -> None:
-    viewed = audit.Action.VIEW_EXAM
-    audit.record_sitting(archive().database, principal(), viewed, exam.study_instance_uid)
+    auditing.record(audit.Action.VIEW, [exam.study_instance_uid])
 
 
 def _screen(exam_id: int, frame: FrameKey | None) -> str:

@@ -1,0 +1,129 @@
+"""Reading the audit trail."""
+
+import csv
+import io
+from collections.abc import Iterator
+from dataclasses import astuple, dataclass, fields
+from datetime import UTC, date, datetime, time
+from typing import Annotated
+
+import sqlalchemy as sa
+from pydantic import BaseModel, Field, StringConstraints
+
+from haustra import audit
+from haustra.audit import Action, Actor, ActorKind
+from haustra.database import Database
+from haustra.schema import audit_events, audit_exams, audit_patients, patients, studies
+
+_BATCH = 200
+Text = Annotated[str, StringConstraints(strip_whitespace=True)]
+Day = Annotated[date, Field(ge=date(1971, 1, 1), le=date(9000, 1, 1))]
+
+
+class Filter(BaseModel):
+    actor: Text = Field("", description="The name of a user, token or peer, in any case.")
+    action: Action | None = None
+    since: Day | None = Field(None, description="The first day, in the server's time zone.")
+    until: Day | None = Field(None, description="The last day.")
+    patient: Text = Field("", description="A patient ID, of any issuer. It may have been deleted.")
+    study: Text = Field("", description="A Study Instance UID.")
+
+
+@dataclass(frozen=True)
+class Event:
+    id: int
+    at: datetime
+    kind: ActorKind
+    actor: str
+    role: str
+    address: str
+    action: Action
+    detail: str
+    exam_count: int
+    study_instance_uids: list[str]
+    """The exam that was asked about, if any, comes first. With a filter on the patient or the
+    study, only those that match it."""
+
+
+def read(
+    database: Database,
+    who: Actor,
+    wanted: Filter,
+    limit: int,
+    offset: int = 0,
+    *,
+    before: int | None = None,
+    most_exams: int | None = 100,
+) -> list[Event]:
+    """Events, newest first, each with up to `most_exams` of its exams. This too is recorded."""
+    with database.read() as connection:
+        exams = _exams(connection, wanted)
+    audit.record(database, who, Action.READ_AUDIT, sorted(exams or ()))
+    page = sa.select(audit_events).where(*_conditions(wanted))
+    named = sa.select(audit_exams)
+    if exams is not None:
+        named = named.where(audit_exams.c.study_uid.in_(exams))
+        page = page.where(audit_events.c.id.in_(named.with_only_columns(audit_exams.c.event_id)))
+    if before:
+        page = page.where(audit_events.c.id < before)
+    page = page.order_by(audit_events.c.id.desc()).limit(limit).offset(offset)
+    with database.read() as connection:
+        events = []
+        for row in connection.execute(page).all():
+            uids = [row.study_uid] if row.exam_count else []
+            if row.exam_count > 1:
+                own = named.with_only_columns(audit_exams.c.study_uid).filter_by(event_id=row.id)
+                own = own.order_by(audit_exams.c.study_uid != row.study_uid, "study_uid")
+                uids = list(connection.scalars(own.limit(most_exams)))
+            at = datetime.fromtimestamp(row.at, UTC)
+            actor = ActorKind(row.kind), row.actor, row.role, row.address
+            events.append(
+                Event(row.id, at, *actor, Action(row.action), row.detail, row.exam_count, uids)
+            )
+        return events
+
+
+def as_csv(database: Database, who: Actor, wanted: Filter) -> Iterator[str]:
+    """Every matching event, with a row for each of its exams, in pieces."""
+    names = [field.name for field in fields(Event)]
+    # The mark tells a spreadsheet that the text is UTF-8.
+    yield "\ufeff" + ",".join([*names[:-1], "study_instance_uid"]) + "\r\n"
+    before = None
+    while events := read(database, who, wanted, _BATCH, before=before, most_exams=None):
+        for event in events:
+            id_, at, *cells, uids = astuple(event)
+            start = [id_, at.isoformat(timespec="milliseconds"), *map(_inert, cells)]
+            piece = io.StringIO()
+            csv.writer(piece).writerows([*start, _inert(uid)] for uid in uids or [""])
+            yield piece.getvalue()
+        before = events[-1].id
+
+
+def _inert(cell: object) -> str:
+    """A spreadsheet would run a cell that begins like a formula."""
+    text = str(cell)
+    return f"'{text}" if text.lstrip().startswith(tuple("=+-@＝＋－＠")) else text  # noqa: RUF001
+
+
+def _conditions(wanted: Filter) -> Iterator[sa.ColumnElement[bool]]:
+    if wanted.actor:
+        yield sa.func.lower(audit_events.c.actor).in_(
+            [sa.func.lower(wanted.actor), wanted.actor.casefold()]
+        )
+    if wanted.action:
+        yield audit_events.c.action == wanted.action.value
+    if wanted.since:
+        yield audit_events.c.at >= datetime.combine(wanted.since, time.min).timestamp()
+    if wanted.until:
+        yield audit_events.c.at <= datetime.combine(wanted.until, time.max).timestamp()
+
+
+def _exams(connection: sa.Connection, wanted: Filter) -> set[str] | None:
+    if not wanted.patient:
+        return {wanted.study} if wanted.study else None
+    spellings = {wanted.patient, wanted.patient.upper(), wanted.patient.lower()}
+    digests = audit.patient_digests(connection, spellings)
+    present = sa.select(studies.c.uid).join(patients).where(patients.c.identifier.in_(spellings))
+    former = sa.select(audit_patients.c.study_uid).where(audit_patients.c.digest.in_(digests))
+    found = set(connection.scalars(present.union(former)))
+    return found & {wanted.study} if wanted.study else found
