@@ -26,6 +26,7 @@ class Lock(IntEnum):
     SCHEMA = 0x4855_0001
     CATALOGUE = 0x4855_0002
     """Held to add patients, exams, instances or feature versions."""
+    REFUSALS = 0x4855_0010
 
 
 class Now(FunctionElement[float]):

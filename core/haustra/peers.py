@@ -11,6 +11,8 @@ from haustra.errors import InvalidInputError, NotFoundError
 from haustra.schema import peers
 from haustra.settings import AE_TITLE
 
+_ALL = sa.select(peers).order_by(peers.c.ae_title)
+
 
 class Right(StrEnum):
     STORE = "store"
@@ -26,6 +28,8 @@ class Peer:
     allow: frozenset[Right]
     issuer: str = ""
     """Given to this peer's patients when their objects name none."""
+    tls: bool = False
+    """Whether it is called over TLS, and refused when it calls without."""
 
 
 def save_peer(database: Database, peer: Peer) -> None:
@@ -45,17 +49,24 @@ def remove_peer(database: Database, ae_title: str) -> None:
             raise NotFoundError(f"No peer has the AE title {ae_title}")
 
 
+def find_peer(database: Database, ae_title: str) -> Peer:
+    if peer := all_peers(database).get(ae_title):
+        return peer
+    raise NotFoundError(f"No peer has the AE title {ae_title}")
+
+
 def all_peers(database: Database) -> dict[str, Peer]:
     """By AE title."""
     with database.read() as connection:
-        rows = connection.execute(sa.select(peers).order_by(peers.c.ae_title)).all()
+        rows = connection.execute(_ALL).all()
     return {
         row.ae_title: Peer(
             row.ae_title,
             row.host,
             row.port,
-            frozenset(map(Right, row.allow.split(","))),
+            frozenset(map(Right, filter(None, row.allow.split(",")))),
             row.issuer,
+            row.tls,
         )
         for row in rows
     }

@@ -229,6 +229,18 @@ peers = _table(
     Column("port", Integer),
     _required("allow"),
     _required("issuer"),
+    _required("tls", Boolean, server_default="0"),
+)
+
+refusals = _table(
+    "refusals",
+    _required("cause"),
+    _required("ae_title"),
+    _required("address"),
+    _required("detail"),
+    _required("times", BigInteger),
+    _required("last_at", Double),
+    sa.UniqueConstraint("cause", "ae_title", "address", "detail"),
 )
 
 audit_events = _table(

@@ -32,6 +32,14 @@ class Settings(BaseSettings):
     ae_title: str = Field("HAUSTRA", pattern=AE_TITLE)
     dicom_host: str = "127.0.0.1"
     dicom_port: Port = 11112
+    dicom_tls_certificate: Folder | None = None
+    """A PEM file with the DICOM certificate and its chain. With it, the listener also takes TLS."""
+    dicom_tls_key: Folder | None = None
+    """The certificate's private key, unless that is in the same file."""
+    dicom_tls_ca: Folder | None = None
+    """A PEM file with the authorities that sign peers' certificates; the system's by default."""
+    dicom_tls_verify_clients: bool = False
+    """Whether a caller over TLS must show a certificate that `dicom_tls_ca` signed."""
     max_object_bytes: int = Field(16 << 30, gt=0)
 
     http_host: str = "127.0.0.1"

@@ -97,8 +97,22 @@ def upgrade() -> None:
         sa.Column("port", sa.Integer(), nullable=True),
         sa.Column("allow", sa.Text(), nullable=False),
         sa.Column("issuer", sa.Text(), nullable=False),
+        sa.Column("tls", sa.Boolean(), server_default="0", nullable=False),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("ae_title"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "refusals",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("cause", sa.Text(), nullable=False),
+        sa.Column("ae_title", sa.Text(), nullable=False),
+        sa.Column("address", sa.Text(), nullable=False),
+        sa.Column("detail", sa.Text(), nullable=False),
+        sa.Column("times", sa.BigInteger(), nullable=False),
+        sa.Column("last_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("cause", "ae_title", "address", "detail"),
         sqlite_autoincrement=True,
     )
     op.create_table(
