@@ -51,13 +51,17 @@ def wrap_picture(data: bytes, exam: Exam, number: int | None = None) -> bytes:
     The same arguments give the same bytes, and any others give another SOP Instance UID.
     """
     rgb = decode_picture(data)
-    dataset = _describe(exam)
+    dataset = describe(exam)
     dataset.InstanceNumber = number
     dataset.SeriesInstanceUID = derived_uid("series", exam.study_uid)
     digest = hashlib.sha256(data).hexdigest()
     dataset.SOPInstanceUID = derived_uid("picture", digest, *astuple(exam), number)
-    dataset.file_meta = FileMetaDataset()
     _add_pixels(dataset, data, rgb)
+    return encode(dataset)
+
+
+def encode(dataset: Dataset) -> bytes:
+    """A described data set with its pixels, as a Part 10 file."""
     # pydicom's defaults name its own version, so an upgrade would change the bytes.
     dataset.file_meta.ImplementationClassUID = derived_uid("implementation")
     dataset.file_meta.ImplementationVersionName = "HAUSTRA"
@@ -72,10 +76,12 @@ def derived_uid(*parts: object) -> uid.UID:
     return uid.UID(f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, name).int}")
 
 
-def _describe(exam: Exam) -> Dataset:
+def describe(exam: Exam) -> Dataset:
+    """All of a picture's data set but its series' UID, its own UID and number, and its pixels."""
     if len(exam.study_uid) > 64 or not uid.RE_VALID_UID.fullmatch(exam.study_uid):
         raise InvalidInputError("The study's UID is not a valid DICOM UID.")
     dataset = Dataset()
+    dataset.file_meta = FileMetaDataset()
     for keyword in _BLANK:
         setattr(dataset, keyword, None)
     dataset.SpecificCharacterSet = "ISO_IR 192"
@@ -104,12 +110,20 @@ def _text(value: str, name: str, longest: int) -> str:
     return value
 
 
-def _add_pixels(dataset: Dataset, data: bytes, rgb: U8) -> None:
+def add_rgb(dataset: Dataset, rgb: U8) -> None:
+    """Make an (H, W, 3) picture the data set's pixels, uncompressed."""
     if max(rgb.shape) > _LONGEST_SIDE:
         raise TooLargeError(f"DICOM cannot hold a picture with a side over {_LONGEST_SIDE} pixels.")
     dataset.Rows, dataset.Columns, dataset.SamplesPerPixel = rgb.shape
     dataset.BitsAllocated, dataset.BitsStored, dataset.HighBit = 8, 8, 7
     dataset.PixelRepresentation = dataset.PlanarConfiguration = 0
+    dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+    dataset.PhotometricInterpretation = "RGB"
+    dataset.add_new("PixelData", "OB", rgb.tobytes())
+
+
+def _add_pixels(dataset: Dataset, data: bytes, rgb: U8) -> None:
+    add_rgb(dataset, rgb)
     picture = open_picture(data)
     dataset.LossyImageCompression = "01" if picture.format == "JPEG" else "00"
     if picture.format == "JPEG":
@@ -121,10 +135,6 @@ def _add_pixels(dataset: Dataset, data: bytes, rgb: U8) -> None:
         dataset.file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit
         dataset.PhotometricInterpretation = "YBR_FULL_422"
         dataset.add_new("PixelData", "OB", encapsulate([data]))
-    else:
-        dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
-        dataset.PhotometricInterpretation = "RGB"
-        dataset.add_new("PixelData", "OB", rgb.tobytes())
 
 
 def _is_baseline_ycbcr(data: bytes) -> bool:

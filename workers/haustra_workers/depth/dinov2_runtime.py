@@ -1,9 +1,7 @@
 """Running a transformer quickly: 8-bit ONNX Runtime on a CPU, half precision on CUDA."""
 
 import io
-import os
 import warnings
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,6 +11,7 @@ from onnx import helper, numpy_helper
 from torch import nn
 
 from haustra.arrays import F32, U8
+from haustra_workers.depth.onnx_runtime import OnnxRunner
 from haustra_workers.depth.runtime import as_colour, mixed_precision
 
 _CUDA_BATCH = 64
@@ -27,7 +26,9 @@ class Runner(Protocol):
 
 def runner_for(network: nn.Module, size: int, device: str) -> Runner:
     """`network` turns (N, 3, size, size) RGB from 0 to 1 into a tensor, or a tuple of them."""
-    return TorchRunner(network, device) if device == "cuda" else Int8Runner(network, size)
+    if device == "cuda":
+        return TorchRunner(network, device)
+    return OnnxRunner(int8_graph(network, size))
 
 
 class TorchRunner:
@@ -43,42 +44,16 @@ class TorchRunner:
         return [torch.cat(parts).float().cpu().numpy() for parts in zip(*outputs, strict=True)]
 
 
-class Int8Runner:
-    """Runs each view alone, as the scale of activations would otherwise depend on its batch."""
-
-    def __init__(self, network: nn.Module, size: int) -> None:
-        model = _exported(network, size)
-        _quantise(model)
-        self._threads = torch.get_num_threads()
-        self._session = _session(model.SerializeToString(), self._threads)
-
-    def __call__(self, views: U8) -> list[F32]:
-        # Views side by side keep the cores busy during the steps that one view cannot split.
-        with ThreadPoolExecutor(self._threads) as pool:
-            outputs = list(pool.map(self._run, views))
-        return [np.concatenate(parts) for parts in zip(*outputs, strict=True)]
-
-    def _run(self, view: U8) -> Any:
-        colour = np.ascontiguousarray(view.transpose(2, 0, 1)[None], np.float32) / 255
-        return self._session.run(None, {"colour": colour})
-
-
-def _session(model: bytes, threads: int) -> Any:
-    # Unless this is set before it loads, ONNX Runtime reports its use to its makers.
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    # Threads that spin between views would take the cores from decoding and from the server.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+def int8_graph(network: nn.Module, size: int) -> bytes:
+    model = _exported(network, size)
+    _quantise(model)
+    return bytes(model.SerializeToString())
 
 
 def _exported(network: nn.Module, size: int) -> onnx.ModelProto:
     stream: Any = io.BytesIO()
     example = (torch.zeros(1, 3, size, size),)
-    # Tracing is deprecated, but takes one second: little enough to need no file kept between runs.
+    # Tracing is deprecated, but takes one second.
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         torch.onnx.export(
             network.eval(), example, stream, input_names=["colour"], opset_version=20, dynamo=False

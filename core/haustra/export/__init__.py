@@ -1,0 +1,1 @@
+"""Research export: data sets that can leave the hospital."""

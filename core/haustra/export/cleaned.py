@@ -1,0 +1,34 @@
+"""What becomes of a frame's pixels: they leave cleaned, or are held back."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from haustra.arrays import U8, Bools
+from haustra.features.view import FieldOfView
+
+
+@dataclass(frozen=True, eq=False)
+class Cleaned:
+    rgb: U8
+    """(height, width, 3): the field of view's bounding box, black wherever `mask` is False."""
+    mask: Bools
+    """(height, width), True on the tissue that leaves. Never empty."""
+    x: int
+    y: int
+    """The box's top left in the frame."""
+    kept: float
+    """The share of the field of view that was not blanked."""
+
+    @property
+    def field(self) -> FieldOfView:
+        """The field of view of `rgb`, for computing features from what leaves and nothing else."""
+        return FieldOfView(0, 0, self.mask)
+
+
+class HeldBack(StrEnum):
+    """Why a frame cannot be shown to be clean, in words for the data card."""
+
+    UNKNOWN_LAYOUT = "no endoscope's field of view was recognised"
+    NOT_MUCOSA = "the view is not of mucosa, and may be outside the body"
+    TOO_MUCH_TEXT = "writing covers too much of the field of view"
+    TEXT_REMAINS = "writing was still found after blanking"
