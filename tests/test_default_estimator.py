@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +17,7 @@ from haustra.errors import InvalidInputError, ModelError
 from haustra.features.depth_map import normalise
 from haustra_workers.depth import dinov2, load_estimator
 from haustra_workers.depth.dinov2_backbone import TAPS, WIDTH, load_backbone
+from haustra_workers.depth.dinov2_network import load_network
 from haustra_workers.depth.dinov2_runtime import TorchRunner
 from haustra_workers.depth.hub import DINOV2, model_folder
 from haustra_workers.depth.runtime import standardise
@@ -87,13 +90,25 @@ def test_a_frame_does_not_depend_on_its_batch(estimator, views, estimates):
 
 
 def test_integer_features_agree_with_those_of_the_gpu_path(backbone_folder, views, estimates):
-    network, _ = dinov2.load_network(dinov2.SHIPPED_HEAD, backbone_folder)
+    network = load_network(dinov2.SHIPPED_HEAD, backbone_folder)
     depth, embedding = TorchRunner(network, "cpu")(views)
     similarity = estimates.embedding @ embedding.T / np.linalg.norm(embedding, axis=1)
     assert similarity.diagonal().min() > 0.98
     assert np.array_equal(similarity.argmax(axis=1), np.arange(len(views)))
     for exact, quick in zip(depth, estimates.depth, strict=True):
         assert np.abs(grey(exact) - grey(quick)).mean() < 4
+
+
+def test_a_later_start_gives_the_same_features_without_torch(estimator, views, estimates, tmp_path):
+    np.save(file := tmp_path / "array.npy", views[:1])
+    script = f"""if True:
+        import sys, numpy, haustra_workers.depth as depth
+        made = depth.load_estimator("haustra").estimate(numpy.load("{file}"))
+        numpy.save("{file}", made.embedding)
+        sys.exit("torch" in sys.modules)
+    """
+    assert subprocess.run([sys.executable, "-c", script]).returncode == (estimator.device == "cuda")
+    assert np.array_equal(np.load(file), estimates.embedding[:1])
 
 
 @pytest.mark.parametrize("level", [0, 255])

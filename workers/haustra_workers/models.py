@@ -20,12 +20,12 @@ _RETRY_SECONDS = 30
 class Models:
     def __init__(self, archive: Archive) -> None:
         self._archive = archive
-        self._failed_at: dict[tuple[int, str], float] = {}
+        self._failures: dict[tuple[int, str], tuple[float, str]] = {}
+        """When and why each version's model last failed to load."""
         self.loaded: dict[int, DepthEstimator] = {}
         """By version id."""
         self.errors: dict[State, str] = {}
         """Why the model of the version in each state cannot be loaded."""
-        self._causes: dict[tuple[int, str], str] = {}
 
     def follow(self, current: list[Version]) -> None:
         """Load the models that are needed now, and let go of the others."""
@@ -33,17 +33,16 @@ class Models:
         self.loaded = {v.id: self.loaded[v.id] for v in wanted if v.id in self.loaded}
         for version in wanted:
             key = version.id, version.model
-            waited = time.monotonic() - self._failed_at.get(key, -np.inf)
-            if version.id in self.loaded or waited < _RETRY_SECONDS:
+            failed_at, _ = self._failures.get(key, (-np.inf, ""))
+            if version.id in self.loaded or time.monotonic() - failed_at < _RETRY_SECONDS:
                 continue
             try:
                 self.loaded[version.id] = self._load(version)
             except ModelError as error:
                 log.error("Frames wait for the depth model. %s", error)
-                self._failed_at[key] = time.monotonic()
-                self._causes[key] = str(error)
+                self._failures[key] = time.monotonic(), str(error)
         self.errors = {
-            v.state: self._causes[v.id, v.model] for v in wanted if v.id not in self.loaded
+            v.state: self._failures[v.id, v.model][1] for v in wanted if v.id not in self.loaded
         }
 
     def _load(self, version: Version) -> DepthEstimator:

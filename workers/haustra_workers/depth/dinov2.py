@@ -1,22 +1,26 @@
-"""Haustra's own estimator: one pass of DINOv2-small gives both depth and an embedding."""
+"""Haustra's own estimator: one pass of DINOv2-small gives both depth and an embedding.
 
+On a CPU, torch only compiles the graph, which is kept. Later starts never load it.
+"""
+
+import ctypes
+import os
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from safetensors.torch import load_file
-from torch import Tensor, nn
+import platformdirs
 
-from haustra.arrays import U8
-from haustra.errors import ModelError
+from haustra.arrays import F32, U8
+from haustra.files import remove_older, written_atomically
 from haustra_workers.depth.contract import DepthEstimator, Estimates
-from haustra_workers.depth.dinov2_backbone import Backbone, load_backbone
-from haustra_workers.depth.dinov2_head import Head
-from haustra_workers.depth.dinov2_runtime import runner_for
 from haustra_workers.depth.hub import DINOV2, fingerprint_of, model_folder
-from haustra_workers.depth.runtime import best_device
-from haustra_workers.depth.weights import read_metadata
+from haustra_workers.depth.onnx_runtime import OnnxRunner
+from haustra_workers.depth.weights import view_size
 
 SHIPPED_HEAD = Path(__file__).with_name("haustra.safetensors")
+_KEPT_SECONDS = 30 * 86400
 
 
 def load(weights: Path | None, models_dir: Path | None) -> DepthEstimator:
@@ -24,41 +28,48 @@ def load(weights: Path | None, models_dir: Path | None) -> DepthEstimator:
     return Dinov2Estimator(weights or SHIPPED_HEAD, model_folder(DINOV2, models_dir))
 
 
-class Network(nn.Module):
-    def __init__(self, backbone: Backbone, head: Head) -> None:
-        super().__init__()
-        self.backbone = backbone
-        self.head = head
-
-    def forward(self, colour: Tensor) -> tuple[Tensor, Tensor]:
-        """(N, h, h) relative depth and (N, 384) embeddings, from (N, 3, S, S) RGB from 0 to 1."""
-        log_depth, embedding = self.head(colour, self.backbone(colour))
-        # A stored map is stretched between its extremes, which are the least sure of its values:
-        # the lumen's dark end, and the nearest corner. Compressing them steadies all the rest.
-        return (log_depth - log_depth.mean((2, 3), keepdim=True)).tanh()[:, 0], embedding
-
-
-def load_network(weights: Path, backbone_folder: Path) -> tuple[Network, int]:
-    """The whole network in float32, and the side of the views that it takes."""
-    metadata = read_metadata(weights)
-    try:
-        size = int(metadata["size"])
-        head = Head(size)
-        head.load_state_dict(load_file(weights))
-    except (KeyError, RuntimeError, ValueError) as error:
-        raise ModelError(
-            f"The weights in {weights} do not fit Haustra's head: train it again ({error})."
-        ) from error
-    return Network(load_backbone(backbone_folder, size), head).eval(), size
-
-
 class Dinov2Estimator:
     def __init__(self, weights: Path, backbone_folder: Path) -> None:
-        network, self.size = load_network(weights, backbone_folder)
+        self.size = view_size(weights)
         self.fingerprint = fingerprint_of([backbone_folder / "model.safetensors", weights])
-        self.device = best_device()
-        self._run = runner_for(network, self.size, self.device)
+        self.device = _device()
+        self._run: Callable[[U8], list[F32]]
+        if self.device == "cpu":
+            self._run = OnnxRunner(self._graph(weights, backbone_folder))
+        else:
+            from haustra_workers.depth.dinov2_network import load_network
+            from haustra_workers.depth.dinov2_runtime import TorchRunner
+
+            self._run = TorchRunner(load_network(weights, backbone_folder), self.device)
 
     def estimate(self, views: U8) -> Estimates:
         depth, embedding = self._run(views)
         return Estimates(depth, embedding / np.linalg.norm(embedding, axis=1, keepdims=True))
+
+    def _graph(self, weights: Path, backbone_folder: Path) -> bytes:
+        code = fingerprint_of(sorted(Path(__file__).parent.glob("*.py")))
+        kept = platformdirs.user_cache_path("haustra") / "graphs" / f"{self.fingerprint}-{code}"
+        with suppress(OSError):
+            return kept.read_bytes()
+        from haustra_workers.depth.dinov2_network import load_network
+        from haustra_workers.depth.dinov2_runtime import int8_graph
+
+        graph = int8_graph(load_network(weights, backbone_folder), self.size)
+        # A cache that is full or read-only costs only the next start's time.
+        with suppress(OSError), written_atomically(kept) as partial, partial.open("wb") as file:
+            file.write(graph)
+            file.flush()
+            os.fsync(file.fileno())
+            remove_older(kept.parent, _KEPT_SECONDS)
+        return graph
+
+
+def _device() -> str:
+    """Without the driver's library there is no CUDA, and no need to load torch to ask."""
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return "cpu"
+    from haustra_workers.depth.runtime import best_device
+
+    return best_device()

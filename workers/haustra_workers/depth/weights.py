@@ -21,3 +21,9 @@ def read_metadata(path: Path) -> dict[str, str]:
             f"{path} was not written by `haustra train`. For a Hugging Face model, give its folder."
         )
     return metadata
+
+
+def view_size(path: Path) -> int:
+    if not (size := read_metadata(path).get("size", "")).isdecimal():
+        raise ModelError(f"The weights in {path} name no size of view: train it again.")
+    return int(size)
