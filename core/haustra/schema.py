@@ -37,6 +37,8 @@ archive = _table(
     _required("secret_key"),
     _required("last_change", BigInteger),
     _required("has_folder", Boolean, server_default="0"),
+    # New after a restore, when row ids come round again and so indexes and caches are void.
+    _required("epoch", server_default=""),
 )
 
 patients = _table(
@@ -49,6 +51,9 @@ patients = _table(
     _required("sex"),
     # The ID was already known with another birth date.
     _required("held", Boolean),
+    # An admin has said who this is, so objects leave with this row's values in their headers.
+    _required("corrected", Boolean, server_default="0"),
+    Index(None, "held"),
 )
 
 studies = _table(
@@ -99,6 +104,10 @@ instances = _table(
     _required("indexable", Boolean),
     # An earlier instance has the same UID and other content.
     _required("conflict", Boolean),
+    _required("conflict_accepted", Boolean, server_default="0"),
+    Index(
+        None, "conflict", sqlite_where=sa.text("conflict = 1"), postgresql_where=sa.text("conflict")
+    ),
     _required("source"),
     _required("received_at", Double),
     # With the UID, a query counts an exam's instances from the index alone.
@@ -342,4 +351,63 @@ fetches = sa.Table(
     metadata,
     Column("study_uid", Text, primary_key=True),
     _required("until", Double),
+)
+
+# What a patient was called before a merge or a correction, or what one of their exams was filed as.
+aliases = _table(
+    "aliases",
+    _child_of(patients, "patient_id"),
+    _required("issuer"),
+    _required("identifier", index=True),
+    _required("folded_name"),
+    _required("birth_date"),
+    # Set where the name is another person's, under which this one exam was misfiled.
+    _required("study_uid"),
+    Index(None, "patient_id"),
+)
+
+# Files, caches and free pages that a deletion has yet to clear.
+erasures = _table(
+    "erasures",
+    _required("sha256"),
+    _required("due_at", Double, index=True),
+    _required("cleared_once", Boolean, server_default="0"),
+)
+
+rejection_notes = _table(
+    "rejection_notes",
+    _child_of(patients, "patient_id"),
+    _required("study_uid"),
+    _required("uid", index=True),
+    _required("sha256", unique=True),
+    _required("size", BigInteger),
+    _required("reason"),
+    _required("source"),
+    _required("received_at", Double),
+    Column("undone_by", Text),
+    Index(None, "patient_id"),
+)
+
+# The instances that a note names, whether or not they have arrived.
+rejections = _table(
+    "rejections",
+    _child_of(rejection_notes, "note_id"),
+    _required("study_uid"),
+    _required("uid", index=True),
+    Index(None, "note_id"),
+)
+
+# Rejected objects. Their files are kept, but they have no row in `instances`.
+withheld = _table(
+    "withheld",
+    _child_of(rejection_notes, "note_id"),
+    _required("study_uid"),
+    _required("sha256", unique=True),
+    _required("size", BigInteger),
+    _required("issuer"),
+    _required("source"),
+    # JSON: its marks on lesions, and the exam's lesions if the exam went with it.
+    _required("marks", server_default="[]"),
+    _required("lesions", server_default="[]"),
+    Index(None, "note_id"),
 )

@@ -20,6 +20,7 @@ def upgrade() -> None:
         sa.Column("secret_key", sa.Text(), nullable=False),
         sa.Column("last_change", sa.BigInteger(), nullable=False),
         sa.Column("has_folder", sa.Boolean(), server_default="0", nullable=False),
+        sa.Column("epoch", sa.Text(), server_default="", nullable=False),
         sa.PrimaryKeyConstraint("id"),
         sqlite_autoincrement=True,
     )
@@ -56,6 +57,16 @@ def upgrade() -> None:
     )
     op.create_index("ix_audit_patients_digest", "audit_patients", ["digest"])
     op.create_table(
+        "erasures",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("sha256", sa.Text(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=False),
+        sa.Column("cleared_once", sa.Boolean(), server_default="0", nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_erasures_due_at", "erasures", ["due_at"])
+    op.create_table(
         "fetches",
         sa.Column("study_uid", sa.Text(), nullable=False),
         sa.Column("until", sa.Double(), nullable=False),
@@ -84,10 +95,12 @@ def upgrade() -> None:
         sa.Column("birth_date", sa.Text(), nullable=False),
         sa.Column("sex", sa.Text(), nullable=False),
         sa.Column("held", sa.Boolean(), nullable=False),
+        sa.Column("corrected", sa.Boolean(), server_default="0", nullable=False),
         sa.PrimaryKeyConstraint("id"),
         sqlite_autoincrement=True,
     )
     op.create_index("ix_patients_folded_name", "patients", ["folded_name"])
+    op.create_index("ix_patients_held", "patients", ["held"])
     op.create_index("ix_patients_identifier", "patients", ["identifier"])
     op.create_table(
         "peers",
@@ -151,6 +164,21 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_table(
+        "aliases",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("patient_id", KEY, nullable=False),
+        sa.Column("issuer", sa.Text(), nullable=False),
+        sa.Column("identifier", sa.Text(), nullable=False),
+        sa.Column("folded_name", sa.Text(), nullable=False),
+        sa.Column("birth_date", sa.Text(), nullable=False),
+        sa.Column("study_uid", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["patient_id"], ["patients.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_aliases_identifier", "aliases", ["identifier"])
+    op.create_index("ix_aliases_patient_id", "aliases", ["patient_id"])
+    op.create_table(
         "changes",
         sa.Column("position", KEY, autoincrement=False, nullable=False),
         sa.Column("version_id", KEY, nullable=False),
@@ -159,6 +187,25 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("position"),
     )
     op.create_index("ix_changes_version_id_position", "changes", ["version_id", "position"])
+    op.create_table(
+        "rejection_notes",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("patient_id", KEY, nullable=False),
+        sa.Column("study_uid", sa.Text(), nullable=False),
+        sa.Column("uid", sa.Text(), nullable=False),
+        sa.Column("sha256", sa.Text(), nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("received_at", sa.Double(), nullable=False),
+        sa.Column("undone_by", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["patient_id"], ["patients.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("sha256"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_rejection_notes_patient_id", "rejection_notes", ["patient_id"])
+    op.create_index("ix_rejection_notes_uid", "rejection_notes", ["uid"])
     op.create_table(
         "studies",
         sa.Column("id", KEY, nullable=False),
@@ -219,6 +266,18 @@ def upgrade() -> None:
     )
     op.create_index("ix_lesions_site", "lesions", ["site"])
     op.create_table(
+        "rejections",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("note_id", KEY, nullable=False),
+        sa.Column("study_uid", sa.Text(), nullable=False),
+        sa.Column("uid", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["note_id"], ["rejection_notes.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_rejections_note_id", "rejections", ["note_id"])
+    op.create_index("ix_rejections_uid", "rejections", ["uid"])
+    op.create_table(
         "series",
         sa.Column("id", KEY, nullable=False),
         sa.Column("study_id", KEY, nullable=False),
@@ -241,6 +300,23 @@ def upgrade() -> None:
     )
     op.create_index("ix_series_uid", "series", ["uid"])
     op.create_table(
+        "withheld",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("note_id", KEY, nullable=False),
+        sa.Column("study_uid", sa.Text(), nullable=False),
+        sa.Column("sha256", sa.Text(), nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("issuer", sa.Text(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("marks", sa.Text(), server_default="[]", nullable=False),
+        sa.Column("lesions", sa.Text(), server_default="[]", nullable=False),
+        sa.ForeignKeyConstraint(["note_id"], ["rejection_notes.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("sha256"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_withheld_note_id", "withheld", ["note_id"])
+    op.create_table(
         "instances",
         sa.Column("id", KEY, nullable=False),
         sa.Column("series_id", KEY, nullable=False),
@@ -256,12 +332,20 @@ def upgrade() -> None:
         sa.Column("bits", sa.Integer(), nullable=True),
         sa.Column("indexable", sa.Boolean(), nullable=False),
         sa.Column("conflict", sa.Boolean(), nullable=False),
+        sa.Column("conflict_accepted", sa.Boolean(), server_default="0", nullable=False),
         sa.Column("source", sa.Text(), nullable=False),
         sa.Column("received_at", sa.Double(), nullable=False),
         sa.ForeignKeyConstraint(["series_id"], ["series.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("sha256"),
         sqlite_autoincrement=True,
+    )
+    op.create_index(
+        "ix_instances_conflict",
+        "instances",
+        ["conflict"],
+        sqlite_where=sa.text("conflict = 1"),
+        postgresql_where=sa.text("conflict"),
     )
     op.create_index("ix_instances_series_id_uid", "instances", ["series_id", "uid"])
     op.create_index("ix_instances_uid", "instances", ["uid"])
