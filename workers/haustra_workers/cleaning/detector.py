@@ -7,7 +7,7 @@ import numpy as np
 
 from haustra.arrays import F32, U8
 from haustra.errors import ModelError
-from haustra_workers.depth.dinov2_runtime import onnx_session
+from haustra_workers.depth.onnx_runtime import open_session
 
 NAME = "PP-OCRv6_det_small"
 SHA256 = "090f04abcd9d9a7498bc4ebf677e4cb9bdce1fe4197ddb7e529f1ef44e1ff94f"
@@ -23,7 +23,7 @@ class Detector:
             weights = file.read_bytes()
             if hashlib.sha256(weights).hexdigest() != SHA256:
                 raise ValueError("its weights are not the expected ones")
-            self._session = onnx_session(weights, threads=1)
+            self._session = open_session(weights, threads=1)
         except Exception as error:  # ONNX Runtime's errors share no other base.
             raise ModelError(
                 f"The text detector {NAME} cannot be loaded ({error}), so nothing can be "
