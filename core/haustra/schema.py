@@ -411,3 +411,12 @@ withheld = _table(
     _required("lesions", server_default="[]"),
     Index(None, "note_id"),
 )
+
+# Who else sent an instance that was already here. Storage Commitment answers only its senders.
+resends = sa.Table(
+    "resends",
+    metadata,
+    _child_of(instances, "instance_id"),
+    _required("source"),
+    sa.PrimaryKeyConstraint("instance_id", "source"),
+)

@@ -42,6 +42,13 @@ class Settings(BaseSettings):
     """Whether a caller over TLS must show a certificate that `dicom_tls_ca` signed."""
     max_object_bytes: int = Field(16 << 30, gt=0)
 
+    priors_from: str | None = Field(None, pattern=AE_TITLE)
+    """The peer that is asked for a patient's earlier endoscopies when a new exam arrives."""
+    retrieve_by: Literal["auto", "get", "move"] = "auto"
+    """How exams are fetched from a peer. `auto` is C-GET where the peer offers it, else C-MOVE."""
+    storage_commitment: bool = False
+    """Whether to confirm to a tower that its objects are safe, so that it may delete them."""
+
     http_host: str = "127.0.0.1"
     http_port: Port = 8780
     http_processes: int = Field(1, ge=1)

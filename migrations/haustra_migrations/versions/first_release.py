@@ -464,6 +464,13 @@ def upgrade() -> None:
     )
     op.create_index("ix_misfiles_first_instance_id", "misfiles", ["first_instance_id"])
     op.create_table(
+        "resends",
+        sa.Column("instance_id", KEY, nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["instance_id"], ["instances.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("instance_id", "source"),
+    )
+    op.create_table(
         "verdicts",
         sa.Column("id", KEY, nullable=False),
         sa.Column("first_instance_id", KEY, nullable=False),
