@@ -420,3 +420,123 @@ resends = sa.Table(
     _required("source"),
     sa.PrimaryKeyConstraint("instance_id", "source"),
 )
+
+# An opt-out names an ID and not a row, so that it holds before a patient arrives and after.
+opt_outs = _table(
+    "opt_outs",
+    _required("identifier"),
+    _required("folded", index=True),
+    # Empty for any issuer.
+    _required("issuer"),
+    _required("actor"),
+    _required("at", Double),
+    sa.UniqueConstraint("identifier", "issuer"),
+)
+
+# The IDs that a patient had before a merge or a correction. An opt-out may still name one.
+former_ids = _table(
+    "former_ids",
+    _child_of(patients, "patient_id"),
+    _required("identifier"),
+    _required("issuer"),
+    Index(None, "patient_id"),
+)
+
+projects = _table(
+    "projects",
+    _required("name", unique=True),
+    # The account that may use it, beside admins. Empty if the command line made it.
+    _required("owner"),
+    _required("secret"),
+    _required("created_at", Double),
+)
+
+# A project's patients and frames keep their split for good, so these have no other foreign key.
+project_patients = _table(
+    "project_patients",
+    _child_of(projects, "project_id"),
+    _required("patient_id", BigInteger),
+    # A keyed hash of the ID at the first export, from which the pseudonym and date shift follow.
+    _required("seed"),
+    _required("split"),
+    sa.UniqueConstraint("project_id", "patient_id"),
+    sa.UniqueConstraint("project_id", "seed"),
+)
+
+project_frames = _table(
+    "project_frames",
+    _child_of(projects, "project_id"),
+    _required("pseudonym"),
+    _required("instance_id", BigInteger, index=True),
+    _required("number", Integer),
+    _required("split"),
+    sa.UniqueConstraint("project_id", "pseudonym"),
+)
+
+exports = _table(
+    "exports",
+    # Random, so that it tells nothing of other exports.
+    _required("name", unique=True),
+    _child_of(projects, "project_id"),
+    _required("actor"),
+    _required("cohort"),
+    _required("dicom", Boolean),
+    # False for one that the command line writes to a folder.
+    _required("served", Boolean),
+    _required("state", index=True),
+    _required("remark", server_default=""),
+    *(_required(name, Integer, server_default="0") for name in ("total", "done", "unindexed")),
+    Column("exported", Integer),
+    Column("model", Text),
+    Column("size", BigInteger),
+    Column("sha256", Text),
+    _required("attempts", Integer, server_default="0"),
+    Column("lease", Text),
+    _required("leased_until", Double, server_default="0"),
+    _required("created_at", Double),
+    Column("expires_at", Double),
+    Column("downloaded_at", Double),
+)
+
+# An export's snapshot: its exams, frames and lesions as they were when it was asked for.
+export_exams = _table(
+    "export_exams",
+    _child_of(exports, "export_id"),
+    _child_of(studies, "study_id"),
+    *(_required(name) for name in ("date", "birth_date", "sex")),
+    # Set when the exam's frames have been cleaned.
+    *(Column(name, Text) for name in ("patient", "pseudonym", "split")),
+    sa.UniqueConstraint("export_id", "study_id"),
+    Index(None, "study_id"),
+)
+
+export_frames = _table(
+    "export_frames",
+    _child_of(exports, "export_id"),
+    _required("study_id", BigInteger),
+    _child_of(instances, "instance_id"),
+    _required("number", Integer),
+    *(_required(name) for name in ("device", "procedure")),
+    *(Column(name, Text) for name in ("pseudonym", "left_out", "duplicate_of")),
+    Index(None, "export_id", "study_id"),
+    Index(None, "export_id", "pseudonym"),
+    Index(None, "instance_id"),
+)
+
+export_marks = _table(
+    "export_marks",
+    _child_of(export_frames, "frame_id"),
+    _required("number", Integer),
+    _required("site"),
+    *(Column(name, Text) for name in ("segment", "size", "paris", "histology")),
+    *(Column(name, Integer) for name in ("x", "y", "width", "height")),
+    Index(None, "frame_id"),
+)
+
+# Whom a finished export held, as a keyed hash of the ID. It outlives the export and the patient.
+export_patients = _table(
+    "export_patients",
+    _child_of(exports, "export_id"),
+    _required("digest", index=True),
+    sa.UniqueConstraint("export_id", "digest"),
+)

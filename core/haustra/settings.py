@@ -58,6 +58,9 @@ class Settings(BaseSettings):
     models_dir: Folder | None = None
     lease_seconds: float = Field(15, ge=1)
 
+    export_days: float = Field(7, gt=0, le=365)
+    """How long a finished export stays on the server."""
+
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
 
     @field_validator("log_level", mode="before")

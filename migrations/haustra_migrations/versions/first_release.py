@@ -86,6 +86,19 @@ def upgrade() -> None:
     op.create_index("ix_login_attempts_address", "login_attempts", ["address"])
     op.create_index("ix_login_attempts_at", "login_attempts", ["at"])
     op.create_table(
+        "opt_outs",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("identifier", sa.Text(), nullable=False),
+        sa.Column("folded", sa.Text(), nullable=False),
+        sa.Column("issuer", sa.Text(), nullable=False),
+        sa.Column("actor", sa.Text(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("identifier", "issuer"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_opt_outs_folded", "opt_outs", ["folded"])
+    op.create_table(
         "patients",
         sa.Column("id", KEY, nullable=False),
         sa.Column("issuer", sa.Text(), nullable=False),
@@ -113,6 +126,17 @@ def upgrade() -> None:
         sa.Column("tls", sa.Boolean(), server_default="0", nullable=False),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("ae_title"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "projects",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("secret", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("name"),
         sqlite_autoincrement=True,
     )
     op.create_table(
@@ -188,6 +212,74 @@ def upgrade() -> None:
     )
     op.create_index("ix_changes_version_id_position", "changes", ["version_id", "position"])
     op.create_table(
+        "exports",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("project_id", KEY, nullable=False),
+        sa.Column("actor", sa.Text(), nullable=False),
+        sa.Column("cohort", sa.Text(), nullable=False),
+        sa.Column("dicom", sa.Boolean(), nullable=False),
+        sa.Column("served", sa.Boolean(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("remark", sa.Text(), server_default="", nullable=False),
+        sa.Column("total", sa.Integer(), server_default="0", nullable=False),
+        sa.Column("done", sa.Integer(), server_default="0", nullable=False),
+        sa.Column("unindexed", sa.Integer(), server_default="0", nullable=False),
+        sa.Column("exported", sa.Integer(), nullable=True),
+        sa.Column("model", sa.Text(), nullable=True),
+        sa.Column("size", sa.BigInteger(), nullable=True),
+        sa.Column("sha256", sa.Text(), nullable=True),
+        sa.Column("attempts", sa.Integer(), server_default="0", nullable=False),
+        sa.Column("lease", sa.Text(), nullable=True),
+        sa.Column("leased_until", sa.Double(), server_default="0", nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=True),
+        sa.Column("downloaded_at", sa.Double(), nullable=True),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("name"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_exports_state", "exports", ["state"])
+    op.create_table(
+        "former_ids",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("patient_id", KEY, nullable=False),
+        sa.Column("identifier", sa.Text(), nullable=False),
+        sa.Column("issuer", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["patient_id"], ["patients.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_former_ids_patient_id", "former_ids", ["patient_id"])
+    op.create_table(
+        "project_frames",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("project_id", KEY, nullable=False),
+        sa.Column("pseudonym", sa.Text(), nullable=False),
+        sa.Column("instance_id", sa.BigInteger(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("split", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("project_id", "pseudonym"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_project_frames_instance_id", "project_frames", ["instance_id"])
+    op.create_table(
+        "project_patients",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("project_id", KEY, nullable=False),
+        sa.Column("patient_id", sa.BigInteger(), nullable=False),
+        sa.Column("seed", sa.Text(), nullable=False),
+        sa.Column("split", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("project_id", "patient_id"),
+        sa.UniqueConstraint("project_id", "seed"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
         "rejection_notes",
         sa.Column("id", KEY, nullable=False),
         sa.Column("patient_id", KEY, nullable=False),
@@ -244,6 +336,35 @@ def upgrade() -> None:
         sa.UniqueConstraint("sha256"),
         sqlite_autoincrement=True,
     )
+    op.create_table(
+        "export_exams",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("export_id", KEY, nullable=False),
+        sa.Column("study_id", KEY, nullable=False),
+        sa.Column("date", sa.Text(), nullable=False),
+        sa.Column("birth_date", sa.Text(), nullable=False),
+        sa.Column("sex", sa.Text(), nullable=False),
+        sa.Column("patient", sa.Text(), nullable=True),
+        sa.Column("pseudonym", sa.Text(), nullable=True),
+        sa.Column("split", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["export_id"], ["exports.id"], ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["study_id"], ["studies.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("export_id", "study_id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_export_exams_study_id", "export_exams", ["study_id"])
+    op.create_table(
+        "export_patients",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("export_id", KEY, nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["export_id"], ["exports.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("export_id", "digest"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_export_patients_digest", "export_patients", ["digest"])
     op.create_table(
         "lesions",
         sa.Column("id", KEY, nullable=False),
@@ -376,6 +497,30 @@ def upgrade() -> None:
     op.create_index("ix_errands_state_due_at", "errands", ["state", "due_at"])
     op.create_index("ix_errands_study_id", "errands", ["study_id"])
     op.create_table(
+        "export_frames",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("export_id", KEY, nullable=False),
+        sa.Column("study_id", sa.BigInteger(), nullable=False),
+        sa.Column("instance_id", KEY, nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("device", sa.Text(), nullable=False),
+        sa.Column("procedure", sa.Text(), nullable=False),
+        sa.Column("pseudonym", sa.Text(), nullable=True),
+        sa.Column("left_out", sa.Text(), nullable=True),
+        sa.Column("duplicate_of", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["export_id"], ["exports.id"], ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["instance_id"], ["instances.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(
+        "ix_export_frames_export_id_pseudonym", "export_frames", ["export_id", "pseudonym"]
+    )
+    op.create_index(
+        "ix_export_frames_export_id_study_id", "export_frames", ["export_id", "study_id"]
+    )
+    op.create_index("ix_export_frames_instance_id", "export_frames", ["instance_id"])
+    op.create_table(
         "features",
         sa.Column("id", KEY, nullable=False),
         sa.Column("version_id", KEY, nullable=False),
@@ -487,6 +632,25 @@ def upgrade() -> None:
     )
     op.create_index("ix_verdicts_first_instance_id", "verdicts", ["first_instance_id"])
     op.create_index("ix_verdicts_second_instance_id", "verdicts", ["second_instance_id"])
+    op.create_table(
+        "export_marks",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("frame_id", KEY, nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("site", sa.Text(), nullable=False),
+        sa.Column("segment", sa.Text(), nullable=True),
+        sa.Column("size", sa.Text(), nullable=True),
+        sa.Column("paris", sa.Text(), nullable=True),
+        sa.Column("histology", sa.Text(), nullable=True),
+        sa.Column("x", sa.Integer(), nullable=True),
+        sa.Column("y", sa.Integer(), nullable=True),
+        sa.Column("width", sa.Integer(), nullable=True),
+        sa.Column("height", sa.Integer(), nullable=True),
+        sa.ForeignKeyConstraint(["frame_id"], ["export_frames.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_export_marks_frame_id", "export_marks", ["frame_id"])
     op.execute(
         sa.text(
             "INSERT INTO archive (uuid, secret_key, last_change) VALUES (:uuid, :key, 0)"

@@ -1,0 +1,37 @@
+"""The life of an export, and where its files lie."""
+
+from enum import StrEnum
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from haustra.schema import exports
+from haustra.settings import Settings
+
+
+class State(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    DONE = "done"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    WITHDRAWN = "withdrawn"
+    """It held a patient who has since opted out, or data that was deleted or corrected."""
+    EXPIRED = "expired"
+
+
+UNDER_WAY = exports.c.state.in_([State.QUEUED, State.RUNNING])
+ON_SERVER = UNDER_WAY | ((exports.c.state == State.DONE) & exports.c.served)
+
+
+def root(settings: Settings) -> Path:
+    """Holds a folder for each export that is on the server, under its name."""
+    return settings.data / "exports"
+
+
+def end(
+    connection: sa.Connection, which: sa.ColumnElement[bool], state: State, remark: str = ""
+) -> int:
+    """End some of the exports that are on the server, and count them. Their jobs stop by it."""
+    ending = exports.update().where(ON_SERVER, which)
+    return connection.execute(ending.values(state=state, remark=remark, lease=None)).rowcount

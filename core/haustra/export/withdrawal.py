@@ -1,0 +1,53 @@
+"""Taking exports off the server."""
+
+import shutil
+from collections.abc import Collection
+
+import sqlalchemy as sa
+
+from haustra.archive import Archive
+from haustra.database import Now
+from haustra.export import opt_outs
+from haustra.export.states import ON_SERVER, UNDER_WAY, State, end, root
+from haustra.schema import export_exams, export_frames, exports, studies
+
+Ids = Collection[int] | sa.Select[int]
+
+_CHANGED = "Some of its data has since been deleted or corrected. Start it again"
+
+
+def withdraw(
+    connection: sa.Connection, *, patient_ids: Ids = (), exam_ids: Ids = (), instance_ids: Ids = ()
+) -> int:
+    """End every export on the server that holds any of these, and return how many.
+
+    Call it with the catalogue lock, before the rows are deleted, moved or corrected, and call
+    `sweep` after the commit.
+    """
+    opt_outs.spread(connection)
+    exams = sa.select(export_exams.c.export_id).join(studies)
+    exams = exams.where(studies.c.patient_id.in_(patient_ids) | studies.c.id.in_(exam_ids))
+    frames = sa.select(export_frames.c.export_id)
+    frames = frames.where(export_frames.c.instance_id.in_(instance_ids))
+    holding = exports.c.id.in_(exams) | exports.c.id.in_(frames)
+    return end(connection, holding, State.WITHDRAWN, _CHANGED)
+
+
+def sweep(archive: Archive) -> None:
+    """End the exports whose time is up, and delete the files of all that have ended."""
+    # Listed first: an export's row is committed before its folder is made.
+    folders = list(root(archive.settings).glob("*"))
+    expired = exports.c.expires_at < Now()
+    abandoned = UNDER_WAY & ~exports.c.served & (exports.c.leased_until < Now())
+    with archive.database.read() as connection:
+        listed = sa.select(exports.c.name, expired | abandoned).where(ON_SERVER)
+        overdue = dict(connection.execute(listed).all())
+    if any(overdue.values()):
+        with archive.database.write() as connection:
+            end(connection, expired, State.EXPIRED)
+            end(connection, abandoned, State.FAILED, "Its command was interrupted")
+            overdue = dict(connection.execute(listed).all())
+    for folder in folders:
+        if folder.name not in overdue:
+            # A job that has not yet noticed its end may still write. The next sweep gets that.
+            shutil.rmtree(folder, ignore_errors=True)
