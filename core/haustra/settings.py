@@ -62,6 +62,7 @@ class Settings(BaseSettings):
     """How long a finished export stays on the server."""
 
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
+    log_format: Literal["text", "json"] = "text"
 
     @field_validator("log_level", mode="before")
     @classmethod

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, wait
 
 from haustra.errors import UnavailableError
-from haustra.logs import configure_logging
+from haustra.logs import configure_logging, log_failure, log_uncaught_errors
 from haustra.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -99,14 +99,19 @@ class Supervisor:
 def _run(part: Part, settings: Settings, ready: Connection) -> None:
     os.setpgrp()  # Ctrl-C is for the supervisor, which stops the parts in good order.
     signal.signal(signal.SIGTTOU, signal.SIG_IGN)
-    configure_logging(settings.log_level)
+    configure_logging(settings)
+    log_uncaught_errors()
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
     def announce() -> None:
         with suppress(OSError):
             ready.send(True)
 
-    part(settings, announce)
+    try:
+        part(settings, announce)
+    except Exception as error:  # multiprocessing would print it, message and all.
+        log_failure(log, f"The {part.__name__} failed", error)
+        raise SystemExit(1) from None
 
 
 def _end_with_parent() -> None:

@@ -42,6 +42,8 @@ class _Haustra(click.Group):
         return pkgutil.resolve_name(f"{__name__}.{place}") if place else None
 
     def invoke(self, ctx: click.Context) -> Any:
+        # Before NumPy loads. Searches multiply small matrices, on which more threads only spin.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         try:
             return super().invoke(ctx)
         except ValidationError as error:
@@ -59,4 +61,4 @@ def main(context: click.Context) -> None:
     """Find similar prior cases among endoscopy frames. Settings are HAUSTRA_… variables."""
     os.umask(0o077)
     context.obj = Settings()
-    configure_logging(context.obj.log_level)
+    configure_logging(context.obj)

@@ -59,12 +59,28 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def duration(seconds: float) -> str:
+    for size, unit in (86400, "day"), (3600, "hour"), (60, "minute"):
+        if seconds >= 2 * size:
+            return counted(int(seconds // size), unit)
+    return counted(int(seconds), "second")
+
+
 def _date(text: str) -> date | None:
     with suppress(ValueError):
         return date.fromisoformat(text)
     return None
 
 
-_FILTERS: list[Callable[..., object]] = [person, day, clock, moment, interval, age, counted]
+_FILTERS: list[Callable[..., object]] = [
+    person,
+    day,
+    clock,
+    moment,
+    interval,
+    age,
+    counted,
+    duration,
+]
 FILTERS = {function.__name__: function for function in _FILTERS}
 TERMS = {"Segment": Segment, "Paris": Paris, "Histology": Histology}

@@ -1,0 +1,85 @@
+"""Whether the archive keeps up: what the status page, the metrics and the doctor go by."""
+
+import shutil
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from haustra import roster, versions
+from haustra.archive import Archive
+from haustra.catalog import SERVING
+from haustra.database import Now
+from haustra.ledger import Priority
+from haustra.schema import jobs
+from haustra.status import Status, read_status
+
+LATE_SECONDS = 60
+"""A frame from a tower that has waited this long is a sign of trouble. A backfill may wait."""
+LOW_DISK_BYTES = 10 << 30
+
+
+@dataclass(frozen=True)
+class Disk:
+    name: str
+    free: int
+    total: int
+
+    @property
+    def low(self) -> bool:
+        return self.free < min(LOW_DISK_BYTES, self.total // 10)
+
+
+@dataclass(frozen=True)
+class Health:
+    counts: Status
+    oldest: dict[Priority, float]
+    """How many seconds the oldest job of each priority has waited, where one does."""
+    workers: list[roster.WorkerState]
+    versions: list[versions.Version]
+    disks: list[Disk]
+
+    @property
+    def troubles(self) -> list[str]:
+        """Each in plain words, with what to do."""
+        found = [f"Worker {w.name} cannot work. {w.error}" for w in self.workers if w.error]
+        if not self.workers:
+            found.append(
+                "No worker is running, so new frames wait. Start `haustra serve`, and in a "
+                "cluster `haustra worker`."
+            )
+        elif (waited := self.oldest.get(Priority.LIVE, 0)) > LATE_SECONDS:
+            found.append(
+                f"A frame has waited {waited:,.0f} s to be indexed. Read the workers' logs, or "
+                "add a worker."
+            )
+        found += [
+            f"The {disk.name} disk has {disk.free / 1e9:.1f} GB left. Add space, or set a "
+            "retention policy."
+            for disk in self.disks
+            if disk.low
+        ]
+        return found
+
+
+def read_health(archive: Archive) -> Health:
+    waiting = sa.select(Now() - jobs.c.queued_at).order_by(jobs.c.queued_at).limit(1)
+    waiting = waiting.where(jobs.c.version_id == SERVING, jobs.c.error.is_(None))
+    with archive.database.read() as connection:
+        ages = {p: connection.scalar(waiting.where(jobs.c.priority == p.value)) for p in Priority}
+        return Health(
+            read_status(connection),
+            {priority: max(age, 0) for priority, age in ages.items() if age is not None},
+            roster.alive(connection),
+            versions.all_versions(connection),
+            _disks(archive),
+        )
+
+
+def _disks(archive: Archive) -> list[Disk]:
+    """The index's disk is listed only where it is not the data folder's."""
+    disks: dict[int, Disk] = {}
+    for name, folder in ("data", archive.settings.data), ("index", archive.settings.index_root):
+        if folder.exists():
+            usage = shutil.disk_usage(folder)
+            disks.setdefault(folder.stat().st_dev, Disk(name, usage.free, usage.total))
+    return list(disks.values())
