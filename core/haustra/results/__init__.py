@@ -1,0 +1,1 @@
+"""What goes into a result for the PACS. `haustra_dicom.derived` makes the objects."""
