@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 DEBIAN_PACKAGES := chromium dcmtk dicom3tools orthanc orthanc-dicomweb postgresql redis-server
 
-.PHONY: install demo test lint system-packages
+.PHONY: install demo test lint bench system-packages
 
 install: .venv/.installed
 
@@ -11,6 +11,10 @@ demo: install
 
 test: system-packages lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --durations 10 $(ARGS)
+
+# Needs HAUSTRA_TEST_DATA, and a quiet machine.
+bench: system-packages install
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,16 +1,15 @@
-"""Frames a second of Haustra's estimator (depth and embedding) and of DPT-Large (depth alone).
+"""Depth
 
-    python benchmarks/depth_speed.py
-
-Both use every core, or the GPU if there is one.
+Haustra's estimator gives depth and an embedding, and DPT-Large depth alone. Both use every core, or
+the GPU if there is one, on rendered views.
 """
 
 import statistics
 import time
 
 import numpy as np
-import psutil
 
+from benchmarks.report import table
 from haustra import render
 from haustra_workers.depth import load_estimator
 
@@ -35,22 +34,20 @@ def seconds_a_frame(estimator, batch, repeats):
 
 
 def main():
-    began = time.perf_counter()
     ours = load_estimator("haustra")
-    loading = time.perf_counter() - began
-    memory = psutil.Process().memory_info().rss / 1e9
-    print(f"Haustra on the {ours.device} loads in {loading:.1f} s, into {memory:.2f} GB")
     times = {
         "Haustra, one frame at a time": seconds_a_frame(ours, 1, 40),
         "Haustra, batches of 16": seconds_a_frame(ours, 16, 5),
         "DPT-Large": seconds_a_frame(load_estimator("dpt"), 1, 3),
     }
-    dpt_wall, dpt_cpu = times["DPT-Large"]
-    for name, (wall, cpu) in times.items():
-        print(
-            f"{name:30}{wall * 1e3:8.1f} ms a frame ({dpt_wall / wall:5.1f}× DPT's rate)"
-            f"{cpu * 1e3:9.1f} ms of CPU ({dpt_cpu / cpu:5.1f}×)"
-        )
+    dpt_wall, _ = times["DPT-Large"]
+    table(
+        [f"On the {ours.device.upper()}", "ms a frame", "ms of CPU", "Against DPT"],
+        [
+            [name, f"{wall * 1e3:,.0f}", f"{cpu * 1e3:,.0f}", f"{dpt_wall / wall:.0f}×"]
+            for name, (wall, cpu) in times.items()
+        ],
+    )
 
 
 if __name__ == "__main__":

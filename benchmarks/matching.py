@@ -1,16 +1,12 @@
-"""Time `duplicate` and `zoom` beside the second paper's pipeline in plain NumPy and OpenCV.
+"""Duplicates and close-ups
 
-    HAUSTRA_TEST_DATA=... OPENBLAS_NUM_THREADS=1 python benchmarks/matching.py --cache FOLDER
-
-All Kvasir frames are stored. Queries are altered close-ups of frames held out from tuning: 10% of
-the area for `zoom`, and 90% for `duplicate`. Each time runs from the decoded query to the ranking,
-with the same number of candidates, on one thread. The plain pipeline has its descriptors ready in
-memory, while Haustra's times include unpacking the stored blobs, and the geometric check.
-
-It ends with how often `duplicate` verifies real neighbouring views, on ClinicDB.
+Beside the second paper's pipeline, written plainly with NumPy and OpenCV. All 334 Kvasir-SEG frames
+are stored. Queries are altered close-ups of frames held out from tuning: 10% of the area for
+`zoom`, and 90% for `duplicate`. Each time is one thread's CPU time from the decoded query to the
+ranking, with the same number of candidates. The plain pipeline has its descriptors ready in memory,
+while Haustra's times include unpacking the stored ones, and the geometric check.
 """
 
-import argparse
 import os
 import shelve
 import time
@@ -18,8 +14,9 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from rich.progress import track
 
+from benchmarks import cache
+from benchmarks.report import table, track
 from haustra import matching
 from haustra.features.colour import Colour, colour_of
 from haustra.features.field_of_view import find_field_of_view
@@ -113,16 +110,15 @@ def close_ups(files, count, area):
         yield number, cut(rgb, find_field_of_view(rgb), area, rng, altered=True).rgb
 
 
-def report(searches, queries, zoom):
-    print(f"\n{'zoom' if zoom else 'duplicate'}, {len(queries)} queries")
+def timed(searches, queries, zoom):
     baseline = None
-    for name, search in searches.items():
+    for search in searches.values():
         search(queries[0][1], zoom)
         start = time.process_time()
         right = np.mean([search(rgb, zoom) == number for number, rgb in queries])
         each = (time.process_time() - start) / len(queries)
         baseline = baseline or each
-        print(f"  {name:13} {1000 * each:6.0f} ms  {baseline / each:5.1f}×  top 1 {right:.3f}")
+        yield f"{1000 * each:,.0f} ms, {baseline / each:.1f}×; top 1 {right:.2f}"
 
 
 def report_video(folder):
@@ -137,30 +133,30 @@ def report_video(folder):
         right += [found[0][1].verified] if own[found[0][0]] else []
         fooled += any(comparison.verified and not own[row] for row, comparison in found)
     print(
-        f"\nClinicDB, {len(asked)} queries: {len(right)} right first results, {sum(right)} of them "
-        f"verified; {fooled} verified a frame of another sequence"
+        f"On {len(asked)} frames of ClinicDB's held-out sequences, with all 329 stored, "
+        f"`duplicate` gave {len(right)} first results from the query's sequence, and verified "
+        f"{sum(right)} of them. It verified a frame of another sequence for {fooled}."
     )
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--cache", type=Path, required=True)
-    cache = parser.parse_args().cache
-    cache.mkdir(parents=True, exist_ok=True)
     cv2.setNumThreads(1)
     data = Path(os.environ["HAUSTRA_TEST_DATA"])
     files = colour_files(data / "kvasir")
-    with shelve.open(cache / "matching") as store:
+    with shelve.open(cache.folder("matching") / "matching") as store:
         if "plain" not in store:
             store["plain"] = [plain_features(read_colour(f)) for f in track(files, "Plain SIFT")]
-        searches = {"plain": plain_search(store["plain"])}
+        searches = {"Plain": plain_search(store["plain"])}
     stored = [our_features(read_colour(file)) for file in track(files, "Haustra")]
-    sizes = [len(colour.to_bytes()) + len(keypoints.to_bytes()) for colour, keypoints in stored]
-    row = sum(dtype.itemsize for dtype in matching.COLUMNS.values())
-    print(f"Bytes a frame: {np.mean(sizes):.0f} stored (at most {max(sizes)}), {row} in the index")
-    searches |= {"method=paper": our_search(stored, True), "method=best": our_search(stored, False)}
-    report(searches, list(close_ups(files, 40, 0.1)), zoom=True)
-    report(searches, list(close_ups(files, 10, 0.9)), zoom=False)
+    searches |= {f"`method={m}`": our_search(stored, m == "paper") for m in ("paper", "best")}
+    zoom, duplicate = list(close_ups(files, 40, 0.1)), list(close_ups(files, 10, 0.9))
+    table(
+        ["", *searches],
+        [
+            ["`zoom`, 40 queries", *timed(searches, zoom, True)],
+            ["`duplicate`, 10 queries", *timed(searches, duplicate, False)],
+        ],
+    )
     report_video(data / "clinicdb")
 
 

@@ -1,28 +1,21 @@
-"""Time exact topology search beside FAISS's flat L1 scan, and check it against brute force.
+"""Exact topology search
 
-    python benchmarks/topology.py --cache FOLDER
-
-Pruning depends on the data, so the gallery is made of rendered depth maps. A million renders would
-take hours: SCENES distinct scenes are rendered at 96 pixels, and each frame is one of them, drawn
-at random, then rolled, mirrored or not, shifted by up to 8% and zoomed by 1.1 to 1.5. Each frame
-goes through the server's own `normalise`, `shape_of` and `columns`. Queries are unaltered renders
-of other scenes. None has a true match, which is the hard case for pruning.
-
-The first run builds the gallery, in about eight minutes and 2 GB. FAISS needs 4 GB of memory.
-Queries run one at a time, on memory maps that are in the page cache. Haustra uses one thread, and
-FAISS may use every core.
+Each distance is timed beside FAISS's flat L1 scan, and its answers are checked against brute force.
+Pruning depends on the data, so the frames are rolled, mirrored, shifted and zoomed views of 8,000
+rendered scenes. The queries come from other scenes, so none has a true match to tighten the limit.
+Haustra uses one thread, and FAISS may use every core. Times are for the top 10, with the slowest
+query in brackets.
 """
 
-import argparse
 import time
 from functools import partial
-from pathlib import Path
 
 import cv2
 import faiss
 import numpy as np
-from rich.progress import track
 
+from benchmarks import cache
+from benchmarks.report import table, track
 from haustra.features.depth_map import normalise
 from haustra.features.view import SIZE
 from haustra.index.candidates import Candidates, best
@@ -54,8 +47,8 @@ def another_view(depth, rng):
     return cv2.warpAffine(source, warp, (SIDE, SIDE), borderMode=cv2.BORDER_REPLICATE)
 
 
-def build_gallery(cache, folder):
-    if not (scenes := cache / "scenes.npy").exists():
+def build_gallery(folder):
+    if not (scenes := folder.with_name("scenes.npy")).exists():
         np.save(scenes, [rendered(FIRST_SEED + i) for i in track(range(SCENES), "Rendering")])
     depths, rng = np.load(scenes), np.random.default_rng(0)
     unfinished = folder.with_suffix(".part")
@@ -70,10 +63,9 @@ def build_gallery(cache, folder):
     unfinished.rename(folder)
 
 
-def open_gallery(cache):
-    if not (folder := cache / "gallery").exists():
-        cache.mkdir(parents=True, exist_ok=True)
-        build_gallery(cache, folder)
+def open_gallery():
+    if not (folder := cache.folder("topology") / "gallery").exists():
+        build_gallery(folder)
     return {name: np.memmap(folder / name, dtype, "r") for name, dtype in COLUMNS.items()}
 
 
@@ -89,18 +81,18 @@ def brute_force(query, stored, distance, roll):
     return from_gaps(np.concatenate(least), query.disc.size, power)
 
 
-def timed(search, queries, clock):
+def timed(search, queries):
     """Milliseconds and answers, after one call to compile and warm up."""
     search(queries[-1])
     milliseconds, answers = [], []
     for query in queries:
-        start = clock()
+        start = time.perf_counter()
         answers.append(search(query))
-        milliseconds.append(1000 * (clock() - start))
+        milliseconds.append(1000 * (time.perf_counter() - start))
     return milliseconds, answers
 
 
-def time_faiss(queries, lines, clock):
+def time_faiss(queries, lines):
     flat = lines.reshape(len(lines), -1)
     index = faiss.IndexFlat(flat.shape[1], faiss.METRIC_L1)
     # Reserving the room first keeps growth from doubling the memory.
@@ -109,7 +101,7 @@ def time_faiss(queries, lines, clock):
     for start in range(0, len(flat), BATCH):
         index.add(flat[start : start + BATCH].astype(np.float32))
     vectors = [query.lines.reshape(1, -1).astype(np.float32) for query in queries]
-    return timed(lambda vector: index.search(vector, K)[0][0] / SIZE, vectors, clock)
+    return timed(lambda vector: index.search(vector, K)[0][0] / SIZE, vectors)
 
 
 def cases(size):
@@ -129,53 +121,46 @@ def cases(size):
         yield f"{distance} with roll", everything, K, distance, True
 
 
-def show(label, milliseconds, baseline, note):
-    median = np.median(milliseconds)
-    print(f"{label:26}{median:10.2f}{max(milliseconds):10.2f}{baseline / median:9.1f}×  {note}")
+def cell(milliseconds):
+    return f"{np.median(milliseconds):.1f} ({max(milliseconds):.1f})"
 
 
-def compare(stored, queries, clock):
-    """Print one size's table, and return whether every checked answer was right."""
+def compare(stored, queries):
+    """Each search's times, and whether each answer that was checked is right."""
     size = len(stored["lines"])
-    print(f"\n{f'{size:,} frames':26}{'median ms':>10}{'worst ms':>10}{'vs FAISS':>10}  checked")
-    milliseconds, theirs = time_faiss(queries[:FAISS_QUERIES], stored["lines"], clock)
-    baseline = np.median(milliseconds)
-    show("FAISS IndexFlat, L1", milliseconds, baseline, "")
-    right = []
+    milliseconds, theirs = time_faiss(queries[:FAISS_QUERIES], stored["lines"])
+    times, right = {"FAISS flat L1": milliseconds}, []
     for label, candidates, k, distance, roll in cases(size):
         search = partial(
             nearest, columns=stored, candidates=candidates, k=k, distance=distance, roll=roll
         )
-        milliseconds, answers = timed(search, queries, clock)
+        times[label], answers = timed(search, queries)
         slow = size > SIZES[0] and (roll or distance == Distance.JENSEN_SHANNON)
         checks = SLOW_CHECKS if slow else QUERIES if label == "mae" else FAISS_QUERIES
-        equal = []
         for query, answer in zip(queries[:checks], answers, strict=False):
             expected = best(-brute_force(query, stored, distance, roll), candidates, k)
-            equal.append(np.array_equal(answer.rows, expected))
-        note = f"{sum(equal)}/{len(equal)} equal brute force"
+            right.append(np.array_equal(answer.rows, expected))
         if label == "mae":
-            same = [np.array_equal(a.distances, b) for a, b in zip(answers, theirs, strict=False)]
-            note += f", {sum(same)}/{len(same)} equal FAISS"
-            equal += same
-        show(label, milliseconds, baseline, note)
-        right += equal
-    return all(right)
+            right += map(np.array_equal, (answer.distances for answer in answers), theirs)
+    return times, right
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--cache", type=Path, required=True, help="folder that keeps the gallery")
-    parser.add_argument("--cpu-time", action="store_true", help="for a machine that is not quiet")
-    options = parser.parse_args()
-    clock = time.process_time if options.cpu_time else time.perf_counter
-    gallery = open_gallery(options.cache)
+    gallery = open_gallery()
     seeds = range(FIRST_SEED + SCENES, FIRST_SEED + SCENES + QUERIES)
     queries = [shape_of(normalise(rendered(seed), TISSUE)) for seed in seeds]
     parts = [{name: column[:size] for name, column in gallery.items()} for size in SIZES]
-    verdicts = [compare(part, queries, clock) for part in parts]
-    if not all(verdicts):
-        raise SystemExit("An answer differs from brute force.")
+    (small, right), (large, also_right) = (compare(part, queries) for part in parts)
+    faiss_ms = np.median(large["FAISS flat L1"])
+    table(
+        ["Median ms", *(f"{size:,} frames" for size in SIZES), "Against FAISS"],
+        [
+            [label, cell(small[label]), cell(times), f"{faiss_ms / np.median(times):.1f}×"]
+            for label, times in large.items()
+        ],
+    )
+    assert all(right + also_right), "An answer differs from brute force"
+    print(f"All {len(right + also_right)} answers that were checked were exact.")
 
 
 if __name__ == "__main__":

@@ -1,21 +1,17 @@
-"""Time the opening of an exam of 20 frames and of one of 500, in Chromium.
+"""Opening an exam in the viewer
 
-python benchmarks/viewer.py --cache FOLDER
-
-The frames are rendered, set in a tower's layout and sent as JPEG. The folder keeps the indexed
-archive, and must be emptied when the model changes.
+In Chromium, from the click until each part shows. The frames are rendered, set in a tower's layout
+and sent as JPEG. At a first opening, no thumbnail has been made yet.
 """
 
-import argparse
 import shutil
 import statistics
-import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
-
+from benchmarks.report import table
 from haustra import catalog, render
 from tests.harness.browser import chromium, log_in
 from tests.harness.deployment import Deployment
@@ -24,6 +20,7 @@ from tests.harness.objects import image, rendered
 
 SIZES = 20, 500
 SITES = 20
+ROUNDS = 7
 
 # Runs in the page from its start, and notes when each part is first complete.
 WATCH = """
@@ -85,29 +82,22 @@ def measure(deployment, sizes, rounds):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--cache", type=Path, required=True)
-    parser.add_argument("--sizes", type=int, nargs=2, default=SIZES)
-    parser.add_argument("--rounds", type=int, default=7)
-    options = parser.parse_args()
-    options.cache.mkdir(parents=True, exist_ok=True)
-
-    deployment = Deployment(options.cache.resolve())
-    try:
-        if deployment.start().status()["instances"] < SITES + sum(options.sizes):
-            fill(deployment.archive, options.sizes)
-        deployment.settle()
-        medians = measure(deployment, options.sizes, options.rounds)
-    finally:
-        deployment.stop()
-
-    print(f"Milliseconds from the click, median of {options.rounds}")
-    print(
-        f"{'opening':8}{'frames':>7}{'frame':>8}{'filmstrip':>11}{'results':>9}{'thumbnails':>12}"
+    with tempfile.TemporaryDirectory() as folder:
+        deployment = Deployment(Path(folder))
+        try:
+            fill(deployment.start().archive, SIZES)
+            deployment.settle()
+            medians = measure(deployment, SIZES, ROUNDS)
+        finally:
+            deployment.stop()
+    parts = "frame", "filmstrip", "results"
+    table(
+        [f"Median ms of {ROUNDS}", *(f"The {part}" for part in parts), "Thumbnails fetched"],
+        [
+            [f"{size} frames, {state}", *(f"{m[part]:.0f}" for part in (*parts, "thumbnails"))]
+            for (size, state), m in medians.items()
+        ],
     )
-    for (size, state), m in medians.items():
-        times = f"{m['frame']:8.0f}{m['filmstrip']:11.0f}{m['results']:9.0f}"
-        print(f"{state:8}{size:7}{times}{m['thumbnails']:12.0f}")
 
 
 if __name__ == "__main__":
