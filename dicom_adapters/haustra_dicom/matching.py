@@ -2,16 +2,35 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.expression import FunctionElement
 
-from haustra.errors import InvalidInputError
+from haustra.errors import InvalidInputError, TooLargeError
 from haustra.patients import fold_name
 from haustra_dicom import values
 
 Column = sa.ColumnElement[Any]
 Condition = sa.ColumnElement[bool]
+
+EMPTY = '""'
+"""The key that matches where an attribute has no value (C.2.2.2.7)."""
+MAX_UIDS = 10_000
+MAX_VALUES = 64
+MAX_VALUE_LENGTH = 1024
+
+
+@dataclass(frozen=True)
+class Options:
+    """The ways of matching that a client has to ask for."""
+
+    combined_datetime: bool = False
+    all_values: bool = False
+    """Whether an exam must have every modality that a key lists, not just one (C.2.2.2.8)."""
 
 
 def is_universal(key: str) -> bool:
@@ -19,36 +38,101 @@ def is_universal(key: str) -> bool:
     return not key.strip("*")
 
 
+def split(key: str, most: int = MAX_VALUES) -> list[str]:
+    """A key's values."""
+    parts = key.split("\\", most)
+    if len(parts) > most:
+        raise TooLargeError(f"A key has more than {most} values")
+    if max(map(len, parts)) > MAX_VALUE_LENGTH:
+        raise TooLargeError(f"A key's value is longer than {MAX_VALUE_LENGTH} characters")
+    return [part for part in parts if part]
+
+
 def uid_list(column: Column, key: str) -> Condition:
-    return column.in_(key.split("\\"))
+    return column.in_(split(key, MAX_UIDS))
 
 
 def number(column: Column, key: str) -> Condition:
-    if not re.fullmatch(r"[+-]?\d{1,9}", key, re.ASCII):
+    if key == EMPTY:
+        return column.is_(None)
+    if not all(re.fullmatch(r"[+-]?\d{1,9}", part, re.ASCII) for part in split(key)):
         raise InvalidInputError("A key that must be a number is not one")
-    return column == int(key)
+    return column.in_([int(part) for part in split(key)])
 
 
 def string(column: Column, key: str) -> Condition:
-    """Single value or wild card matching, by case. Several values are alternatives."""
-    return sa.or_(*(_pattern(column, each) for each in key.split("\\")))
+    """Single value or wild card matching, by case."""
+    return _any(column, key, lambda value: _pattern(column, value))
 
 
-def person_name(folded: Column, key: str) -> Condition:
+def person_name(written: Column, folded: Column, key: str) -> Condition:
     """In any case. A key of one component group may fit the name's first or any other."""
-    name = fold_name(key)
-    places = [name] if "=" in name else [name, f"{name}=*", f"*={name}", f"*={name}=*"]
-    # "Family^*" must also find a name that has no given name.
-    bare = [name.rstrip("^*")] if name.endswith("^*") else []
-    return sa.or_(*(_pattern(folded, place) for place in places + bare))
+
+    def fits(value: str) -> Condition:
+        name = fold_name(value)
+        # "Family^*" must also find a name that has no given name.
+        forms = [name, name.rstrip("^*")] if name.endswith("^*") else [name]
+        ways = [_pattern(folded, form) for form in forms]
+        if "=" not in name:
+            groups = "=" + folded + "="
+            in_group = sa.or_(*(_pattern(groups, f"*={form}=*") for form in forms))
+            ways.append(_pattern(folded, "*=*") & in_group)
+        if "?" in value:  # Folding makes two letters of some, such as ß.
+            ways.append(_pattern(written, value))
+        return sa.or_(*ways)
+
+    return _any(folded, key, fits)
 
 
 def date_range(column: Column, key: str) -> Condition:
-    return _within(column, *_date_bounds(key))
+    return _any(column, key, lambda value: _within(column, *_date_bounds(value)))
 
 
 def time_range(column: Column, key: str) -> Condition:
-    return _within(column, *_time_bounds(key))
+    return _any(column, key, lambda value: _within(column, *_time_bounds(value)))
+
+
+def is_range(key: str) -> bool:
+    return "-" in key and "\\" not in key
+
+
+def period(date: Column, time: Column, dates: str, times: str) -> Condition:
+    """Combined matching: from the first time on the first date to the last on the last."""
+    (first_day, last_day), (first, last) = _date_bounds(dates), _time_bounds(times)
+    conditions = [_within(date, first_day, last_day)]
+    if first_day and first:
+        conditions.append((date > first_day) | _within(time, first, ""))
+    if last_day and last:
+        conditions.append((date < last_day) | _within(time, "", last))
+    return sa.and_(*conditions)
+
+
+class _JsonItems(FunctionElement[Any]):
+    name = "items"
+    inherit_cache = True
+
+
+@compiles(_JsonItems, "sqlite")
+def _items_in_sqlite(element: _JsonItems, compiler: SQLCompiler, **options: Any) -> str:
+    return f"json_each(nullif({compiler.process(element.clauses, **options)}, ''))"
+
+
+@compiles(_JsonItems, "postgresql")
+def _items_in_postgresql(element: _JsonItems, compiler: SQLCompiler, **options: Any) -> str:
+    return f"json_array_elements(nullif({compiler.process(element.clauses, **options)}, '')::json)"
+
+
+def matching_items(sequence: Column, keys: dict[str, str]) -> Column:
+    """C.2.2.2.6: the JSON items that each match every key, joined by commas; null if none does."""
+    items = _JsonItems(sequence).table_valued(sa.column("value", sa.JSON))
+    conditions = (string(items.c.value[name].as_string(), key) for name, key in keys.items())
+    joined = sa.func.aggregate_strings(sa.cast(items.c.value, sa.Text), ",")
+    return sa.select(joined).select_from(items).where(*conditions).scalar_subquery()
+
+
+def _any(column: Column, key: str, fits: Callable[[str], Condition]) -> Condition:
+    """Several values are alternatives."""
+    return sa.or_(sa.false(), *(column == "" if one == EMPTY else fits(one) for one in split(key)))
 
 
 def _date_bounds(key: str) -> tuple[str, str]:
@@ -62,9 +146,8 @@ def _time_bounds(key: str) -> tuple[str, str]:
 def _bounds(
     key: str, kind: str, first_of: Callable[[str], str], last_of: Callable[[str], str]
 ) -> tuple[str, str]:
-    first, dash, last = key.partition("-")
-    last = last if dash else first
-    bounds = first_of(first), last_of(last)
+    first, dash, last = (part.strip() for part in key.partition("-"))
+    bounds = first_of(first), last_of(last) if dash else first_of(first)
     if (first and not bounds[0]) or (last and not bounds[1]):
         raise InvalidInputError(f"A {kind} key is not a {kind} or a range of them")
     return bounds

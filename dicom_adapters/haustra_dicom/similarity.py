@@ -1,15 +1,18 @@
 """The private keys with which C-FIND asks for similar frames, and gets them."""
 
+from dataclasses import asdict
+from typing import Any
+
 from pydicom import Dataset
 from pydicom.datadict import add_private_dict_entries
 from pydicom.uid import UID
-from pydicom.valuerep import DSfloat
 
 from haustra.errors import InvalidInputError
 from haustra.records import FrameRef
 from haustra.search.parameters import Parameters, parse_parameters
 from haustra.search.results import Result
 from haustra_dicom import values
+from haustra_dicom.answers import Field, Row
 
 SIMILAR_FRAMES_FIND = UID("2.25.7307999079044844114115397000628575407")
 GROUP, CREATOR = 0x4855, "HAUSTRA"
@@ -21,6 +24,20 @@ ASKED = {
     0x04: ("CS", "scope"),
     0x05: ("CS", "group"),
     0x06: ("IS", "k"),
+    0x07: ("CS", "quality"),
+    0x08: ("CS", "method"),
+    0x09: ("CS", "distance"),
+    0x0A: ("CS", "roll"),
+    0x0B: ("DA", "date_from"),
+    0x0C: ("DA", "date_to"),
+    0x0D: ("LO", "device"),
+    0x0E: ("CS", "procedure"),
+    0x0F: ("CS", "light"),
+    0x20: ("CS", "segment"),
+    0x21: ("SH", "paris"),
+    0x22: ("LO", "histology"),
+    0x23: ("IS", "region"),
+    0x24: ("LO", "sha256"),
 }
 ANSWERED = {
     0x10: ("IS", "rank"),
@@ -28,15 +45,20 @@ ANSWERED = {
     0x12: ("IS", "frame_number"),
     0x13: ("DS", "distance"),
     0x14: ("CS", "verified"),
+    0x15: ("CS", "grade"),
+    0x16: ("IS", "matches"),
+    0x17: ("DS", "angle"),
+    0x18: ("DS", "outline"),
+    0x19: ("CS", "same_patient"),
+    0x1A: ("LO", "sha256"),
+    0x1B: ("LO", "signal_names"),
+    0x1C: ("DS", "signal_scores"),
 }
+_BLOCK = GROUP << 16 | 0x1000
 
 # Without this, the keys would arrive as UN under Implicit VR.
 add_private_dict_entries(
-    CREATOR,
-    {
-        GROUP << 16 | 0x1000 | offset: (vr, "1", name, "")
-        for offset, (vr, name) in (ASKED | ANSWERED).items()
-    },
+    CREATOR, {_BLOCK | at: (vr, "1-n", name, "") for at, (vr, name) in (ASKED | ANSWERED).items()}
 )
 
 
@@ -44,27 +66,60 @@ def asks_for_similar(identifier: Dataset) -> bool:
     return CREATOR in identifier.private_creators(GROUP)
 
 
+def is_own_key(tag: str) -> bool:
+    return tag.startswith(f"{GROUP:04X}")
+
+
 def read_question(identifier: Dataset) -> tuple[FrameRef, Parameters]:
-    asked = {}
-    if asks_for_similar(identifier):
-        block = identifier.private_block(GROUP, CREATOR)
-        asked = {
-            name: values.text(identifier, block.get_tag(at)) for at, (_, name) in ASKED.items()
-        }
-    uid, frame = asked.pop("uid", ""), asked.pop("frame", "") or "1"
+    asked = _asked(identifier) if asks_for_similar(identifier) else {}
+    uid, frame, sha256 = asked.pop("uid", ""), asked.pop("frame", "1"), asked.pop("sha256", None)
     if not uid:
         raise InvalidInputError("The query's SOP Instance UID (4855,xx01) is missing")
-    if not frame.isdecimal():
+    if not frame.isdecimal() or len(frame) > 9:
         raise InvalidInputError("The query's frame (4855,xx02) is not a number")
-    return FrameRef(uid, int(frame)), parse_parameters(asked)
+    return FrameRef(uid, int(frame), sha256), parse_parameters(asked)
 
 
-def add_result(answer: Dataset, rank: int, result: Result) -> Dataset:
-    block = answer.private_block(GROUP, CREATOR, create=True)
-    for offset, (vr, name) in ANSWERED.items():
-        value = rank if name == "rank" else getattr(result, name)
-        if isinstance(value, bool):
-            block.add_new(offset, vr, "YES" if value else "NO")
-        elif value is not None:
-            block.add_new(offset, vr, DSfloat(value, auto_format=True) if vr == "DS" else value)
-    return answer
+def _asked(identifier: Dataset) -> dict[str, str]:
+    """The keys that have a value, spelt as the HTTP API spells them."""
+    block, asked = identifier.private_block(GROUP, CREATOR), {}
+    for element in identifier[block.get_tag(0) : block.get_tag(0xFF) + 1]:
+        at = element.tag.element & 0xFF
+        if element.is_empty or at in ANSWERED:
+            continue
+        if at not in ASKED:  # A filter that is passed over would give wrong results.
+            raise InvalidInputError(f"There is no key ({GROUP:04X},xx{at:02X})")
+        (vr, name), text = ASKED[at], values.text(identifier, element.tag)
+        if vr == "DA":
+            if not (day := values.date(text)):
+                raise InvalidInputError(f"{name} is not a date")
+            text = f"{day[:4]}-{day[4:6]}-{day[6:]}"
+        asked[name] = text.replace("\\", ",") if name == "region" else text
+    return asked
+
+
+def describe(rank: int, result: Result) -> tuple[list[Field], Row]:
+    """The private elements of an answer. What a mode does not give is left out."""
+    signals = result.signals or {}
+    known = asdict(result) | {
+        "rank": rank,
+        "outline": [number for corner in result.outline or () for number in corner],
+        "signal_names": list(signals),
+        "signal_scores": list(signals.values()),
+    }
+    fields, row = [Field(GROUP << 16 | 0x10, "LO")], [CREATOR]
+    for at, (vr, name) in ANSWERED.items():
+        if known[name] is not None and known[name] != []:
+            fields.append(Field(_BLOCK | at, vr))
+            row.append(_text(vr, known[name]))
+    return fields, row
+
+
+def _text(vr: str, value: Any) -> str:
+    if isinstance(value, list):
+        return "\\".join(_text(vr, each) for each in value)
+    if isinstance(value, bool):
+        return "YES" if value else "NO"
+    if vr == "DS":
+        return f"{value:.9g}"
+    return str(value).upper() if vr == "CS" else str(value)

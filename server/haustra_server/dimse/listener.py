@@ -1,13 +1,14 @@
 """The listener, and its handlers."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
-from itertools import count
+from io import BytesIO
 from typing import cast
 from weakref import WeakKeyDictionary
 
 from pydicom import Dataset
+from pydicom.filereader import read_dataset
 from pynetdicom import AE, evt
 from pynetdicom.association import Association
 from pynetdicom.dimse_primitives import C_STORE
@@ -18,9 +19,7 @@ from haustra.archive import Archive
 from haustra.ledger import Priority
 from haustra.logs import log_failure
 from haustra.peers import Right
-from haustra.search.engine import search
-from haustra_dicom import similarity
-from haustra_dicom.query import Level, Query
+from haustra_dicom.find import find
 from haustra_dicom.receive import receive
 from haustra_server.dimse import contexts, overrides, statuses
 from haustra_server.dimse.callers import Caller, identify
@@ -122,16 +121,8 @@ class Listener:
             yield statuses.failure(error, statuses.FIND, f"A query from {caller.ae_title}"), None
 
     def _matches(self, event: Event) -> Responses:
-        identifier, database = event.identifier, self._archive.database
-        private = event.context.abstract_syntax == similarity.SIMILAR_FRAMES_FIND
-        if private or similarity.asks_for_similar(identifier):
-            results = search(self._archive, *similarity.read_question(identifier))
-            query = Query(identifier, Level.IMAGE)
-            described = query.describe(database, [result.sha256 for result in results])
-            answers: Iterable[Dataset] = map(similarity.add_result, described, count(1), results)
-            ignored = query.ignores_keys or bool(query.conditions)
-        else:
-            query = Query(identifier)
-            answers, ignored = query.run(database), query.ignores_keys
-        status = statuses.PENDING_WITH_IGNORED_KEYS if ignored else statuses.PENDING
-        return ((status, answer) for answer in answers)
+        sop_class, syntax = event.context.abstract_syntax, event.context.transfer_syntax
+        answers = find(self._archive, sop_class, event.identifier, syntax)
+        status = statuses.PENDING_WITH_IGNORED_KEYS if answers.ignores_keys else statuses.PENDING
+        order = syntax.is_implicit_VR, syntax.is_little_endian
+        return ((status, read_dataset(BytesIO(data), *order)) for data in answers.encoded)

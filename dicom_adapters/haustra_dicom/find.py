@@ -1,0 +1,86 @@
+"""C-FIND, in Patient Root, Study Root and the private class: from a request to its answers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pydicom import Dataset
+from pydicom.uid import UID
+
+from haustra.archive import Archive
+from haustra.audit import Action
+from haustra.catalog import find_frame
+from haustra.schema import instances
+from haustra.search.engine import search
+from haustra_dicom import similarity
+from haustra_dicom.answers import data_set_encoder
+from haustra_dicom.identifier import Identifier, read_identifier
+from haustra_dicom.keys import UNIQUE_KEYS, Level
+from haustra_dicom.matching import Options
+from haustra_dicom.query import Query
+
+# The bytes of extended negotiation (PS3.4 C.5.1.1): relational queries, combined date and time,
+# fuzzy names, time zones, enhanced multi-frame views, empty values and multiple values.
+_SUPPORTED = (True, True, False, False, False, True, True)
+
+
+@dataclass(frozen=True)
+class Answers:
+    encoded: Iterator[bytes]
+    """Each answer's identifier, in the transfer syntax that was given."""
+    ignores_keys: bool
+    """Whether a key is not matched or not returned, so that the status is FF01."""
+    action: Action
+    exams: list[str]
+    """With `action`, what the caller records in the audit trail before it sends anything."""
+
+
+def negotiate(offered: bytes) -> bytes:
+    """The reply to a FIND class's SOP Class Extended Negotiation item."""
+    return bytes(able and wish == 1 for able, wish in zip(_SUPPORTED, offered, strict=False))
+
+
+def find(
+    archive: Archive, sop_class: str, dataset: Dataset, syntax: UID, negotiated: bytes = b""
+) -> Answers:
+    """`negotiated` is what `negotiate` replied for this class, if the client asked."""
+    identifier = read_identifier(dataset)
+    if sop_class == similarity.SIMILAR_FRAMES_FIND or similarity.asks_for_similar(dataset):
+        return _find_similar(archive, dataset, identifier, syntax)
+    level = identifier.level(sop_class)
+    options = Options(negotiated[1:2] == b"\1", negotiated[6:7] == b"\1")
+    query = Query(identifier.keys, level, options, _always(archive, identifier, level))
+    matches = query.find(archive.database)
+    encode = data_set_encoder(query.fields, syntax, identifier.charset)
+    ignores_keys = bool(query.unmatched or query.unanswered)
+    encoded = map(encode, query.rows(archive.database, matches.ids))
+    return Answers(encoded, ignores_keys, Action.QUERY, matches.exams)
+
+
+def _find_similar(
+    archive: Archive, dataset: Dataset, identifier: Identifier, syntax: UID
+) -> Answers:
+    frame, parameters = similarity.read_question(dataset)
+    keys = dict.fromkeys(UNIQUE_KEYS[1:], "") | {
+        name: key for name, key in identifier.keys.items() if not similarity.is_own_key(name)
+    }
+    query = Query(keys, Level.IMAGE, always=_always(archive, identifier, Level.IMAGE))
+    results = search(archive, frame, parameters)
+    rows = query.rows_by(archive.database, instances.c.sha256, [each.sha256 for each in results])
+    results = [result for result in results if result.sha256 in rows]
+    encoded = []
+    for rank, result in enumerate(results, 1):
+        fields, row = similarity.describe(rank, result)
+        encode = data_set_encoder([*query.fields, *fields], syntax, identifier.charset)
+        encoded.append(encode([*rows[result.sha256], *row]))
+    ignores_keys = bool(query.unmatched or query.unanswered or query.conditions)
+    with archive.database.read() as connection:
+        exams = [each.study_instance_uid for each in (find_frame(connection, frame), *results)]
+    return Answers(iter(encoded), ignores_keys, Action.SEARCH, exams)
+
+
+def _always(archive: Archive, identifier: Identifier, level: Level) -> dict[str, str]:
+    """PS3.4 C.4.1.1.3.2."""
+    added = {"QueryRetrieveLevel": level.name, "RetrieveAETitle": archive.settings.ae_title}
+    if "InstanceAvailability" in identifier.keys:
+        added["InstanceAvailability"] = "ONLINE"
+    return added
