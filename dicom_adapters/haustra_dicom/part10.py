@@ -1,6 +1,7 @@
 """Reading the start of a Part 10 file, without loading or inflating the rest."""
 
 import io
+import struct
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
 MAX_INFLATED_HEADER = 16 << 20
 MAX_INFLATED = 1 << 30
 """Bytes that a deflated object may inflate to, before its pixel data and in all."""
+
+IMPLEMENTATION_CLASS = uid.UID("2.25.214130829575036374652840946733517093512")
+_PREAMBLE = bytes(128) + b"DICM"
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,17 @@ def open_header(path: Path, tags: Sequence[BaseTag], before: int) -> Iterator[Op
 def check_inflated(position: int, limit: int = MAX_INFLATED) -> None:
     if position > limit:
         raise TooLargeError(f"The deflated data passes the limit of {limit >> 20} MiB.")
+
+
+def file_start(sop_class: str, instance_uid: str, syntax: str) -> bytes:
+    """The preamble and file meta information for a data set that came without (PS3.10 7.1)."""
+    meta = b"\2\0\1\0OB\0\0\2\0\0\0\0\1"
+    named = {0x02: sop_class, 0x03: instance_uid, 0x10: syntax, 0x12: IMPLEMENTATION_CLASS}
+    for element, text in named.items():
+        value = text.encode("ascii", "replace")[:64]
+        value += bytes(len(value) % 2)
+        meta += struct.pack("<HH2sH", 2, element, b"UI", len(value)) + value
+    return _PREAMBLE + struct.pack("<HH2sHI", 2, 0, b"UL", 4, len(meta)) + meta
 
 
 def read_syntax(file: BinaryIO) -> uid.UID:

@@ -32,6 +32,16 @@ FIND = _COMMON | {
 }
 
 
+def explain(error: Exception, codes: Mapping[type[Exception], int], what: str) -> tuple[int, str]:
+    """Log the error, and return its status and a comment that names no patient."""
+    log_failure(log, f"{what} was refused", error)
+    if isinstance(error, errors.HaustraError):
+        comment = str(error)
+    else:
+        comment = (isinstance(error, OSError) and error.strerror) or "Internal error"
+    return next(codes[kind] for kind in type(error).__mro__ if kind in codes), comment
+
+
 def failure(error: Exception, codes: Mapping[type[Exception], int], what: str) -> Dataset:
     log_failure(log, f"{what} was refused", error)
     if isinstance(error, errors.HaustraError):

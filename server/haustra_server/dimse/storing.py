@@ -1,0 +1,55 @@
+"""Taking the object of a C-STORE request, whether a sender brings it or a C-GET fetched it."""
+
+from contextlib import closing
+
+from haustra.archive import Archive
+from haustra.errors import InvalidInputError
+from haustra.intake import Outcome
+from haustra.ledger import Priority
+from haustra_dicom.part10 import file_start
+from haustra_dicom.receive import receive
+from haustra_server.dimse import statuses
+from haustra_server.dimse.channel import Channel
+from haustra_server.dimse.commands import Command, ProtocolError
+
+
+def store(
+    archive: Archive,
+    channel: Channel,
+    request: Command,
+    source: str,
+    issuer: str,
+    priority: Priority,
+) -> Outcome:
+    """Stream the data set to disk, and admit it. It has been read to its end even on an error."""
+    syntax = channel.contexts[request.context_id].syntax
+    with closing(archive.files.spool()) as spool:
+        spool.write(file_start(request.sop_class, request.instance, syntax))
+        for piece in channel.data_set(request):
+            spool.write(piece)
+        if not request.has_data_set:
+            raise InvalidInputError("The request has no data set")
+        announced = request.sop_class, request.instance
+        return receive(
+            archive, spool, source=source, priority=priority, issuer=issuer, announced=announced
+        )
+
+
+def take(
+    archive: Archive,
+    source: str,
+    issuer: str,
+    priority: Priority,
+    channel: Channel,
+    request: Command,
+) -> Command:
+    """`store`, with its response. Given its first four arguments, it suits `Link.get`."""
+    try:
+        store(archive, channel, request, source, issuer, priority)
+    except ProtocolError:
+        raise
+    except Exception as error:
+        return request.response(
+            *statuses.explain(error, statuses.STORE, f"An object from {source}")
+        )
+    return request.response(statuses.SUCCESS)

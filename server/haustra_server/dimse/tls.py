@@ -1,0 +1,50 @@
+"""TLS 1.2 and later (PS3.15 B.12), for the listener and for calls to peers."""
+
+import ssl
+
+from haustra.errors import InvalidInputError
+from haustra.settings import Settings
+
+
+def server_context(settings: Settings) -> ssl.SSLContext | None:
+    if settings.dicom_tls_verify_clients and not (
+        settings.dicom_tls_certificate and settings.dicom_tls_ca
+    ):
+        raise InvalidInputError(
+            "HAUSTRA_DICOM_TLS_VERIFY_CLIENTS needs HAUSTRA_DICOM_TLS_CERTIFICATE"
+            " and HAUSTRA_DICOM_TLS_CA"
+        )
+    if not settings.dicom_tls_certificate:
+        return None
+    context = _context(settings, ssl.Purpose.CLIENT_AUTH)
+    if settings.dicom_tls_verify_clients:
+        context.verify_mode = ssl.CERT_REQUIRED
+    return context
+
+
+def client_context(settings: Settings) -> ssl.SSLContext:
+    """It checks the peer's certificate against the peer's host, and shows ours if asked."""
+    return _context(settings, ssl.Purpose.SERVER_AUTH)
+
+
+def explain(error: OSError) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"its certificate is not accepted ({error.verify_message.rstrip('.')})"
+    if isinstance(error, ssl.SSLError) and error.reason:
+        return error.reason.replace("_", " ").lower()
+    return "no answer in time" if isinstance(error, TimeoutError) else error.strerror or str(error)
+
+
+def _context(settings: Settings, purpose: ssl.Purpose) -> ssl.SSLContext:
+    setting = "CA"
+    try:
+        context = ssl.create_default_context(purpose, cafile=settings.dicom_tls_ca)
+        setting = "CERTIFICATE or its key"
+        if certificate := settings.dicom_tls_certificate:
+            # With no password given, OpenSSL would ask for one on the terminal.
+            context.load_cert_chain(certificate, settings.dicom_tls_key, password="")
+    except OSError as error:
+        raise InvalidInputError(
+            f"HAUSTRA_DICOM_TLS_{setting} cannot be loaded: {explain(error)}"
+        ) from None
+    return context

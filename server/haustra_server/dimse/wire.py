@@ -1,0 +1,136 @@
+"""A connection that carries PDUs (PS3.8 9.3), with a limit on every wait and every length."""
+
+import select
+import socket
+import ssl
+import struct
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from enum import IntEnum
+
+from pynetdicom.pdu import A_ABORT_RQ
+
+from haustra_server.dimse.commands import ProtocolError
+
+MAX_PDU_BYTES = 1 << 20
+STALL_SECONDS = 30
+
+PDU_HEAD = struct.Struct(">BxI")
+_BUFFER_BYTES = 256 << 10
+_DRIP_BYTES = 512
+_QUICKACK = getattr(socket, "TCP_QUICKACK", None)  # Linux only.
+
+
+class Pdu(IntEnum):
+    REQUEST = 1
+    ACCEPT = 2
+    REJECT = 3
+    DATA = 4
+    RELEASE = 5
+    ABORT = 7
+
+
+class HungUpError(ProtocolError):
+    """The connection ended, or was ended, between two PDUs."""
+
+
+class Wire:
+    def __init__(self, connection: socket.socket) -> None:
+        connection.settimeout(STALL_SECONDS)
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.connection = connection
+        self.waiting_since: float | None = None
+        """While blocked on the other side, the monotonic time at which it last kept up."""
+        self._kept_up_at = time.monotonic()
+        self._buffer = memoryview(bytearray(_BUFFER_BYTES))
+        self._start = self._end = 0
+
+    def next_pdu(self, patience: float = STALL_SECONDS) -> tuple[int, int]:
+        """The type and length of the next PDU, whose content the caller then takes."""
+        if self._start == self._end and not self._fill(patience):
+            raise HungUpError("The other side hung up")
+        kind, length = PDU_HEAD.unpack(self.take(PDU_HEAD.size))
+        if not Pdu.REQUEST <= kind <= Pdu.ABORT:
+            raise ProtocolError("What it sent is not DICOM")
+        # Some senders count the maximum length without the headers inside the PDU.
+        if length > MAX_PDU_BYTES + 1024:
+            raise ProtocolError(f"A PDU is longer than the limit of {MAX_PDU_BYTES >> 20} MiB")
+        return kind, length
+
+    def take(self, count: int) -> bytes:
+        return b"".join(map(bytes, self.pieces(count)))
+
+    def pieces(self, count: int) -> Iterator[memoryview]:
+        """The next bytes, as views that are each valid until the next is asked for."""
+        while count:
+            if self._start == self._end:
+                self.acknowledge()
+                if not self._fill(STALL_SECONDS):
+                    raise ProtocolError("The transfer was broken off")
+            piece = self._buffer[self._start : min(self._start + count, self._end)]
+            self._start += len(piece)
+            count -= len(piece)
+            yield piece
+
+    def acknowledge(self) -> None:
+        """Before a wait inside a message: a sender with Nagle's algorithm holds the rest back
+        until our ACK, which Linux would delay by 40 ms."""
+        if _QUICKACK and self._start == self._end:
+            self.connection.setsockopt(socket.IPPROTO_TCP, _QUICKACK, 1)
+
+    def has_input(self) -> bool:
+        if self._start < self._end:
+            return True
+        if isinstance(self.connection, ssl.SSLSocket) and self.connection.pending():
+            return True
+        poll = select.poll()
+        poll.register(self.connection, select.POLLIN)
+        return bool(poll.poll(0))
+
+    def send(self, data: bytes) -> None:
+        self.waiting_since = time.monotonic()
+        try:
+            self.connection.sendall(data)
+        except TimeoutError:
+            raise ProtocolError(f"The other side took nothing for {STALL_SECONDS} s") from None
+        except OSError:
+            raise HungUpError("The other side hung up") from None
+        finally:
+            self.waiting_since, self._kept_up_at = None, time.monotonic()
+
+    def abort(self) -> None:
+        """Tell the other side that it is over, unless that would mean waiting."""
+        pdu = A_ABORT_RQ()
+        pdu.source = pdu.reason_diagnostic = 0
+        with suppress(OSError):
+            self.connection.setblocking(False)
+            self.connection.send(pdu.encode())
+        self.cut()
+
+    def cut(self, how: int = socket.SHUT_RDWR) -> None:
+        """End the connection, from any thread."""
+        with suppress(OSError):
+            # An SSLSocket's own method would let a later write go out in the clear.
+            socket.socket.shutdown(self.connection, how)
+
+    def _fill(self, patience: float) -> bool:
+        deadline = time.monotonic() + patience
+        self.waiting_since = self._kept_up_at
+        self._start = self._end = 0
+        try:
+            while True:
+                try:
+                    self._end = self.connection.recv_into(self._buffer)
+                    return self._end > 0
+                except TimeoutError as error:
+                    if error.errno:  # TCP has found that the other machine is gone.
+                        return False
+                    if time.monotonic() >= deadline:
+                        raise ProtocolError(f"Nothing arrived for {patience:.0f} s") from None
+                except OSError:
+                    return False
+        finally:
+            self.waiting_since = None
+            if self._end >= _DRIP_BYTES:
+                self._kept_up_at = time.monotonic()
