@@ -23,6 +23,7 @@ _PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "case_sen
 class Lock(IntEnum):
     """Keys of PostgreSQL advisory locks. SQLite has one writer at a time, and needs none."""
 
+    ACCOUNTS = 0x4855_00AC
     SCHEMA = 0x4855_0001
     CATALOGUE = 0x4855_0002
     """Held to add patients, exams, instances or feature versions."""

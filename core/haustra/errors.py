@@ -30,6 +30,14 @@ class ForbiddenError(HaustraError):
     """The caller is known, but may not do this."""
 
 
+class TooManyAttemptsError(HaustraError):
+    """Passwords are not checked for now, after too many wrong ones."""
+
+    def __init__(self, seconds: int) -> None:
+        super().__init__(f"Too many wrong passwords. Try again in {(seconds + 59) // 60} min")
+        self.seconds = seconds
+
+
 class NotFoundError(HaustraError):
     """No such exam, instance, frame, user or peer."""
 

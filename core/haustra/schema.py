@@ -216,7 +216,6 @@ login_attempts = _table(
     # A keyed hash, since passwords get typed into the field for the name.
     _required("account", index=True),
     _required("address", index=True),
-    _required("succeeded", Boolean),
 )
 
 tokens = _table(

@@ -52,7 +52,32 @@ class Settings(BaseSettings):
     http_host: str = "127.0.0.1"
     http_port: Port = 8780
     http_processes: int = Field(1, ge=1)
+    http_tls_certificate: Folder | None = None
+    """A PEM file with the web server's certificate and its chain. With it, only HTTPS is served."""
+    http_tls_key: Folder | None = None
+    """The certificate's private key, unless that is in the same file."""
     behind_tls_proxy: bool = False
+    """Whether one proxy adds TLS, and gives the client's address in X-Forwarded-For."""
+    http_unencrypted: bool = False
+    """Whether plain HTTP may listen beyond loopback, as it must inside a container."""
+    session_hours: float = Field(12, gt=0, le=24 * 31)
+    """How long after logging in a session ends."""
+    session_idle_minutes: float = Field(30, ge=2)
+    """How long after the last key, click or page a session ends."""
+
+    oidc_issuer: str | None = Field(
+        None, pattern=r"^(https://[^/]+|http://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?)(/|$)"
+    )
+    """The address of the OpenID Connect provider. With it, single sign-on is offered."""
+    oidc_client_id: str | None = None
+    oidc_client_secret: SecretStr | None = None
+    oidc_scopes: str = "profile email"
+    """What is asked for besides `openid`."""
+    oidc_role_claim: str = "roles"
+    """The claim that holds one of the three values below, or a list with one."""
+    oidc_admin_value: str = "haustra-admin"
+    oidc_clinician_value: str = "haustra-clinician"
+    oidc_researcher_value: str = "haustra-researcher"
 
     depth_model: Annotated[str, AfterValidator(anchored)] = "haustra"
     models_dir: Folder | None = None
@@ -78,6 +103,19 @@ class Settings(BaseSettings):
         if self.redis_url and not self.redis_url.get_secret_value().startswith("redis"):
             raise ValueError("HAUSTRA_REDIS_URL must begin with redis:// or rediss://")
         return self
+
+    @model_validator(mode="after")
+    def _check_access(self) -> Self:
+        if self.http_tls_key and not self.http_tls_certificate:
+            raise ValueError("HAUSTRA_HTTP_TLS_KEY needs HAUSTRA_HTTP_TLS_CERTIFICATE")
+        if (self.oidc_issuer is None) != (self.oidc_client_id is None):
+            raise ValueError("single sign-on needs HAUSTRA_OIDC_ISSUER and HAUSTRA_OIDC_CLIENT_ID")
+        return self
+
+    @property
+    def https(self) -> bool:
+        """Whether browsers reach the web server over TLS."""
+        return self.behind_tls_proxy or self.http_tls_certificate is not None
 
     @property
     def cluster(self) -> bool:

@@ -83,11 +83,11 @@ def read(
         return events
 
 
-def as_csv(database: Database, who: Actor, wanted: Filter) -> Iterator[str]:
+def as_csv(database: Database, who: Actor, wanted: Filter) -> Iterator[bytes]:
     """Every matching event, with a row for each of its exams, in pieces."""
     names = [field.name for field in fields(Event)]
     # The mark tells a spreadsheet that the text is UTF-8.
-    yield "\ufeff" + ",".join([*names[:-1], "study_instance_uid"]) + "\r\n"
+    yield (",".join([*names[:-1], "study_instance_uid"]) + "\r\n").encode("utf-8-sig")
     before = None
     while events := read(database, who, wanted, _BATCH, before=before, most_exams=None):
         for event in events:
@@ -95,7 +95,7 @@ def as_csv(database: Database, who: Actor, wanted: Filter) -> Iterator[str]:
             start = [id_, at.isoformat(timespec="milliseconds"), *map(_inert, cells)]
             piece = io.StringIO()
             csv.writer(piece).writerows([*start, _inert(uid)] for uid in uids or [""])
-            yield piece.getvalue()
+            yield piece.getvalue().encode()
         before = events[-1].id
 
 

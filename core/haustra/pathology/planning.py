@@ -7,11 +7,13 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
+from haustra import audit
 from haustra.archive import Archive
 from haustra.database import Lock
 from haustra.errors import StaleError
 from haustra.lesions import Findings, Histology, Lesion, lesions_of_exams, update_lesion
 from haustra.lesions.records import MAX_LABEL
+from haustra.mentions import exams_in
 from haustra.pathology.exams import Exam, Exams
 from haustra.pathology.reading import LabFile, LabRow, read_file
 from haustra.pathology.records import Column, Options, Outcome, Plan, PlannedRow, Refusal, Target
@@ -29,7 +31,13 @@ def preview(archive: Archive, data: bytes, options: Options = _DEFAULTS) -> Plan
         return _plan(connection, file, options)
 
 
-def apply(archive: Archive, data: bytes, token: str, options: Options = _DEFAULTS) -> Plan:
+def apply(
+    archive: Archive,
+    data: bytes,
+    token: str,
+    options: Options = _DEFAULTS,
+    by: audit.Actor | None = None,
+) -> Plan:
     """Record the results of the plan that has this token: all of them, or none."""
     file = read_file(data, options)
     with archive.database.write(Lock.CATALOGUE) as connection:
@@ -47,6 +55,10 @@ def apply(archive: Archive, data: bytes, token: str, options: Options = _DEFAULT
                     histology_source=row.histology_source,
                 )
                 update_lesion(connection, row.target.lesion_id, result, row.target.revision)
+        exams = exams_in(connection, plan.rows)
+        audit.record_in(
+            connection, by or audit.command_line(), audit.Action.EDIT, exams, "pathology"
+        )
     return plan
 
 

@@ -1,10 +1,13 @@
 """What the archive holds."""
 
+from functools import partial
+
 from flask import Response, send_file
 from pydantic import Field, RootModel
 
 from haustra import catalog, ledger
 from haustra.accounts import Role
+from haustra.audit import Action
 from haustra.catalog import ExamEntry, Indexing, InstanceEntry
 from haustra.status import Status, read_status
 from haustra_server.api.common import (
@@ -14,9 +17,9 @@ from haustra_server.api.common import (
     Paging,
     api_blueprint,
     as_json,
-    next_page,
 )
 from haustra_server.web.access import allow
+from haustra_server.web.auditing import recorded_as, unrecorded
 from haustra_server.web.context import archive
 
 blueprint = api_blueprint("archive")
@@ -41,6 +44,7 @@ class Instances(Page[InstanceEntry]):
 class ExamFilter(Paging):
     q: str = Field(
         "",
+        max_length=200,
         description="The start of a patient ID or accession number, or words of a name, in any "
         "case; or a whole Study Instance UID.",
     )
@@ -54,6 +58,7 @@ class InstanceFilter(Paging):
 
 @blueprint.get("/status", responses={200: Counts})
 @allow(*Role)
+@unrecorded
 def status() -> Response:
     """Count what is stored, searchable, pending and failed"""
     with archive().database.read() as connection:
@@ -64,25 +69,21 @@ def status() -> Response:
 def studies(query: ExamFilter) -> Response:
     """List exams, newest first"""
     with archive().database.read() as connection:
-        found = catalog.list_exams(
-            connection, text=query.q, limit=query.limit + 1, offset=query.offset
-        )
-    return as_json(Exams(items=found[: query.limit], next=next_page(query, found)))
+        return as_json(Exams.of(query, partial(catalog.list_exams, connection, text=query.q)))
 
 
 @blueprint.get("/instances", responses={200: Instances})
 def instances(query: InstanceFilter) -> Response:
     """List instances, with their state and the reason for any failure"""
     with archive().database.read() as connection:
-        found = catalog.list_instances(
+        fetch = partial(
+            catalog.list_instances,
             connection,
             study_uid=query.study,
             state=query.state,
             conflict=query.conflict,
-            limit=query.limit + 1,
-            offset=query.offset,
         )
-    return as_json(Instances(items=found[: query.limit], next=next_page(query, found)))
+        return as_json(Instances.of(query, fetch))
 
 
 @blueprint.get("/instances/<uid>", responses={200: Instance})
@@ -92,6 +93,7 @@ def instance(path: InstancePath, query: Choice) -> Response:
 
 
 @blueprint.get("/instances/<uid>/file", responses={200: {"content": {"application/dicom": {}}}})
+@recorded_as(Action.RETRIEVE, "DICOM file")
 def file(path: InstancePath, query: Choice) -> Response:
     """Fetch the DICOM file as it was received"""
     stored = archive().files.path(_find(path, query).sha256)
@@ -101,6 +103,7 @@ def file(path: InstancePath, query: Choice) -> Response:
 
 
 @blueprint.post("/instances/<uid>/retry", responses={200: Instance})
+@recorded_as(Action.EDIT, "queued again")
 def retry(path: InstancePath, query: Choice) -> Response:
     """Queue a failed instance again"""
     instance_id = _find(path, query).id

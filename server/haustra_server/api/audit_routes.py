@@ -1,11 +1,14 @@
 """The audit trail."""
 
+from functools import partial
+
 from flask import Response
 
 from haustra import trail
 from haustra.accounts import Role
-from haustra_server.api.common import Page, Paging, api_blueprint, as_json, next_page
+from haustra_server.api.common import Page, Paging, Strict, api_blueprint, as_json
 from haustra_server.web.access import allow
+from haustra_server.web.auditing import unrecorded
 from haustra_server.web.context import archive, principal
 
 blueprint = api_blueprint("audit")
@@ -15,16 +18,32 @@ class Events(Page[trail.Event]):
     pass
 
 
-class EventFilter(Paging, trail.Filter):
+class EventFilter(Strict, trail.Filter):
+    pass
+
+
+class EventPage(Paging, trail.Filter):
     pass
 
 
 @blueprint.get("/audit", responses={200: Events})
 @allow(Role.ADMIN)
-def events(query: EventFilter) -> Response:
+@unrecorded
+def events(query: EventPage) -> Response:
     """List the audit trail, newest first
 
-    For admins. Reading the trail is itself recorded.
+    For admins. Each event lists up to 100 of its exams. Reading the trail is itself recorded.
     """
-    found = trail.read(archive().database, principal(), query, query.limit + 1, query.offset)
-    return as_json(Events(items=found[: query.limit], next=next_page(query, found)))
+    return as_json(Events.of(query, partial(trail.read, archive().database, principal(), query)))
+
+
+@blueprint.get("/audit.csv", responses={200: {"content": {"text/csv": {}}}})
+@allow(Role.ADMIN)
+@unrecorded
+def spreadsheet(query: EventFilter) -> Response:
+    """Fetch the audit trail as CSV, with a row for each exam of each event"""
+    return Response(
+        trail.as_csv(archive().database, principal(), query),
+        mimetype="text/csv",
+        headers={"Content-Disposition": "attachment; filename=audit.csv"},
+    )

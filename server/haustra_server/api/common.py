@@ -1,7 +1,8 @@
 """What the API's routes share: their blueprint, a frame's address, and paging."""
 
-from collections.abc import Sequence
-from typing import Generic, TypeVar
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, Generic, Self, TypeVar
 from urllib.parse import urlencode
 
 from flask import Response, request
@@ -10,6 +11,7 @@ from flask_openapi3.types import ResponseDict
 from pydantic import BaseModel, ConfigDict, Field
 
 from haustra.records import FrameRef
+from haustra_server.web import auditing
 from haustra_server.web.failures import Problem
 
 T = TypeVar("T")
@@ -23,10 +25,24 @@ def api_blueprint(name: str) -> APIBlueprint:
 
 
 def as_json(model: BaseModel, *, exclude_none: bool = False) -> Response:
+    auditing.shown(model)
     return Response(model.model_dump_json(exclude_none=exclude_none), mimetype="application/json")
 
 
-class Strict(BaseModel):
+class Given(BaseModel):
+    """The base of a query's or form's model: flask-openapi3 asks for its schema at each request."""
+
+    @classmethod
+    def model_json_schema(cls, *args: Any, **options: Any) -> dict[str, Any]:
+        return super().model_json_schema(*args, **options) if args or options else _schema(cls)
+
+
+@cache
+def _schema(model: type[Given]) -> dict[str, Any]:
+    return model.model_json_schema(by_alias=True)
+
+
+class Strict(Given):
     """A misspelt parameter is an error, not a filter that silently does nothing."""
 
     model_config = ConfigDict(extra="forbid")
@@ -55,6 +71,12 @@ class Paging(Strict):
 class Page(BaseModel, Generic[T]):
     items: Sequence[T]
     next: str | None = Field(description="The address of the next page, or null on the last.")
+
+    @classmethod
+    def of(cls, paging: Paging, fetch: Callable[..., Sequence[T]]) -> Self:
+        """The page that is asked for, from `fetch(limit=…, offset=…)`."""
+        found = fetch(limit=paging.limit + 1, offset=paging.offset)
+        return cls(items=found[: paging.limit], next=next_page(paging, found))
 
 
 def next_page(paging: Paging, found: Sequence[object]) -> str | None:

@@ -1,10 +1,13 @@
 """Lesions, and the import of their histology."""
 
+from functools import partial
+
 from flask import Response, request, url_for
 from flask_openapi3.models.file import FileStorage
 from pydantic import BaseModel, Field, RootModel
 
 from haustra import lesions, pathology
+from haustra.audit import Action
 from haustra.catalog import find_frame
 from haustra.errors import InvalidInputError
 from haustra.lesions import Findings, Histology, LesionFrame, Paris, Region, Segment
@@ -12,14 +15,15 @@ from haustra_server.api.common import (
     FRAME,
     Choice,
     FramePath,
+    Given,
     Page,
     Paging,
     Strict,
     api_blueprint,
     as_json,
-    next_page,
 )
-from haustra_server.web.context import archive
+from haustra_server.web.auditing import editing, recorded_as, unrecorded
+from haustra_server.web.context import archive, principal
 
 LESION = "/lesions/<int:lesion_id>"
 _MAX_ID = (1 << 63) - 1
@@ -72,11 +76,15 @@ class Link(Strict):
     lesion_id: int = Field(ge=0, le=_MAX_ID, description="In another exam of the same patient.")
 
 
-class LabFile(BaseModel):
+class LabFile(Given):
     file: FileStorage = Field(description="CSV or XLSX. It is not kept.")
 
 
-class Approval(pathology.Options):
+class LabOptions(pathology.Options, Given):
+    pass
+
+
+class Approval(LabOptions):
     token: str = Field(description="From the preview.")
 
 
@@ -84,16 +92,15 @@ class Approval(pathology.Options):
 def listed(query: LesionFilter) -> Response:
     """List lesions, newest exam first"""
     with archive().database.read() as connection:
-        found = lesions.list_lesions(
+        fetch = partial(
+            lesions.list_lesions,
             connection,
             study_uid=query.study,
             segment=query.segment,
             paris=query.paris,
             histology=query.histology,
-            limit=query.limit + 1,
-            offset=query.offset,
         )
-    return as_json(Lesions(items=found[: query.limit], next=next_page(query, found)))
+        return as_json(Lesions.of(query, fetch))
 
 
 @blueprint.get(f"{FRAME}/lesions", responses={200: Lesions})
@@ -109,7 +116,7 @@ def of_frame(path: FramePath, query: Choice) -> Response:
 @blueprint.post("/lesions", responses={201: OneLesion})
 def create(body: NewLesion) -> Response:
     """Record a lesion"""
-    with archive().database.write() as connection:
+    with editing("new lesion", body.frames[0].frame) as connection:
         exam_id = find_frame(connection, body.frames[0].frame).exam_id
         lesion = lesions.create_lesion(connection, exam_id, body, body.frames)
     response = as_json(OneLesion(lesion))
@@ -127,7 +134,7 @@ def describe(path: LesionPath) -> Response:
 @blueprint.patch(LESION, responses={200: OneLesion})
 def update(path: LesionPath, body: Changes) -> Response:
     """Change the fields that are given"""
-    with archive().database.write() as connection:
+    with editing(f"changed lesion {path.lesion_id}") as connection:
         lesion = lesions.update_lesion(connection, path.lesion_id, body, body.revision)
     return as_json(OneLesion(lesion))
 
@@ -135,7 +142,7 @@ def update(path: LesionPath, body: Changes) -> Response:
 @blueprint.delete(LESION, responses={204: None})
 def delete(path: LesionPath) -> Response:
     """Delete a lesion, but not its frames"""
-    with archive().database.write() as connection:
+    with editing(f"deleted lesion {path.lesion_id}") as connection:
         lesions.delete_lesion(connection, path.lesion_id)
     return Response(status=204)
 
@@ -144,7 +151,7 @@ def delete(path: LesionPath) -> Response:
 def add_frame(path: LesionFramePath, query: Choice, body: Marking) -> Response:
     """Add a frame to a lesion, or change its region"""
     frame = path.frame(query.sha256)
-    with archive().database.write() as connection:
+    with editing(f"marked lesion {path.lesion_id}") as connection:
         return as_json(OneLesion(lesions.add_frame(connection, path.lesion_id, frame, body.region)))
 
 
@@ -152,37 +159,40 @@ def add_frame(path: LesionFramePath, query: Choice, body: Marking) -> Response:
 def remove_frame(path: LesionFramePath, query: Choice) -> Response:
     """Take a frame from a lesion"""
     frame = path.frame(query.sha256)
-    with archive().database.write() as connection:
+    with editing(f"unmarked lesion {path.lesion_id}") as connection:
         return as_json(OneLesion(lesions.remove_frame(connection, path.lesion_id, frame)))
 
 
 @blueprint.post(f"{LESION}/links", responses={200: OneLesion})
 def link(path: LesionPath, body: Link) -> Response:
     """Record that another exam's lesion is the same site"""
-    with archive().database.write() as connection:
+    with editing(f"linked lesion {path.lesion_id}", body) as connection:
         return as_json(OneLesion(lesions.link(connection, path.lesion_id, body.lesion_id)))
 
 
 @blueprint.delete(f"{LESION}/links", responses={200: OneLesion})
 def unlink(path: LesionPath) -> Response:
     """Take a lesion out of its links"""
-    with archive().database.write() as connection:
+    with editing(f"unlinked lesion {path.lesion_id}") as connection:
         return as_json(OneLesion(lesions.unlink(connection, path.lesion_id)))
 
 
 @blueprint.post("/pathology/preview", responses={200: ImportPlan})
-def preview(query: pathology.Options, form: LabFile) -> Response:
+@recorded_as(Action.LIST, "pathology preview")
+def preview(query: LabOptions, form: LabFile) -> Response:
     """Say what importing a lab's file would do, and change nothing"""
     return as_json(ImportPlan(pathology.preview(archive(), _content(form), query)))
 
 
 @blueprint.post("/pathology/apply", responses={200: ImportPlan})
+@unrecorded
 def apply(query: Approval, form: LabFile) -> Response:
     """Record what a preview showed
 
     Takes the same file and options. Answers 409, and records nothing, if the plan has changed.
     """
-    return as_json(ImportPlan(pathology.apply(archive(), _content(form), query.token, query)))
+    plan = pathology.apply(archive(), _content(form), query.token, query, by=principal())
+    return as_json(ImportPlan(plan))
 
 
 def _content(form: LabFile) -> bytes:

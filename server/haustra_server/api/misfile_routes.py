@@ -1,12 +1,15 @@
 """Frames that may be filed under the wrong patient."""
 
-from flask import Response, g
+from functools import partial
+
+from flask import Response
 from pydantic import BaseModel, Field
 
 from haustra import misfiles
 from haustra.misfiles import Misfile
-from haustra_server.api.common import Page, Paging, api_blueprint, as_json, next_page
-from haustra_server.web.context import archive
+from haustra_server.api.common import Page, Paging, api_blueprint, as_json
+from haustra_server.web.auditing import editing
+from haustra_server.web.context import archive, principal
 
 blueprint = api_blueprint("misfiles")
 
@@ -23,13 +26,12 @@ class MisfilePath(BaseModel):
 def open_flags(query: Paging) -> Response:
     """List pairs of frames that show one scene under two patients, oldest first"""
     with archive().database.read() as connection:
-        found = misfiles.open_misfiles(connection, query.limit + 1, query.offset)
-    return as_json(Misfiles(items=found[: query.limit], next=next_page(query, found)))
+        return as_json(Misfiles.of(query, partial(misfiles.open_misfiles, connection)))
 
 
 @blueprint.post("/misfiles/<int:id>/dismiss", responses={204: None})
 def dismiss(path: MisfilePath) -> Response:
     """Close a flag that has been reviewed. Neither frame is moved"""
-    with archive().database.write() as connection:
-        misfiles.dismiss(connection, path.id, g.principal.name)
+    with editing(f"dismissed misfile {path.id}") as connection:
+        misfiles.dismiss(connection, path.id, principal().name)
     return Response(status=204)

@@ -4,6 +4,7 @@ from flask import Response, request
 from flask_openapi3.models.file import FileStorage
 from pydantic import BaseModel, Field, RootModel
 
+from haustra.audit import Action
 from haustra.errors import InvalidInputError, UndecodableError
 from haustra.pictures import decode_picture
 from haustra.records import FrameRef
@@ -12,7 +13,8 @@ from haustra.search.exam import find_study
 from haustra.search.pairing import Pairing, pair
 from haustra.search.parameters import Parameters, parse_parameters
 from haustra.search.results import Results
-from haustra_server.api.common import FRAME, Choice, FramePath, api_blueprint, as_json
+from haustra_server.api.common import FRAME, Choice, FramePath, Given, api_blueprint, as_json
+from haustra_server.web.auditing import recorded_as, shown
 from haustra_server.web.context import archive
 
 blueprint = api_blueprint("search")
@@ -26,7 +28,11 @@ class StudyPath(BaseModel):
     uid: str = Field(description="The Study Instance UID.")
 
 
-class ExamSearch(Parameters):
+class PictureSearch(Parameters, Given):
+    pass
+
+
+class ExamSearch(Parameters, Given):
     exam_id: int | None = Field(
         None, ge=1, lt=1 << 63, description="Picks among patients' exams that share the UID."
     )
@@ -42,11 +48,12 @@ class Matches(RootModel[Pairing]):
     pass
 
 
-class Upload(BaseModel):
+class Upload(Given):
     image: FileStorage = Field(description="A JPEG or PNG picture. It is not kept.")
 
 
 @blueprint.get(f"{FRAME}/similar", responses={200: Results})
+@recorded_as(Action.SEARCH, "by frame")
 def similar(path: FramePath, query: StoredSearch) -> Response:
     """Find the frames most like a stored one"""
     results = search(archive(), path.frame(query.sha256), query)
@@ -54,6 +61,7 @@ def similar(path: FramePath, query: StoredSearch) -> Response:
 
 
 @blueprint.get("/studies/<uid>/similar", responses={200: Results})
+@recorded_as(Action.SEARCH, "by exam")
 def similar_exams(path: StudyPath, query: ExamSearch) -> Response:
     """Rank prior exams by their likeness to a whole exam"""
     with archive().database.read() as connection:
@@ -65,11 +73,13 @@ def similar_exams(path: StudyPath, query: ExamSearch) -> Response:
 def matches(path: FramePath, query: OtherFrame) -> Response:
     """The keypoints that two frames share, and whether their geometry agrees"""
     other = FrameRef(query.other, query.other_frame, query.other_sha256)
+    shown(other)
     return as_json(Matches(pair(archive(), path.frame(query.sha256), other)))
 
 
 @blueprint.post("/search", responses={200: Results})
-def by_picture(query: Parameters, form: Upload) -> Response:
+@recorded_as(Action.SEARCH, "by picture")
+def by_picture(query: PictureSearch, form: Upload) -> Response:
     """Find the frames most like a picture
 
     The parameters may also come as fields of the form.

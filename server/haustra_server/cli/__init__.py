@@ -12,6 +12,7 @@ from haustra.logs import configure_logging
 from haustra.settings import Settings
 
 _COMMANDS = {
+    "audit": "audit:audit",
     "demo": "demo:demo",
     "evaluate": "evaluate:evaluate",
     "import": "importing:import_files",

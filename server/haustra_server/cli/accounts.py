@@ -1,16 +1,21 @@
 """`haustra token` and `haustra user`."""
 
-import time
+from datetime import datetime
 
 import click
 
 from haustra import accounts
-from haustra.accounts import Kind, Principal, Role
+from haustra.accounts import Changes, Role
+from haustra.accounts.principals import MOST_DAYS
+from haustra.audit import command_line
 from haustra.settings import Settings
 from haustra_server.cli.opening import open_archive
 from haustra_server.cli.tables import print_table
 
-_role = click.option("--role", type=click.Choice(Role, case_sensitive=False), required=True)
+_ROLE = click.Choice(Role, case_sensitive=False)
+_role = click.option("--role", type=_ROLE, required=True)
+_days = click.option("--days", type=click.FloatRange(0, MOST_DAYS), help="Expire after this long.")
+_no_expiry = click.option("--no-expiry", is_flag=True, help="Never expire.")
 
 
 @click.group()
@@ -21,31 +26,36 @@ def token() -> None:
 @token.command()
 @click.argument("name")
 @_role
-@click.option("--days", type=click.FloatRange(0, min_open=True), help="Expire after this long.")
+@_days
+@_no_expiry
 @click.pass_obj
-def create(settings: Settings, name: str, role: Role, days: float | None) -> None:
-    """Print a new token. It cannot be shown again."""
+def create(settings: Settings, name: str, role: Role, days: float | None, no_expiry: bool) -> None:
+    """Print a new token, good for a year by default. It cannot be shown again."""
+    days = _expiry(days, no_expiry).get("days", accounts.TOKEN_DAYS)
     database = open_archive(settings).database
-    click.echo(
-        accounts.issue_token(database, Principal(name, role), Kind.API, days and days * 86400)
-    )
+    click.echo(accounts.create_api_token(database, command_line(), name, role, days)[1])
 
 
 @token.command("list")
 @click.pass_obj
 def list_tokens(settings: Settings) -> None:
     """List the tokens."""
-    rows = accounts.api_tokens(open_archive(settings).database)
-    listed = [(row.name, row.role, _day(row.created_at), _day(row.expires_at)) for row in rows]
-    print_table(["Name", "Role", "Created", "Expires"], listed)
+    rows = [
+        (one.id, one.name, one.role, one.owner, _day(one.created_at), _day(one.used_at), _end(one))
+        for one in accounts.api_tokens(open_archive(settings).database)
+    ]
+    print_table(["Id", "Name", "Role", "Made by", "Created", "Last used", "Expires"], rows)
 
 
 @token.command()
-@click.argument("name")
+@click.argument("name", required=False)
+@click.option("--id", "id_", type=click.IntRange(1, 1 << 62), help="End only this token.")
 @click.pass_obj
-def revoke(settings: Settings, name: str) -> None:
+def revoke(settings: Settings, name: str | None, id_: int | None) -> None:
     """End every token of this name."""
-    accounts.revoke_api_tokens(open_archive(settings).database, name)
+    if not (which := name or id_) or (name and id_):
+        raise click.UsageError("Give a name or --id")
+    accounts.revoke_api_tokens(open_archive(settings).database, command_line(), which)
 
 
 @click.group()
@@ -56,28 +66,68 @@ def user() -> None:
 @user.command()
 @click.argument("name")
 @_role
+@_days
 @click.pass_obj
-def add(settings: Settings, name: str, role: Role) -> None:
-    """Add a user, or give one a new role and password. Asks for the password."""
-    password = click.prompt("Password", hide_input=True, confirmation_prompt=True, err=True)
-    accounts.save_user(open_archive(settings).database, name, role, password)
+def add(settings: Settings, name: str, role: Role, days: float | None) -> None:
+    """Add a user. Asks for the password."""
+    database = open_archive(settings).database
+    accounts.add_user(database, command_line(), name, role, _ask_password(), days)
+
+
+@user.command()
+@click.argument("name")
+@click.option("--role", type=_ROLE)
+@click.option("--password", is_flag=True, help="Ask for a new password.")
+@click.option("--days", type=click.FloatRange(0, MOST_DAYS), help="Expire then. 0 suspends.")
+@_no_expiry
+@click.pass_obj
+def change(
+    settings: Settings,
+    name: str,
+    role: Role | None,
+    password: bool,
+    days: float | None,
+    no_expiry: bool,
+) -> None:
+    """Change a user. A new role or password ends their sessions and tokens."""
+    if not ((expiry := _expiry(days, no_expiry)) or role or password):
+        raise click.UsageError("Give --role, --password, --days or --no-expiry")
+    changes = Changes(role=role, password=_ask_password() if password else None, **expiry)
+    accounts.change_user(open_archive(settings).database, command_line(), name, changes)
 
 
 @user.command("list")
 @click.pass_obj
 def list_users(settings: Settings) -> None:
     """List the users."""
-    users = accounts.all_users(open_archive(settings).database)
-    print_table(["Name", "Role"], [(each.name, each.role) for each in users])
+    rows = [
+        (one.name, one.role, "single sign-on" if one.single_sign_on else "password", _end(one))
+        for one in accounts.all_users(open_archive(settings).database)
+    ]
+    print_table(["Name", "Role", "Logs in by", "Expires"], rows)
 
 
 @user.command()
 @click.argument("name")
 @click.pass_obj
 def remove(settings: Settings, name: str) -> None:
-    """Remove a user, and end their sessions."""
-    accounts.remove_user(open_archive(settings).database, name)
+    """Remove a user, and end their sessions and tokens."""
+    accounts.remove_user(open_archive(settings).database, command_line(), name)
 
 
-def _day(seconds: float | None) -> str:
-    return "never" if seconds is None else time.strftime("%Y-%m-%d", time.localtime(seconds))
+def _expiry(days: float | None, no_expiry: bool) -> dict[str, float | None]:
+    if no_expiry and days is not None:
+        raise click.UsageError("Give --days or --no-expiry, not both")
+    return {"days": days} if no_expiry or days is not None else {}
+
+
+def _ask_password() -> str:
+    return str(click.prompt("Password", hide_input=True, confirmation_prompt=True, err=True))
+
+
+def _day(at: datetime | None) -> str:
+    return f"{at.astimezone():%Y-%m-%d}" if at else "never"
+
+
+def _end(account: accounts.User | accounts.ApiToken) -> str:
+    return "expired" if account.expired else _day(account.expires_at)

@@ -19,6 +19,7 @@ from haustra_server.demo_lesions import add_lesions
 _LINK_SECONDS = 12 * 3600
 _APART = {"database_url": None, "redis_url": None, "index_dir": None}
 _LOOPBACK = {"dicom_host": "127.0.0.1", "http_host": "127.0.0.1"}
+_PLAIN = {"http_tls_certificate": None, "behind_tls_proxy": False, "oidc_issuer": None}
 
 
 @click.command()
@@ -35,7 +36,7 @@ _LOOPBACK = {"dicom_host": "127.0.0.1", "http_host": "127.0.0.1"}
 @click.pass_obj
 def demo(settings: Settings, /, patients: int, **options: object) -> None:
     """Serve rendered exams with synthetic lesions, and print a link that logs in."""
-    settings = overridden(settings, options).model_copy(update=_APART | _LOOPBACK)
+    settings = overridden(settings, options).model_copy(update=_APART | _LOOPBACK | _PLAIN)
     with serving(settings) as supervisor:
         archive, total = Archive(settings), patients * VISITS * SITES
         with archive.database.read() as connection:

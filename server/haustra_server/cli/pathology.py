@@ -5,7 +5,9 @@ from typing import Any, BinaryIO
 import click
 from pydantic import ValidationError
 
+from haustra import audit
 from haustra.errors import explain
+from haustra.mentions import exams_in
 from haustra.pathology import MAX_BYTES, DateOrder, Options, Outcome, Plan, PlannedRow
 from haustra.pathology import apply as apply_plan
 from haustra.pathology import preview as preview_plan
@@ -48,6 +50,10 @@ def import_results(
         token = preview_plan(archive, data, options).token
     if token is None:
         plan = preview_plan(archive, data, options)
+        with archive.database.read() as connection:
+            exams = exams_in(connection, plan.rows)
+        who = audit.command_line()
+        audit.record(archive.database, who, audit.Action.LIST, exams, "pathology preview")
     else:
         plan = apply_plan(archive, data, token, options)
     _show(plan)

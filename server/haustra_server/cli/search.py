@@ -5,6 +5,8 @@ from pathlib import Path
 
 import click
 
+from haustra import audit
+from haustra.mentions import exams_in
 from haustra.pictures import decode_picture
 from haustra.records import FrameRef
 from haustra.search.engine import Subject, search
@@ -71,6 +73,10 @@ def search_command(
     else:
         asked = decode_picture(Path(subject).read_bytes())
     results = search(archive, asked, parameters)
+    with archive.database.read() as connection:
+        exams = exams_in(connection, asked, results)
+    means = "exam" if study else "frame" if isinstance(asked, FrameRef) else "picture"
+    audit.record(archive.database, audit.command_line(), audit.Action.SEARCH, exams, f"by {means}")
     if as_json:
         click.echo(Results(results=results).model_dump_json(exclude_none=True, indent=2))
     elif not results:

@@ -15,6 +15,7 @@ from haustra_server import parts
 from haustra_server.cli.opening import open_archive
 from haustra_server.supervisor import Supervisor
 from haustra_server.web.server import authority
+from haustra_server.web.tls import check_transport
 
 log = logging.getLogger("haustra")
 
@@ -58,13 +59,15 @@ def serving(settings: Settings, *, with_worker: bool = True) -> Iterator[Supervi
     )
     for address in dicom, http:
         _check_free(*address)
+    check_transport(settings)
     _prepare(open_archive(settings))
     first = [parts.listener, *([indexing_worker] if with_worker and not settings.cluster else [])]
     supervisor = Supervisor(settings)
     # The web server comes last, so that /healthz vouches for the rest.
     with supervisor.running(first, [parts.web_server, parts.keeper]):
         log.info("DICOM: %s at %s", settings.ae_title, authority(*dicom))
-        log.info("Viewer and API: http://%s", authority(*http))
+        scheme = "https" if settings.http_tls_certificate else "http"
+        log.info("Viewer and API: %s://%s", scheme, authority(*http))
         yield supervisor
 
 

@@ -3,6 +3,7 @@
 from flask import Flask
 
 from haustra_server.viewer import (
+    accounts,
     addresses,
     audit,
     compare,
@@ -22,5 +23,5 @@ def register(app: Flask) -> None:
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.jinja_env.filters.update(wording.FILTERS)
     app.jinja_env.globals.update(wording.TERMS)
-    for screen in audit, compare, exam, lab, lesions, pictures, results, review, worklist:
+    for screen in accounts, audit, compare, exam, lab, lesions, pictures, results, review, worklist:
         app.register_blueprint(screen.blueprint)

@@ -1,6 +1,6 @@
 """How the viewer's addresses name rows, frames and pages of a list."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -40,14 +40,22 @@ class Page(Generic[T]):
     next: str | None
 
 
-def page_of(fetch: Callable[[int, int], Sequence[T]], size: int, name: str = "page") -> Page[T]:
-    """The page that the argument `name` asks for, from `fetch(limit, offset)`."""
+def page_of(
+    fetch: Callable[[int, int], Sequence[T]],
+    size: int,
+    name: str = "page",
+    keep: Iterable[str] = ("q",),
+) -> Page[T]:
+    """The page that the argument `name` asks for, from `fetch(limit, offset)`.
+
+    The links to other pages `keep` those of the address's arguments.
+    """
     number = min(max(request.args.get(name, 0, type=int), 0), 1 << 20)
     found = fetch(size + 1, number * size)
 
     def address(page: int) -> str:
         assert request.endpoint
-        kept = {key: request.args.get(key) for key in ("q", "action")}
+        kept = {key: request.args.get(key) for key in keep}
         return url_for(request.endpoint, **kept, **{name: page or None})  # type: ignore[arg-type]
 
     return Page(

@@ -1,27 +1,63 @@
 """The audit trail, for admins."""
 
+from functools import partial
+
 from flask import Blueprint, render_template, request
+from pydantic import ValidationError
 
 from haustra import trail
 from haustra.accounts import Role
 from haustra.audit import Action
+from haustra.errors import InvalidInputError, explain
 from haustra_server.viewer.addresses import page_of
 from haustra_server.web.access import allow
+from haustra_server.web.auditing import unrecorded
 from haustra_server.web.context import archive, principal
 
 _EVENTS_A_PAGE = 100
+_EXAMS_AN_EVENT = 30
+_WORDS = {
+    Action.VIEW: "Viewed",
+    Action.OPEN_CASE: "Opened another patient's case",
+    Action.LIST: "Listed",
+    Action.SEARCH: "Searched",
+    Action.QUERY: "Queried",
+    Action.RETRIEVE: "Retrieved",
+    Action.SEND: "Sent",
+    Action.PULL: "Pulled",
+    Action.IMPORT: "Imported",
+    Action.EXPORT: "Exported",
+    Action.DOWNLOAD: "Downloaded",
+    Action.EDIT: "Edited",
+    Action.DELETE: "Deleted",
+    Action.REJECT: "Rejected",
+    Action.MERGE: "Merged",
+    Action.CORRECT: "Corrected",
+    Action.OPT_OUT: "Changed an opt-out",
+    Action.BACKUP: "Backed up",
+    Action.RESTORE: "Restored",
+    Action.CONFIGURE: "Configured",
+    Action.ACCOUNT: "Changed an account",
+    Action.LOG_IN: "Logged in",
+    Action.FAILED_LOG_IN: "Failed to log in",
+    Action.LOG_OUT: "Logged out",
+    Action.DENIED: "Was refused",
+    Action.READ_AUDIT: "Read the audit trail",
+}
 
 blueprint = Blueprint("trail", __name__)
 
 
 @blueprint.get("/audit")
 @allow(Role.ADMIN)
+@unrecorded
 def show() -> str:
-    action = request.args.get("action", type=Action)
-    page = page_of(
-        lambda limit, offset: trail.read(
-            archive().database, principal(), trail.Filter(action=action), limit, offset
-        ),
-        _EVENTS_A_PAGE,
-    )
-    return render_template("audit.html", page=page, action=action)
+    given = {name: text for name in trail.Filter.model_fields if (text := request.args.get(name))}
+    try:
+        wanted = trail.Filter.model_validate(given)
+    except ValidationError as error:
+        raise InvalidInputError(explain(error)) from None
+    read = partial(trail.read, archive().database, principal(), wanted, most_exams=_EXAMS_AN_EVENT)
+    page = page_of(read, _EVENTS_A_PAGE, keep=given)
+    words = {action: _WORDS.get(action, action) for action in Action}
+    return render_template("audit.html", page=page, given=given, words=words)

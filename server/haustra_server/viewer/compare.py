@@ -40,6 +40,7 @@ def show(a: FrameKey, b: FrameKey) -> str:
         offered = [lesions.lesions_of_exam(connection, one.id) for one in (exam, other)]
         [judged] = verdicts.of_pairs(connection, [(a, b)])
     record_view(exam)
+    auditing.record(audit.Action.VIEW, [other.study_instance_uid], "" if own else "blanked picture")
     indexed = all(sheet.field for sheet in sheets)
     alignment = align(archive(), frames, sheets) if indexed else None
     linked = {one.id for lesion in shown[0] for one in lesion.linked}
@@ -67,7 +68,7 @@ def show(a: FrameKey, b: FrameKey) -> str:
 def judge(a: FrameKey, b: FrameKey) -> ResponseReturnValue:
     if (given := request.form.get("judgement")) not in list(Judgement):
         raise InvalidInputError("A verdict is same-lesion or wrong-match")
-    with archive().database.write() as connection:
+    with auditing.editing("verdict") as connection:
         for frame in a, b:
             catalog.find_frame(connection, frame)
         verdicts.record(connection, a, b, Judgement(given), principal().name)
@@ -76,12 +77,13 @@ def judge(a: FrameKey, b: FrameKey) -> ResponseReturnValue:
 
 @blueprint.post(f"{PAIR}/link")
 def link(a: FrameKey, b: FrameKey) -> ResponseReturnValue:
-    with archive().database.write() as connection:
+    with auditing.editing("linked lesions") as connection:
         lesions.link(connection, _chosen(connection, a, "a"), _chosen(connection, b, "b"))
     return redirect(url_for(".show", a=a, b=b), 303)
 
 
 @blueprint.get("/frames/<frame:frame>/blanked")
+@auditing.recorded_as(audit.Action.VIEW, "blanked picture")
 def blanked(frame: FrameKey) -> dict[str, Any]:
     with archive().database.read() as connection:
         instance = catalog.find_frame(connection, frame)

@@ -4,26 +4,30 @@ from flask import Blueprint, render_template, request
 from pydantic import ValidationError
 
 from haustra import pathology
+from haustra.audit import Action
 from haustra.errors import InvalidInputError, explain
 from haustra.pathology import Column, Options, Outcome
-from haustra_server.web.context import archive
+from haustra_server.web.auditing import recorded_as, unrecorded
+from haustra_server.web.context import archive, principal
 
 blueprint = Blueprint("lab", __name__, url_prefix="/pathology")
 
 
 @blueprint.get("")
+@unrecorded
 def show() -> str:
     return render_template("lab.html", columns=Column)
 
 
 @blueprint.post("")
+@recorded_as(Action.LIST, "pathology preview")
 def plan() -> str:
     """A preview, or with a preview's token, the import."""
     if "file" not in request.files:
         raise InvalidInputError("Choose a CSV or XLSX file")
     data, options = request.files["file"].read(pathology.MAX_BYTES + 1), _options()
     if token := request.form.get("token"):
-        made = pathology.apply(archive(), data, token, options)
+        made = pathology.apply(archive(), data, token, options, by=principal())
     else:
         made = pathology.preview(archive(), data, options)
     rows = sorted(

@@ -16,6 +16,7 @@ from haustra.lesions import Findings, Lesion, LesionFrame, Region
 from haustra.records import FrameRef
 from haustra.search.parameters import parse_parameters
 from haustra_server.viewer.cards import Finding
+from haustra_server.web.auditing import editing
 from haustra_server.web.context import archive
 
 _DONE = "", 204
@@ -65,7 +66,7 @@ def form(frame: FrameKey, lesion_id: int | None = None) -> str:
 def save(frame: FrameKey, lesion_id: int | None = None) -> ResponseReturnValue:
     """One transaction, so that a refused link or region leaves no half-entered lesion."""
     findings = _findings()
-    with _changing(frame, lesion_id) as (connection, exam_id, ref):
+    with _changing(frame, lesion_id, "changed") as (connection, exam_id, ref):
         if lesion_id is not None:
             revision = request.form.get("revision", type=int)
             lesion = lesions.update_lesion(connection, lesion_id, findings, revision)
@@ -85,23 +86,23 @@ def save(frame: FrameKey, lesion_id: int | None = None) -> ResponseReturnValue:
 
 @blueprint.post("/<id:lesion_id>/frame")
 def add_frame(frame: FrameKey, lesion_id: int) -> ResponseReturnValue:
-    with _changing(frame, lesion_id) as (connection, _, ref):
+    with _changing(frame, lesion_id, "marked") as (connection, _, ref):
         lesions.add_frame(connection, lesion_id, ref, _region())
     return _DONE
 
 
 @blueprint.post("/<id:lesion_id>/delete")
 def delete(frame: FrameKey, lesion_id: int) -> ResponseReturnValue:
-    with _changing(frame, lesion_id) as (connection, _, _):
+    with _changing(frame, lesion_id, "deleted") as (connection, _, _):
         lesions.delete_lesion(connection, lesion_id)
     return _DONE
 
 
 @contextmanager
 def _changing(
-    frame: FrameKey, lesion_id: int | None
+    frame: FrameKey, lesion_id: int | None, done: str
 ) -> Iterator[tuple[sa.Connection, int, FrameRef]]:
-    with archive().database.write() as connection:
+    with editing(f"{done} lesion {lesion_id}" if lesion_id else "new lesion") as connection:
         instance = catalog.find_frame(connection, frame)
         if lesion_id is not None:
             _of_exam(connection, lesion_id, instance.exam_id)

@@ -2,12 +2,14 @@
 
 from flask import Blueprint, Response, request
 
+from haustra.audit import Action
 from haustra.catalog import FrameKey, InstanceEntry, find_frame
 from haustra.features.masks import resize_mask
 from haustra.features.view import SIZE
 from haustra.pictures import encode_png
 from haustra.search.query import stored_query
 from haustra_server import stills
+from haustra_server.web.auditing import recorded_as
 from haustra_server.web.context import archive
 
 blueprint = Blueprint("pictures", __name__, url_prefix="/frames/<frame:frame>")
@@ -19,11 +21,13 @@ def image(frame: FrameKey) -> Response:
 
 
 @blueprint.get("/tissue.png")
+@recorded_as(Action.VIEW, "blanked picture")
 def tissue(frame: FrameKey) -> Response:
     return _png(encode_png(stills.tissue(archive(), _instance(frame), frame.number)))
 
 
 @blueprint.get("/depth.png")
+@recorded_as(Action.VIEW, "depth map")
 def depth(frame: FrameKey) -> Response:
     """The stored square map over the field's box, with 0 where there is no tissue."""
     wanted = _instance(frame).frame(frame.number)
@@ -33,11 +37,13 @@ def depth(frame: FrameKey) -> Response:
 
 
 @blueprint.get("/thumbnail.jpg")
+@recorded_as(Action.VIEW, "thumbnail")
 def thumbnail(frame: FrameKey) -> Response:
     return _small(stills.thumbnail(archive(), _instance(frame), frame.number))
 
 
 @blueprint.get("/tissue.jpg")
+@recorded_as(Action.VIEW, "blanked picture")
 def tissue_thumbnail(frame: FrameKey) -> Response:
     return _small(stills.tissue_thumbnail(archive(), _instance(frame), frame.number))
 

@@ -3,6 +3,7 @@
 from flask import Blueprint, render_template, request
 
 from haustra import catalog, worklist
+from haustra.audit import Action
 from haustra.catalog import ExamEntry, FrameKey
 from haustra.errors import InvalidInputError, NotIndexedError
 from haustra.pictures import decode_picture
@@ -11,6 +12,7 @@ from haustra.search.engine import Subject
 from haustra.search.parameters import parse_parameters
 from haustra_server.viewer.cards import histology_counts, make_cards
 from haustra_server.viewer.shortlist import shortlist
+from haustra_server.web.auditing import recorded_as
 from haustra_server.web.context import archive
 
 _OPTIONS = "mode", "region", "segment", "paris", "histology"
@@ -19,6 +21,7 @@ blueprint = Blueprint("results", __name__)
 
 
 @blueprint.get("/frames/<frame:frame>/results")
+@recorded_as(Action.SEARCH, "by frame")
 def of_frame(frame: FrameKey) -> str:
     with archive().database.read() as connection:
         instance = catalog.find_frame(connection, frame)
@@ -27,6 +30,7 @@ def of_frame(frame: FrameKey) -> str:
 
 
 @blueprint.get("/exams/<id:exam_id>/results")
+@recorded_as(Action.SEARCH, "by exam")
 def of_exam(exam_id: int) -> str:
     with archive().database.read() as connection:
         exam = catalog.find_exam(connection, exam_id)
@@ -35,6 +39,7 @@ def of_exam(exam_id: int) -> str:
 
 @blueprint.post("/exams/<id:exam_id>/picture/results")
 @blueprint.post("/picture/results")
+@recorded_as(Action.SEARCH, "by picture")
 def of_picture(exam_id: int | None = None) -> str:
     """A picture that is dropped on an exam has that patient's results set apart."""
     if "image" not in request.files:

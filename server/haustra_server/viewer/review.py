@@ -12,6 +12,7 @@ from haustra.catalog import ExamEntry, FrameKey, Indexing, InstanceEntry
 from haustra.records import FrameRef
 from haustra.status import read_status
 from haustra_server.viewer.addresses import page_of
+from haustra_server.web.auditing import unrecorded
 from haustra_server.web.context import archive, principal
 
 _ROWS_A_PAGE = 20
@@ -42,6 +43,7 @@ def show() -> str:
 
 
 @blueprint.get("/count")
+@unrecorded
 def count() -> dict[str, int]:
     with archive().database.read() as connection:
         status = read_status(connection)

@@ -10,11 +10,13 @@ from flask import Blueprint, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from haustra import catalog, roster, worklist
+from haustra.audit import Action
 from haustra.catalog import ExamEntry
 from haustra.errors import InvalidInputError, NotFoundError
 from haustra.lesions import lesions_of_exams
 from haustra_server.viewer.addresses import page_of
 from haustra_server.viewer.typed_days import split_days
+from haustra_server.web.auditing import recorded_as, unrecorded
 from haustra_server.web.context import archive
 
 _EXAMS_A_PAGE = 30
@@ -25,6 +27,7 @@ blueprint = Blueprint("worklist", __name__)
 
 
 @blueprint.get("/")
+@recorded_as(Action.LIST, "worklist")
 def show() -> str:
     text = request.args.get("q", "").strip()
     if len(text) > _LONGEST_SEARCH:
@@ -46,6 +49,7 @@ def show() -> str:
 
 
 @blueprint.get("/open")
+@recorded_as(Action.LIST, "link to an exam")
 def follow_link() -> ResponseReturnValue:
     accession, study_uid = (request.args.get(name, "").strip() for name in ("accession", "study"))
     if not (accession or study_uid):
@@ -60,6 +64,7 @@ def follow_link() -> ResponseReturnValue:
 
 
 @blueprint.get("/pulse")
+@unrecorded
 def pulse() -> dict[str, str]:
     with archive().database.read() as connection:
         return {"stamp": worklist.stamp(connection), "trouble": _trouble(connection)}

@@ -8,49 +8,76 @@ from flask_wtf.csrf import CSRFProtect
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Unauthorized
 
-from haustra import accounts
-from haustra.accounts import Kind, Role
+from haustra import accounts, audit
+from haustra.accounts import Kind, Principal, Role
 from haustra.errors import ForbiddenError
-from haustra_server.web.context import archive
+from haustra_server.web.context import address, archive
 
 View = TypeVar("View", bound=Callable[..., Any])
 
 _IDENTIFIED_DATA = (Role.CLINICIAN, Role.ADMIN)
+_MOST_ANONYMOUS_BYTES = 16 << 10
 
 csrf = CSRFProtect()
 
 
-def allow(*roles: Role) -> Callable[[View], View]:
+def marking(**marks: object) -> Callable[[View], View]:
     def mark(view: View) -> View:
-        vars(view)["roles"] = roles
+        vars(view).update(marks)
         return view
 
     return mark
 
 
+def marked(name: str) -> Any:
+    """That mark of the request's route, or None."""
+    return getattr(current_app.view_functions.get(request.endpoint or ""), name, None)
+
+
+def allow(*roles: Role) -> Callable[[View], View]:
+    return marking(roles=roles)
+
+
 def public(view: View) -> View:
-    vars(view)["public"] = True
-    return view
+    return marking(public=True)(view)
 
 
 def check_access() -> None:
-    view = current_app.view_functions.get(request.endpoint or "")
-    if request.endpoint == "static" or getattr(view, "public", False):
+    if request.endpoint == "static" or marked("public"):
+        request.max_content_length = _MOST_ANONYMOUS_BYTES
         csrf.protect()
         return
 
     bearer = request.authorization
     if bearer and bearer.type == "bearer":
-        token, kind = bearer.token, Kind.API
+        token, database = bearer.token or "", archive().database
+        g.principal = accounts.check_token(database, token, Kind.API, address=address())
     else:
-        token, kind = session.get("token"), Kind.SESSION
-    g.principal = accounts.check_token(archive().database, token, kind) if token else None
+        g.principal = _in_session()
     if g.principal is None:
         raise Unauthorized(
             "Log in, or send a valid token", www_authenticate=WWWAuthenticate("Bearer")
         )
-    if view and g.principal.role not in getattr(view, "roles", _IDENTIFIED_DATA):
+    if request.endpoint and g.principal.role not in (marked("roles") or _IDENTIFIED_DATA):
+        wanted = f"{request.method} {request.url_rule}"
+        audit.record(archive().database, g.principal, audit.Action.DENIED, detail=wanted)
         raise ForbiddenError(f"The {g.principal.role} role may not do this")
     # A browser adds the cookie to a forged request by itself, but never a bearer token.
-    if kind is Kind.SESSION:
+    if g.principal.kind is audit.ActorKind.USER:
         csrf.protect()
+
+
+def _in_session() -> Principal | None:
+    if "token" not in session:
+        return None
+    # A page that nobody looks at still refreshes itself and loads new thumbnails.
+    unattended = "X-Unattended" in request.headers
+    picture = request.headers.get("Accept", "").startswith("image/")
+    return accounts.check_token(
+        archive().database,
+        session["token"],
+        Kind.SESSION,
+        address=address(),
+        idle_seconds=archive().settings.session_idle_minutes * 60,
+        in_use=not (unattended or picture),
+    )

@@ -1,17 +1,29 @@
-"""Recording requests in the audit trail.
+"""Recording requests in the audit trail, in such a way that no route can forget it.
 
-A route calls `record` to say what it showed or changed. One that does not is recorded all the
-same, with the exams that its address names, unless it is marked `unrecorded`.
+Every successful request is recorded before its answer leaves, with the exams that its address
+names and those of the records that it put into a template or into JSON. A route may name the
+action with `recorded_as`, write its own event with `record`, or be marked `unrecorded`.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
-from flask import g
+import sqlalchemy as sa
+from flask import Flask, before_render_template, g, request
+from werkzeug import Response
 
 from haustra import audit
 from haustra.audit import Action
-from haustra_server.web.access import View
+from haustra.mentions import exams_in
+from haustra_server.web.access import View, marked, marking
 from haustra_server.web.context import archive, principal
+from haustra_server.web.failures import answer_failure
+
+
+def install(app: Flask) -> None:
+    app.after_request(_record_the_request)
+    before_render_template.connect(_note_context, app)
 
 
 def record(action: Action, exams: Iterable[str] = (), detail: str = "") -> None:
@@ -20,7 +32,65 @@ def record(action: Action, exams: Iterable[str] = (), detail: str = "") -> None:
     g.recorded = True
 
 
+def recorded_as(action: Action, detail: str = "") -> Callable[[View], View]:
+    return marking(event=(action, detail))
+
+
 def unrecorded(view: View) -> View:
     """Mark a route that shows nothing of any patient, or whose work records its own event."""
-    vars(view)["unrecorded"] = True
-    return view
+    return marking(unrecorded=True)(view)
+
+
+def shown(records: object) -> None:
+    """Note records that this request's answer holds."""
+    g.setdefault("shown", []).append(records)
+
+
+@contextmanager
+def editing(detail: str, *records: object) -> Iterator[sa.Connection]:
+    """A transaction that holds both a change and its event."""
+    with archive().database.write() as connection:
+        exams = exams_in(connection, _addressed(), *records)
+        yield connection
+        audit.record_in(connection, principal(), Action.EDIT, exams, detail)
+    g.recorded = True
+
+
+def _note_context(_: Flask, context: dict[str, Any], **__: object) -> None:
+    shown([value for name, value in context.items() if name not in ("session", "config")])
+
+
+def _record_the_request(response: Response) -> Response:
+    exempt = g.get("recorded") or marked("unrecorded") or request.method == "OPTIONS"
+    if exempt or not g.get("principal") or response.status_code >= 400:
+        return response
+    try:
+        with archive().database.read() as connection:
+            exams = exams_in(connection, _addressed(), g.get("shown"))
+        action, detail = marked("event") or _usual_event(bool(exams))
+        record(action, exams, detail)
+    except Exception as error:
+        response.close()
+        return answer_failure(error)
+    return response
+
+
+def _usual_event(of_exams: bool) -> tuple[Action, str]:
+    if request.method not in ("GET", "HEAD"):
+        return Action.EDIT, f"{request.method} {request.url_rule}"
+    if request.view_args:
+        return Action.VIEW, "" if of_exams else str(request.url_rule)
+    return Action.LIST, str(request.url_rule)
+
+
+def _addressed() -> dict[str, Any]:
+    """The address's parts, under the names that `exams_in` knows."""
+    parts = dict(request.view_args or {})
+    if uid := parts.pop("uid", None):
+        if "/studies/<uid>" in str(request.url_rule):
+            parts["study_instance_uid"] = uid
+        elif sha256 := request.args.get("sha256"):
+            parts["sha256"] = sha256.lower()
+        else:
+            parts["sop_instance_uid"] = uid
+    return parts

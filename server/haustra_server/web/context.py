@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from flask import current_app, g
+from flask import current_app, g, request
 
 from haustra.accounts import Principal
 from haustra.archive import Archive
@@ -10,6 +10,11 @@ from haustra.archive import Archive
 
 def archive() -> Archive:
     return cast(Archive, current_app.extensions["archive"])
+
+
+def address() -> str:
+    """The client's."""
+    return request.remote_addr or ""
 
 
 def principal() -> Principal:

@@ -8,8 +8,13 @@ from gunicorn.app.base import BaseApplication
 
 from haustra.archive import Archive
 from haustra.settings import Settings
+from haustra_server.web.tls import Certificate
+from haustra_server.web.worker import Worker
 
-_THREADS = 16
+_THREADS = 384
+"""Started as they are needed. Most wait for a client; `limits.AT_WORK` bounds those at work."""
+_CONNECTIONS = 640
+"""Leaves room for files under the usual limit of 1,024 descriptors."""
 
 
 class WebServer(BaseApplication):  # type: ignore[misc]
@@ -21,14 +26,21 @@ class WebServer(BaseApplication):  # type: ignore[misc]
         options = {
             "bind": authority(self._settings.http_host, self._settings.http_port),
             "workers": self._settings.http_processes,
-            "worker_class": "gthread",
+            "worker_class": Worker,
             "threads": _THREADS,
+            "worker_connections": _CONNECTIONS,
+            "limit_request_line": 8190,
+            # For a process that hangs as a whole. A long request does not count.
             "timeout": 120,
-            "graceful_timeout": 5,
-            "loglevel": "warning",
+            "graceful_timeout": 10,
+            # Its warnings quote malformed requests, whose addresses may name a patient.
+            "loglevel": "error",
             "control_socket_disable": True,
             "post_worker_init": lambda _: self._ready(),
         }
+        if chain := self._settings.http_tls_certificate:
+            certificate = Certificate(chain, self._settings.http_tls_key)
+            options |= {"certfile": str(chain), "ssl_context": lambda _, __: certificate.context()}
         for name, value in options.items():
             self.cfg.set(name, value)
 

@@ -1,52 +1,106 @@
 """Logging in and out. The cookie holds a token, so a session can be ended on the server."""
 
+import hashlib
 import re
+import secrets
+from dataclasses import replace
 
 from flask import Blueprint, redirect, render_template, request, session, url_for
 from flask.typing import ResponseReturnValue
-from flask_limiter import Limiter
-from flask_limiter.util import get_remote_address
+from itsdangerous import URLSafeSerializer
+from werkzeug import Response
 
-from haustra import accounts
+from haustra import accounts, audit
 from haustra.accounts import Kind, Principal, Role
+from haustra.accounts.principals import folded
+from haustra.audit import Action
+from haustra.errors import TooManyAttemptsError
+from haustra_server.web import auditing
 from haustra_server.web.access import allow, public
-from haustra_server.web.context import archive
+from haustra_server.web.context import address, archive
 
-SESSION_SECONDS = 12 * 3600
+_BROWSER_SECONDS = 180 * 86400
+_USERS_OF_A_BROWSER = 50
 
 blueprint = Blueprint("sessions", __name__)
-limiter = Limiter(get_remote_address, storage_uri="memory://")
 
 
 @blueprint.route("/login", methods=["GET", "POST"])
 @public
-@limiter.limit("10/minute", methods=["POST"], deduct_when=lambda answer: answer.status_code == 401)
 def log_in() -> ResponseReturnValue:
     if request.method != "POST":
-        return render_template("login.html")
-    name, password = request.form.get("name", "").strip(), request.form.get("password", "")
-    if user := accounts.check_password(archive().database, name, password):
-        return _begin(user)
-    return render_template("login.html", error="The name or the password is wrong."), 401
+        return login_page()
+    name, password = request.form.get("name", ""), request.form.get("password", "")
+    known = _known_users()
+    tag = hashlib.sha256(folded(name).encode()).hexdigest()[:16]
+    try:
+        user = accounts.log_in(archive(), name, password, address(), known.get(tag))
+    except TooManyAttemptsError as error:
+        return login_page(f"{error}."), 429, {"Retry-After": str(error.seconds)}
+    if not user:
+        return login_page("The name or the password is wrong, or the account has expired."), 401
+    known[tag] = known.pop(tag, None) or secrets.token_hex(8)
+    return _remembering(known, begin(user, "password", request.args.get("next", "")))
 
 
 @blueprint.get("/login/<token>")
 @public
 def log_in_by_link(token: str) -> ResponseReturnValue:
     if user := accounts.spend_token(archive().database, token, Kind.LINK):
-        return _begin(user)
-    return render_template("login.html", error="That link has been used, or has expired."), 401
+        return begin(user, "link", request.args.get("next", ""))
+    return login_page("That link has been used, or has expired."), 401
 
 
 @blueprint.post("/logout")
 @allow(*Role)
+@auditing.recorded_as(Action.LOG_OUT)
 def log_out() -> ResponseReturnValue:
-    accounts.spend_token(archive().database, session.pop("token", ""), Kind.SESSION)
+    accounts.spend_token(archive().database, session.get("token", ""), Kind.SESSION)
+    session.clear()
     return redirect(url_for("sessions.log_in"))
 
 
-def _begin(user: Principal) -> ResponseReturnValue:
+def login_page(error: str = "") -> str:
+    return render_template("login.html", error=error, sso=bool(archive().settings.oidc_issuer))
+
+
+def begin(user: Principal, means: str, wanted: str) -> Response:
+    """Start a session, and go on to the `wanted` page if it is one of ours."""
+    audit.record(archive().database, replace(user, address=address()), Action.LOG_IN, detail=means)
+    if former := session.get("token"):
+        accounts.spend_token(archive().database, former, Kind.SESSION)
     session.clear()
-    session["token"] = accounts.issue_token(archive().database, user, Kind.SESSION, SESSION_SECONDS)
-    wanted = request.args.get("next", "")
+    renew(user)
     return redirect(wanted if re.fullmatch(r"/(?!/)[^\\\s\x00-\x1f]*", wanted) else "/")
+
+
+def renew(user: Principal) -> None:
+    seconds = archive().settings.session_hours * 3600
+    session["token"] = accounts.issue_token(archive().database, user, Kind.SESSION, seconds)
+
+
+def _known_users() -> dict[str, str]:
+    """For each user who has logged in from this browser, the name that it is counted under."""
+    signed, pairs = _signer().loads_unsafe(request.cookies.get(_cookie_name(), ""))
+    return dict(pairs) if signed else {}
+
+
+def _remembering(known: dict[str, str], response: Response) -> Response:
+    response.set_cookie(
+        _cookie_name(),
+        _signer().dumps([*known.items()][-_USERS_OF_A_BROWSER:]),
+        max_age=_BROWSER_SECONDS,
+        path=url_for(".log_in"),
+        secure=archive().settings.https,
+        httponly=True,
+        samesite="Strict",
+    )
+    return response
+
+
+def _signer() -> URLSafeSerializer:
+    return URLSafeSerializer(archive().identity.secret_key, salt="known browser")
+
+
+def _cookie_name() -> str:
+    return f"haustra-browser-{archive().identity.uuid[:8]}"

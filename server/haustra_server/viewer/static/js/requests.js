@@ -4,16 +4,26 @@ import { html, pause } from "./dom.js";
 
 const TOKEN = document.querySelector('meta[name="csrf-token"]').content;
 
+// Requests that a page makes by itself must not keep a forgotten session alive.
+let touched = Date.now();
+for (const type of ["keydown", "pointerdown", "pointermove", "wheel"]) {
+  addEventListener(type, () => (touched = Date.now()), { capture: true, passive: true });
+}
+const unattended = () => Date.now() - touched > 60_000;
+
 export const parse = (text) => new DOMParser().parseFromString(text, "text/html");
 
 export async function ask(url, options = {}) {
   let answer;
   try {
-    answer = await fetch(url, { ...options, headers: { "X-CSRFToken": TOKEN } });
+    const headers = { "X-CSRFToken": TOKEN, ...(unattended() && { "X-Unattended": "1" }) };
+    answer = await fetch(url, { ...options, headers });
   } catch (error) {
     if (options.signal?.aborted) throw error;
     throw new Error("The server cannot be reached.");
   }
+  // Loading the page again takes the patient off a screen that was left alone.
+  if (answer.redirected && unattended()) location.reload();
   if (answer.redirected) throw new Error("Your session has ended. Reload the page to log in.");
   if (answer.ok) return answer;
   const problem = parse(await answer.text()).querySelector("[data-problem]");

@@ -1,0 +1,47 @@
+"""Users, tokens and log-ins. Only hashes of their secrets are stored."""
+
+from haustra.accounts.log_ins import log_in, log_in_from_provider
+from haustra.accounts.principals import Days, Kind, Principal, Role
+from haustra.accounts.tokens import (
+    TOKEN_DAYS,
+    ApiToken,
+    api_tokens,
+    check_token,
+    create_api_token,
+    issue_token,
+    revoke_api_tokens,
+    spend_token,
+)
+from haustra.accounts.users import (
+    MIN_PASSWORD_LENGTH,
+    Changes,
+    User,
+    add_user,
+    all_users,
+    change_user,
+    remove_user,
+)
+
+__all__ = [
+    "MIN_PASSWORD_LENGTH",
+    "TOKEN_DAYS",
+    "ApiToken",
+    "Changes",
+    "Days",
+    "Kind",
+    "Principal",
+    "Role",
+    "User",
+    "add_user",
+    "all_users",
+    "api_tokens",
+    "change_user",
+    "check_token",
+    "create_api_token",
+    "issue_token",
+    "log_in",
+    "log_in_from_provider",
+    "remove_user",
+    "revoke_api_tokens",
+    "spend_token",
+]

@@ -1,0 +1,86 @@
+"""Deciding who has logged in: by password, or by the word of a provider of single sign-on."""
+
+import hashlib
+import hmac
+import re
+import secrets
+from functools import cache
+
+import sqlalchemy as sa
+from werkzeug.security import check_password_hash, generate_password_hash
+
+from haustra import audit
+from haustra.accounts.attempts import Attempt, network
+from haustra.accounts.principals import NAME, Principal, Role, folded, unexpired
+from haustra.accounts.users import end_tokens, normalised
+from haustra.archive import Archive
+from haustra.audit import Action, Actor
+from haustra.database import Database, Lock
+from haustra.errors import TooManyAttemptsError
+from haustra.schema import users
+
+_USER = sa.select(users, unexpired(users).label("current"))
+
+
+def log_in(
+    archive: Archive, name: str, password: str, address: str, browser: str | None = None
+) -> Principal | None:
+    """The user, if the password is right. `browser` names one that they have logged in from."""
+    database, name = archive.database, folded(name)
+    with database.read() as connection:
+        user = connection.execute(_USER.filter_by(name=name)).first()
+    # What was typed as a name may be a password, so it is kept nowhere.
+    who = Actor(user.name if user else "(unknown name)", address=address)
+    account = hmac.digest(archive.identity.secret_key.encode(), f"user {name}".encode(), "sha256")
+    attempt = Attempt(f"{'known ' if browser else ''}{account.hex()}", browser or network(address))
+    try:
+        attempt.begin(database)
+    except TooManyAttemptsError:
+        audit.record(database, who, Action.DENIED, detail="too many wrong passwords")
+        raise
+    # An unknown name takes as long as a wrong password, so that timing reveals no names.
+    stored = (user.password_hash if user else "") or _decoy_hash()
+    right = check_password_hash(stored, normalised(password))
+    if not (user and right and user.current):
+        audit.record(database, who, Action.FAILED_LOG_IN, detail="expired" if right else "")
+        return None
+    attempt.succeed(database)
+    return Principal(user.name, Role(user.role), user.id, address=address)
+
+
+def log_in_from_provider(
+    database: Database, subject: str, name: str, role: Role | None, address: str
+) -> Principal | None:
+    """The user whom a provider vouches for, added or brought up to date. None without a role.
+
+    Users are known by `subject` alone, so a name at the provider takes over no account.
+    """
+    with database.write(Lock.ACCOUNTS) as connection:
+        user = connection.execute(_USER.filter_by(subject=subject)).first()
+        name = user.name if user else _free_name(connection, name, subject)
+        who = Actor(name, address=address)
+        if user and user.role != role:
+            end_tokens(connection, user.id)
+        if role is None or (user and not user.current):
+            detail = f"single sign-on: {'expired' if role else 'no role'}"
+            audit.record_in(connection, who, Action.FAILED_LOG_IN, detail=detail)
+            return None
+        if user and user.role == role:
+            return Principal(name, role, user.id, address=address)
+        new = users.insert().values(name=name, subject=subject, password_hash="")
+        save = users.update().filter_by(id=user.id) if user else new
+        user_id = connection.execute(save.values(role=role).returning(users.c.id)).scalar_one()
+        audit.record_in(connection, who, Action.ACCOUNT, detail=f"single sign-on gave role {role}")
+        return Principal(name, role, user_id, address=address)
+
+
+def _free_name(connection: sa.Connection, wanted: str, subject: str) -> str:
+    name = re.sub(r"^\W+|[^\w .@'+-]", "", folded(wanted)).strip()
+    if NAME.fullmatch(name) and not connection.scalar(sa.select(users.c.id).filter_by(name=name)):
+        return name
+    return f"{name[:50] or 'user'}+{hashlib.sha256(subject.encode()).hexdigest()[:10]}"
+
+
+@cache
+def _decoy_hash() -> str:
+    return generate_password_hash(secrets.token_hex())

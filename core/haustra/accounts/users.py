@@ -1,0 +1,157 @@
+"""Adding, changing and removing users."""
+
+import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+from pydantic import BaseModel, ConfigDict, Field
+from werkzeug.security import generate_password_hash
+
+from haustra import audit
+from haustra.accounts.principals import (
+    Days,
+    Kind,
+    Role,
+    as_time,
+    check_name,
+    folded,
+    in_days,
+    lifetime,
+    unexpired,
+)
+from haustra.audit import Action, Actor
+from haustra.database import Database, Lock
+from haustra.errors import InvalidInputError, NotFoundError
+from haustra.schema import tokens, users
+
+MIN_PASSWORD_LENGTH = 12
+_MAX_PASSWORD_LENGTH = 1000
+
+_LISTED = sa.select(users, unexpired(users).label("current")).order_by(users.c.name)
+# An admin who can log in even when the provider is down, and whose account does not run out.
+_LASTING_ADMIN = sa.select(
+    sa.exists().where(
+        users.c.role == Role.ADMIN, users.c.subject.is_(None), users.c.expires_at.is_(None)
+    )
+)
+
+
+@dataclass(frozen=True)
+class User:
+    name: str
+    role: Role
+    single_sign_on: bool
+    """The provider gives the role, and there is no password."""
+    expires_at: datetime | None
+    expired: bool
+
+
+class Changes(BaseModel):
+    """Only what is given changes. Null `days` removes the expiry, and 0 suspends the user."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    role: Role | None = None
+    password: str | None = Field(None, repr=False)
+    days: Days | None = None
+
+
+def all_users(database: Database) -> list[User]:
+    with database.read() as connection:
+        return [_described(row) for row in connection.execute(_LISTED)]
+
+
+def add_user(
+    database: Database, by: Actor, name: str, role: Role, password: str, days: float | None = None
+) -> User:
+    check_name(name := folded(name))
+    values = {"role": role, "password_hash": _hashed(password), "expires_at": in_days(days)}
+    with database.write(Lock.ACCOUNTS) as connection:
+        if connection.scalar(sa.select(users.c.id).filter_by(name=name)):
+            raise InvalidInputError(f"There is already a user called {name}")
+        connection.execute(users.insert().values(name=name, **values))
+        detail = f"added user {name}: {role}, {lifetime(days)}"
+        audit.record_in(connection, by, Action.ACCOUNT, detail=detail)
+        return _described(_find(connection, name))
+
+
+def change_user(
+    database: Database, by: Actor, name: str, changes: Changes, *, keep_tokens: bool = False
+) -> User:
+    """A new role or password ends the user's sessions and the API tokens that they made.
+
+    `keep_tokens` is for users who change their own password.
+    """
+    values: dict[str, Any] = {}
+    said = []
+    if changes.password is not None:
+        values["password_hash"] = _hashed(changes.password)
+        said.append("new password")
+    with _changing(database, name) as (connection, user):
+        if changes.role and changes.role != user.role:
+            values["role"] = changes.role
+            said.append(f"{user.role} to {changes.role}")
+        if values and user.subject:
+            raise InvalidInputError("The provider of single sign-on gives this user's role")
+        if values or changes.days == 0:
+            end_tokens(connection, user.id, sessions_only=keep_tokens)
+        if "days" in changes.model_fields_set:
+            values["expires_at"] = in_days(changes.days)
+            said.append(lifetime(changes.days))
+        if values:
+            connection.execute(users.update().filter_by(id=user.id).values(values))
+            detail = f"changed user {user.name}: {', '.join(said)}"
+            audit.record_in(connection, by, Action.ACCOUNT, detail=detail)
+        return _described(_find(connection, name))
+
+
+def remove_user(database: Database, by: Actor, name: str) -> None:
+    """Their sessions and tokens go with them."""
+    with _changing(database, name) as (connection, user):
+        connection.execute(users.delete().filter_by(id=user.id))
+        audit.record_in(connection, by, Action.ACCOUNT, detail=f"removed user {user.name}")
+
+
+def end_tokens(connection: sa.Connection, user_id: int, *, sessions_only: bool = False) -> None:
+    theirs = tokens.delete().filter_by(user_id=user_id)
+    connection.execute(theirs.filter_by(kind=Kind.SESSION) if sessions_only else theirs)
+
+
+def normalised(password: str) -> str:
+    """Keyboards differ in how they compose accents (NIST SP 800-63B 5.1.1.2)."""
+    return unicodedata.normalize("NFKC", password)
+
+
+@contextmanager
+def _changing(database: Database, name: str) -> Iterator[tuple[sa.Connection, sa.Row[Any]]]:
+    with database.write(Lock.ACCOUNTS) as connection:
+        had_admin = connection.scalar(_LASTING_ADMIN)
+        yield connection, _find(connection, name)
+        if had_admin and not connection.scalar(_LASTING_ADMIN):
+            raise InvalidInputError(
+                "This is the last admin with a password and no expiry. Add another first"
+            )
+
+
+def _find(connection: sa.Connection, name: str) -> sa.Row[Any]:
+    if user := connection.execute(_LISTED.filter_by(name=folded(name))).first():
+        return user
+    raise NotFoundError("There is no such user")
+
+
+def _described(row: sa.Row[Any]) -> User:
+    expiry = as_time(row.expires_at)
+    return User(row.name, Role(row.role), row.subject is not None, expiry, not row.current)
+
+
+def _hashed(password: str) -> str:
+    if not MIN_PASSWORD_LENGTH <= len(password) <= _MAX_PASSWORD_LENGTH:
+        raise InvalidInputError(
+            f"A password needs at least {MIN_PASSWORD_LENGTH} characters, "
+            f"and at most {_MAX_PASSWORD_LENGTH:,}"
+        )
+    return generate_password_hash(normalised(password))

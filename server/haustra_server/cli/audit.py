@@ -1,0 +1,44 @@
+"""`haustra audit`."""
+
+import click
+from pydantic import ValidationError
+
+from haustra import trail
+from haustra.audit import Action, command_line
+from haustra.errors import explain
+from haustra.settings import Settings
+from haustra_server.cli.opening import open_archive
+from haustra_server.cli.tables import print_table
+
+
+@click.command()
+@click.option("--actor", help="The name of a user, token or peer.")
+@click.option("--action", type=click.Choice([*map(str, Action)], case_sensitive=False))
+@click.option("--since", metavar="YYYY-MM-DD", help="The first day.")
+@click.option("--until", metavar="YYYY-MM-DD", help="The last day.")
+@click.option("--patient", help="A patient ID, also one that has been deleted.")
+@click.option("--study", help="A Study Instance UID.")
+@click.option("--limit", type=click.IntRange(1, 100_000), default=100, show_default=True)
+@click.option("--csv", "as_csv", is_flag=True, help="Print every event and exam, as CSV.")
+@click.pass_obj
+def audit(settings: Settings, /, limit: int, as_csv: bool, **given: str | None) -> None:
+    """Show who did what to which exams, newest first."""
+    try:
+        wanted = trail.Filter.model_validate({key: text for key, text in given.items() if text})
+    except ValidationError as error:
+        raise click.UsageError(explain(error)) from None
+    database = open_archive(settings).database
+    if as_csv:
+        click.get_binary_stream("stdout").writelines(trail.as_csv(database, command_line(), wanted))
+        return
+    events = trail.read(database, command_line(), wanted, limit, most_exams=1)
+    print_table(["When", "Who", "Kind", "From", "What", "Detail", "Exams"], map(_cells, events))
+
+
+def _cells(event: trail.Event) -> list[str]:
+    more = f" and {event.exam_count - 1} more" if event.exam_count > 1 else ""
+    return [
+        f"{event.at.astimezone():%Y-%m-%d %H:%M:%S}",
+        *(event.actor, event.kind, event.address, event.action, event.detail),
+        "".join(event.study_instance_uids) + more,
+    ]
