@@ -170,6 +170,10 @@ jobs = _table(
     _required("skipped", Integer, default=0),
     Column("skipped_frame", Integer),
     Column("skipped_error", Text),
+    # A frame of the object has killed its workers, and was passed over.
+    _required("deadly", Boolean, server_default="0"),
+    # How far the choice of a long object's key frames has come.
+    Column("choice", LargeBinary),
     # Set once the job has ended without indexing every frame.
     Column("error", Text),
     sa.UniqueConstraint("instance_id", "version_id"),

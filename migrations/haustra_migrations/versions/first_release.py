@@ -559,6 +559,8 @@ def upgrade() -> None:
         sa.Column("skipped", sa.Integer(), nullable=False),
         sa.Column("skipped_frame", sa.Integer(), nullable=True),
         sa.Column("skipped_error", sa.Text(), nullable=True),
+        sa.Column("deadly", sa.Boolean(), server_default="0", nullable=False),
+        sa.Column("choice", sa.LargeBinary(), nullable=True),
         sa.Column("error", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(["instance_id"], ["instances.id"], ondelete="CASCADE"),
         sa.ForeignKeyConstraint(["version_id"], ["versions.id"], ondelete="CASCADE"),
