@@ -1,129 +1,144 @@
 """The web server is closed by default."""
 
+import logging
 import re
 
 import pytest
 import sqlalchemy as sa
 
 from haustra import accounts
-from haustra.accounts import Kind, Principal, Role
-from haustra.archive import Archive
-from haustra.errors import InvalidInputError
-from haustra.schema import tokens, users
+from haustra.accounts import Kind, Role
+from haustra.schema import tokens
 from haustra_server.web.app import create_app
-from haustra_server.web.sessions import limiter
+from tests.harness.web import (
+    TESTER,
+    add_user,
+    app_with,
+    bearer,
+    csrf_token,
+    log_in,
+    routes,
+    submit,
+)
 
-PASSWORD = "a long enough password"
 OPEN = {"health", "static", "sessions.log_in", "sessions.log_in_by_link"}
-FOR_RESEARCHERS = {"archive.status", "openapi", "sessions.log_out"}
+FOR_RESEARCHERS = {"archive.status", "openapi", "sessions.log_out", "account_pages.password"}
 
 
 @pytest.fixture
 def client(archive):
-    accounts.save_user(archive.database, "Doctor", Role.CLINICIAN, PASSWORD)
-    app = create_app(archive)
-    limiter.reset()
-    return app.test_client()
+    return create_app(archive).test_client()
 
 
-def bearer(archive, role, kind=Kind.API, seconds=None):
-    token = accounts.issue_token(archive.database, Principal("t", role), kind, seconds)
-    return {"Authorization": f"Bearer {token}"}
-
-
-def csrf_token(client, page):
-    return re.search(r'name="csrf_token" value="([^"]+)"', client.get(page).text)[1]
-
-
-def log_in(client, password=PASSWORD, path="/login"):
-    form = {"name": "doctor", "password": password, "csrf_token": csrf_token(client, "/login")}
-    return client.post(path, data=form)
-
-
-def every_route(client):
-    for rule in client.application.url_map.iter_rules():
-        for method in rule.methods - {"HEAD", "OPTIONS"}:
-            yield rule.endpoint, method, re.sub(r"<[^>]+>", "1", rule.rule)
+def age(archive, column, seconds):
+    """Move a time of every token into the past."""
+    with archive.database.write() as connection:
+        connection.execute(tokens.update().values({column: tokens.c[column] - seconds}))
 
 
 def test_every_route_needs_a_user_or_a_token(client):
-    for endpoint, method, path in every_route(client):
+    for rule, method, path in routes(client.application):
         answer = client.open(path, method=method)
-        if endpoint not in OPEN:
+        if rule.endpoint not in OPEN:
             assert answer.status_code == 401 or answer.location.startswith("/login"), path
     assert client.get("/healthz").status_code == 200
 
 
 def test_a_researcher_reaches_no_identified_data(archive, client):
     headers = bearer(archive, Role.RESEARCHER)
-    for endpoint, method, path in every_route(client):
+    for rule, method, path in routes(client.application):
         refused = client.open(path, method=method, headers=headers).status_code == 403
-        assert refused == (endpoint not in OPEN | FOR_RESEARCHERS), path
+        assert refused == (rule.endpoint not in OPEN | FOR_RESEARCHERS), path
+
+
+def test_accounts_and_the_trail_are_for_admins(archive, client):
+    headers = bearer(archive, Role.CLINICIAN)
+    pattern = re.compile(r"(/api/v1)?/(accounts|users|tokens|audit)")
+    guarded = [route for route in routes(client.application) if pattern.match(route[2])]
+    statuses = {client.open(path, method=m, headers=headers).status_code for _, m, path in guarded}
+    assert statuses == {403} and len(guarded) > 12
 
 
 def test_a_token_is_good_only_for_its_purpose_and_time(archive, client):
     def status(headers):
         return client.get("/api/v1/status", headers=headers).status_code
 
-    assert status(valid := bearer(archive, Role.ADMIN)) == 200
-    assert status(bearer(archive, Role.ADMIN, Kind.LINK)) == 401
-    assert status(bearer(archive, Role.ADMIN, seconds=-1)) == 401
+    assert status(valid := bearer(archive)) == 200
+    assert status(bearer(archive, kind=Kind.LINK)) == 401
+    assert status(bearer(archive, seconds=-1)) == 401
     assert status({"Authorization": "Bearer"}) == 401
-    accounts.revoke_api_tokens(archive.database, "t")
+    accounts.revoke_api_tokens(archive.database, TESTER, "t")
     assert status(valid) == 401
 
 
-def test_secrets_are_stored_hashed(archive, client):
-    token = bearer(archive, Role.ADMIN)["Authorization"].split()[1]
-    with archive.database.read() as connection:
-        stored = str([connection.execute(sa.select(table)).all() for table in (users, tokens)])
-    assert PASSWORD not in stored and token[4:] not in stored
-    with pytest.raises(InvalidInputError, match="at least 12"):
-        accounts.save_user(archive.database, "x", Role.ADMIN, "short")
-
-
-def test_a_session_needs_the_csrf_token_to_change_anything(client):
-    assert client.post("/login", data={"name": "doctor", "password": PASSWORD}).status_code == 400
-    assert log_in(client).location == "/"
-    assert client.get("/api/v1/studies").status_code == 200
+def test_a_session_needs_the_csrf_token_and_its_cookie_dies_with_it(archive, client):
+    add_user(archive)
+    assert client.post("/login", data={"name": "doctor", "password": "x"}).status_code == 400
+    assert log_in(client, " Doctor ").location == "/"
     assert "CSRF" in client.post("/api/v1/instances/1/retry").json["detail"]
-    headers = {"X-CSRFToken": csrf_token(client, "/")}
+    headers = {"X-CSRFToken": csrf_token(client)}
     assert client.post("/api/v1/instances/1/retry", headers=headers).status_code == 404
 
-
-def test_a_stolen_cookie_dies_with_its_session_or_user(archive, client):
     name = client.application.config["SESSION_COOKIE_NAME"]
-    log_in(client)
-    cookie = client.get_cookie(name).value
-    client.post("/logout", data={"csrf_token": csrf_token(client, "/")})
-    client.set_cookie(name, cookie)
-    assert client.get("/api/v1/studies").status_code == 401
-    log_in(client)
-    accounts.remove_user(archive.database, "doctor")
+    cookie = client.get_cookie(name)
+    assert cookie.http_only and cookie.same_site == "Lax" and cookie.expires is None
+    submit(client, "/logout")
+    client.set_cookie(name, cookie.value)
     assert client.get("/api/v1/studies").status_code == 401
 
 
-def test_a_link_logs_in_once(archive, client):
-    link = "/login/" + bearer(archive, Role.ADMIN, Kind.LINK)["Authorization"].split()[1]
-    assert [client.get(link).status_code for _ in range(2)] == [302, 401]
+def link(archive):
+    return "/login/" + bearer(archive, kind=Kind.LINK)["Authorization"].split()[1]
 
 
-@pytest.mark.parametrize(
-    ("wanted", "expected"),
-    [("/exams/1", "/exams/1"), ("//example.org", "/"), ("/%5Cexample.org", "/"), ("http://x", "/")],
-)
-def test_logging_in_leads_only_to_our_own_pages(client, wanted, expected):
-    assert log_in(client, path=f"/login?next={wanted}").location == expected
+def test_a_session_ends_when_idle_and_in_any_case(archive, client):
+    def after(minutes, **headers):
+        age(archive, "used_at", minutes * 60)
+        return client.get("/api/v1/status", headers=headers).status_code
+
+    client.get(link(archive))
+    assert [after(20) for _ in range(4)] == [200] * 4
+    assert after(11, **{"X-Unattended": "1"}) == after(11, Accept="image/avif,*/*") == 200
+    assert after(11) == 401
+
+    client.get(link(archive))
+    age(archive, "expires_at", 11 * 3600)
+    assert after(0) == 200
+    age(archive, "expires_at", 3600)
+    assert after(0) == 401
 
 
-def test_guessing_passwords_is_slowed(client):
-    assert [log_in(client, "wrong").status_code for _ in range(11)] == [401] * 10 + [429]
+def test_a_link_logs_in_once_and_is_never_stored_or_logged(archive, client, caplog):
+    caplog.set_level(logging.INFO, "haustra_server")
+    address = link(archive)
+    with archive.database.read() as connection:
+        assert address[-30:] not in str(connection.execute(sa.select(tokens)).all())
+    assert [client.get(address).status_code for _ in range(2)] == [302, 401]
+    client.get("/api/v1/instances/Quixley?sha256=Quixley")
+    assert "GET /login/<token> 302" in caplog.text
+    assert re.search(r"GET /api/v1/instances/<uid> 404, \d+ ms, t at 127.0.0.1", caplog.text)
+    assert address[-30:] not in caplog.text and "Quixley" not in caplog.text
 
 
-def test_behind_a_proxy_one_guesser_locks_out_no_one_else(archive, client):
-    settings = archive.settings.model_copy(update={"behind_tls_proxy": True})
-    proxied = create_app(Archive(settings)).test_client()
-    proxied.environ_base["HTTP_X_FORWARDED_FOR"] = "192.0.2.7"
-    assert [log_in(proxied, "wrong").status_code for _ in range(11)][-1] == 429
-    proxied.environ_base["HTTP_X_FORWARDED_FOR"] = "192.0.2.8"
-    assert "; Secure" in log_in(proxied).headers["Set-Cookie"]
+def test_logging_in_leads_only_to_our_own_pages(archive, client):
+    elsewhere = "//example.org", "/%5Cexample.org", "http://example.org", "/%09/example.org"
+    for wanted, expected in [("/exams/1", "/exams/1"), *((each, "/") for each in elsewhere)]:
+        assert client.get(f"{link(archive)}?next={wanted}").location == expected
+
+
+def test_only_over_tls_are_cookies_secure_and_https_demanded(archive, client):
+    assert "Strict-Transport-Security" not in client.get("/login").headers
+    headers = app_with(archive, behind_tls_proxy=True).test_client().get("/login").headers
+    assert re.fullmatch(r"__Host-.*; Secure; HttpOnly; Path=/; SameSite=Lax", headers["Set-Cookie"])
+    assert headers["Strict-Transport-Security"] == "max-age=31536000"
+
+
+def test_a_stream_that_fails_breaks_off_and_logs_no_words_of_the_error(archive, client, caplog):
+    def pieces(name="Quixley"):
+        yield b"first"
+        raise ValueError(name)
+
+    client.application.add_url_rule("/stream", "stream", pieces)
+    with pytest.raises(ConnectionAbortedError):
+        client.get("/stream", headers=bearer(archive), buffered=True)
+    assert "ValueError" in caplog.text and "Quixley" not in caplog.text

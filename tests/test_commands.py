@@ -72,7 +72,12 @@ def test_tokens_users_and_peers(run):
     assert token.startswith("hst_") and len(token.split()) == 1
     assert "reports" in run("token", "list").stdout
     run("user", "add", "doctor", "--role", "admin", input="twelve letters\n" * 2)
-    assert run("user", "list").stdout.split()[2:] == ["doctor", "admin"]
+    assert "last admin" in run("user", "change", "doctor", "--days", 0).stderr
+    run("user", "add", "chief", "--role", "admin", input="twelve letters\n" * 2)
+    run("user", "change", "doctor", "--role", "clinician", "--days", 0)
+    assert run("user", "list").stdout.split()[-4:] == ["doctor", "clinician", "password", "expired"]
+    assert "admin to clinician" in run("audit", "--action", "account", "--limit", 1).stdout
+    assert "added user chief" in run("audit", "--csv", "--since", "2020-01-01").stdout
     run("peer", "add", "ROOM 1", "--host", "localhost", "--port", 104, "--allow", "Store, query")
     assert "query,store" in run("peer", "list").stdout
     for command in (
