@@ -46,6 +46,14 @@ class NotIndexedError(HaustraError):
     """The frame is stored, but has no features."""
 
 
+class NotReadyError(HaustraError):
+    """The export is still being made."""
+
+
+class GoneError(HaustraError):
+    """The export has been cancelled, withdrawn or removed, or has failed."""
+
+
 class UnavailableError(HaustraError):
     """A part that the request needs is down; the same request may succeed later."""
 

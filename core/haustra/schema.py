@@ -407,7 +407,6 @@ withheld = _table(
     _required("study_uid"),
     _required("sha256", unique=True),
     _required("size", BigInteger),
-    _required("issuer"),
     _required("source"),
     # JSON: its marks on lesions, and the exam's lesions if the exam went with it.
     _required("marks", server_default="[]"),
@@ -459,11 +458,11 @@ project_patients = _table(
     "project_patients",
     _child_of(projects, "project_id"),
     _required("patient_id", BigInteger),
-    # A keyed hash of the ID at the first export, from which the pseudonym and date shift follow.
-    _required("seed"),
+    # A keyed hash of the ID at the first export. The date shift follows from it.
+    _required("pseudonym"),
     _required("split"),
     sa.UniqueConstraint("project_id", "patient_id"),
-    sa.UniqueConstraint("project_id", "seed"),
+    sa.UniqueConstraint("project_id", "pseudonym"),
 )
 
 project_frames = _table(
@@ -488,7 +487,8 @@ exports = _table(
     _required("served", Boolean),
     _required("state", index=True),
     _required("remark", server_default=""),
-    *(_required(name, Integer, server_default="0") for name in ("total", "done", "unindexed")),
+    *(_required(name, Integer, server_default="0") for name in ("total", "unindexed")),
+    _required("progress", Double, server_default="0"),
     Column("exported", Integer),
     Column("model", Text),
     Column("size", BigInteger),

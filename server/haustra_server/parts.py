@@ -38,7 +38,7 @@ def web_server(settings: Settings, ready: Callable[[], None]) -> None:
 def keeper(settings: Settings, ready: Callable[[], None]) -> None:
     """Keeps this host's index current, looks for misfiles, and clears up after killed processes."""
     ready()
-    from haustra import uploads, versions
+    from haustra import export, uploads, versions
 
     archive = Archive(settings)
     indexed = threading.Event()
@@ -46,6 +46,7 @@ def keeper(settings: Settings, ready: Callable[[], None]) -> None:
     while True:
         _attempt(archive.files.sweep)
         _attempt(lambda: uploads.sweep(archive))
+        _attempt(lambda: export.sweep(archive))
         _attempt(lambda: archive.index.refresh())
         indexed.set()
         purging = _attempt(lambda: versions.purge(archive.database))

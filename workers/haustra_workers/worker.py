@@ -7,7 +7,7 @@ import socket
 import threading
 import time
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import cv2
 
@@ -18,6 +18,7 @@ from haustra.ledger import Batch
 from haustra.logs import log_failure
 from haustra.versions import State
 from haustra_workers.batch import work_batch
+from haustra_workers.exporting.background import exporting
 from haustra_workers.models import Models
 
 log = logging.getLogger(__name__)
@@ -49,13 +50,14 @@ class Worker:
         self._stopping.set()
         self.wake()
 
-    def run(self) -> None:
+    def run(self, exports: bool = True) -> None:
         done = threading.Event()
         heart = threading.Thread(target=self._beat_until, args=(done,), name="heart", daemon=True)
         heart.start()
-        with ThreadPoolExecutor(
-            thread_name_prefix="frames", max_workers=cv2.getNumberOfCPUs()
-        ) as pool:
+        with (
+            ThreadPoolExecutor(cv2.getNumberOfCPUs(), "frames") as pool,
+            exporting(self._archive, self._models) if exports else nullcontext(),
+        ):
             while not self._stopping.is_set():
                 self._woken.clear()
                 try:

@@ -29,6 +29,7 @@ from haustra.schema import (
 
 MAX_LENGTH = 256
 
+_AT_ONCE = 5000
 _OPTED_OUT_SINCE = "It holds a patient who has since opted out. Start it again"
 
 
@@ -63,6 +64,8 @@ class Recorded:
     added: int
     already_known: int
     exports_withdrawn: int
+    past_exports: list[str]
+    """The finished exports that held any of these patients, oldest first."""
 
 
 def folded(identifier: Any) -> sa.ColumnElement[str]:
@@ -87,17 +90,20 @@ OPTED_OUT = sa.select(_NAMES.c.patient_id).join(opt_outs, _FITS).correlate(None)
 
 
 def add(database: Database, who: Actor, given: Sequence[PatientId]) -> Recorded:
-    """Record opt-outs, and withdraw the exports on the server that hold those patients."""
+    """Record opt-outs, and withdraw the exports that hold those patients. Then call `sweep`."""
     with database.write(Lock.CATALOGUE) as connection:
         before = set(connection.scalars(OPTED_OUT))
         pairs = {(one.identifier, one.issuer) for one in given}
+        newest = connection.scalar(sa.select(sa.func.max(opt_outs.c.id))) or 0
         added = _insert(connection, who.name, pairs)
         spread(connection)
         theirs = sa.select(studies.c.patient_id, studies.c.uid)
         theirs = theirs.where(studies.c.patient_id.in_(OPTED_OUT))
         exams = [uid for patient, uid in connection.execute(theirs) if patient not in before]
         audit.record_in(connection, who, Action.OPT_OUT, exams, f"{added} added")
-        return Recorded(added, len(pairs) - added, _withdraw_exports(connection))
+        new = connection.scalars(sa.select(opt_outs.c.folded).where(opt_outs.c.id > newest))
+        past = _holding(connection, new)
+        return Recorded(added, len(pairs) - added, _withdraw_exports(connection), past)
 
 
 def remove(database: Database, who: Actor, opt_out_id: int) -> None:
@@ -196,6 +202,9 @@ def _withdraw_exports(connection: sa.Connection) -> int:
 
 def _holding(connection: sa.Connection, folded_ids: Iterable[str]) -> list[str]:
     digests = audit.patient_digests(connection, list(folded_ids))
-    held = sa.select(export_patients.c.export_id).where(export_patients.c.digest.in_(digests))
-    wanted = sa.select(exports.c.name).where(exports.c.id.in_(held)).order_by(exports.c.id)
-    return list(connection.scalars(wanted))
+    held = sa.select(*exports.c["id", "name"]).join(export_patients).distinct()
+    found: dict[int, str] = {}
+    for start in range(0, len(digests), _AT_ONCE):
+        some = export_patients.c.digest.in_(digests[start : start + _AT_ONCE])
+        found.update(connection.execute(held.where(some)).all())
+    return [name for _, name in sorted(found.items())]

@@ -1,18 +1,21 @@
 """Taking exports off the server."""
 
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import sqlalchemy as sa
 
 from haustra.archive import Archive
+from haustra.audit import Actor
 from haustra.database import Now
 from haustra.export import opt_outs
+from haustra.export.opt_outs import PatientId, Recorded
 from haustra.export.states import ON_SERVER, UNDER_WAY, State, end, root
 from haustra.schema import export_exams, export_frames, exports, studies
 
 Ids = Collection[int] | sa.Select[int]
 
+_ROWS_AT_ONCE = 2000
 _CHANGED = "Some of its data has since been deleted or corrected. Start it again"
 
 
@@ -33,8 +36,15 @@ def withdraw(
     return end(connection, holding, State.WITHDRAWN, _CHANGED)
 
 
+def opt_out(archive: Archive, who: Actor, given: Sequence[PatientId]) -> Recorded:
+    """Record opt-outs, and delete the exports on the server that hold those patients."""
+    recorded = opt_outs.add(archive.database, who, given)
+    sweep(archive)
+    return recorded
+
+
 def sweep(archive: Archive) -> None:
-    """End the exports whose time is up, and delete the files of all that have ended."""
+    """End the exports whose time is up, and delete the files and snapshots of all that ended."""
     # Listed first: an export's row is committed before its folder is made.
     folders = list(root(archive.settings).glob("*"))
     expired = exports.c.expires_at < Now()
@@ -51,3 +61,18 @@ def sweep(archive: Archive) -> None:
         if folder.name not in overdue:
             # A job that has not yet noticed its end may still write. The next sweep gets that.
             shutil.rmtree(folder, ignore_errors=True)
+    _drop_snapshots(archive)
+
+
+def _drop_snapshots(archive: Archive) -> None:
+    """Some rows at a time, so that arriving frames can be written in between."""
+    ended = sa.select(exports.c.id).where(~ON_SERVER)
+    for table in export_frames, export_exams:
+        some = sa.select(table.c.id).where(table.c.export_id.in_(ended)).limit(_ROWS_AT_ONCE)
+        while True:
+            with archive.database.read() as connection:
+                ids = connection.scalars(some).all()
+            if not ids:
+                break
+            with archive.database.write() as connection:
+                connection.execute(table.delete().where(table.c.id.in_(ids)))

@@ -70,6 +70,10 @@ class Headings:
                 )
         return {column: found[0] for column, found in places.items()}
 
+    def places(self, column: Column, cells: Sequence[Cell]) -> list[int]:
+        """The cells of a line that are this column's heading."""
+        return self._places(column, [_folded(cell) for cell in cells[:_COLUMNS_READ]])
+
     def _places(self, column: Column, folded: list[str]) -> list[int]:
         if column in self._named:
             return [i for i, one in enumerate(folded) if one and one == self._named[column]]

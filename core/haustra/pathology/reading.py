@@ -72,15 +72,15 @@ def _rows(
     # A report of several pages repeats its header.
     lines = [line for line in sheet.lines[start + 1 :] if line[1] != header]
     read = {
-        column: read_dates([_cell(line, places[column]) for line in lines], options.date_order)
+        column: read_dates([cell_at(line, places[column]) for line in lines], options.date_order)
         for column in _DATES
         if column in places
     }
     usual = max(len(header), min(multimode(len(cells) for _, cells in lines), default=0))
     for index, line in enumerate(lines):
         number, whole = line
-        cells = {column: str(_cell(line, place)) for column, place in places.items()}
-        values: dict[Column, str | Refusal] = {c: _value(c, cells.get(c, "")) for c in Column}
+        cells = {column: str(cell_at(line, place)) for column, place in places.items()}
+        values: dict[Column, str | Refusal] = {c: cell_value(c, cells.get(c, "")) for c in Column}
         values |= {column: dates[index] for column, dates in read.items()}
         values[Column.ISSUER] = values[Column.ISSUER] or options.issuer
         refusal = next((one for one in values.values() if isinstance(one, Refusal)), None)
@@ -91,11 +91,11 @@ def _rows(
         yield LabRow(sheet.name, number, cells, texts, refusal)
 
 
-def _cell(line: Line, place: int) -> Cell:
+def cell_at(line: Line, place: int) -> Cell:
     return line[1][place] if place < len(line[1]) else ""
 
 
-def _value(column: Column, text: str) -> str | Refusal:
+def cell_value(column: Column, text: str) -> str | Refusal:
     if len(text) > MAX_TEXT:
         return Refusal(Outcome.UNREADABLE, f"The {column} has over {MAX_TEXT:,} characters")
     if column not in _IDENTIFIERS:

@@ -47,7 +47,7 @@ class Sheet:
 def read_sheets(data: bytes, encoding: str, known: Callable[[Sequence[Cell]], int]) -> list[Sheet]:
     """A workbook's visible sheets, or a CSV file as one. `known` counts a line's headings."""
     if len(data) > MAX_BYTES:
-        raise TooLargeError(f"A pathology file may have up to {MAX_BYTES >> 20} MiB")
+        raise TooLargeError(f"The file may have up to {MAX_BYTES >> 20} MiB")
     if data.startswith(_OLE):
         raise InvalidInputError(
             "The file is an XLS workbook or has a password: save it as a plain XLSX or CSV file"
@@ -143,7 +143,7 @@ class _Allowance:
         self.rows, self.cells = self.rows - rows, self.cells - cells
         if self.rows < 0 or self.cells < 0:
             raise TooLargeError(
-                f"A pathology file may have up to {MAX_ROWS:,} rows and {MAX_CELLS:,} cells"
+                f"The file may have up to {MAX_ROWS:,} rows and {MAX_CELLS:,} cells"
             )
 
 

@@ -54,9 +54,20 @@ class Method(StrEnum):
     PAPER = "paper"
 
 
-class Parameters(BaseModel):
+class Spelt(BaseModel):
+    """A model that takes its terms in any letter case, and refuses a field that it lacks."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
+    @field_validator("*", mode="before")
+    @classmethod
+    def _any_spelling(cls, value: Any, info: ValidationInfo) -> Any:
+        # DICOM's code strings are upper case, and have no hyphen.
+        terms = choices(cls.model_fields[str(info.field_name)])
+        return next((term for term in terms if _folded(term) == _folded(value)), value)
+
+
+class Parameters(Spelt):
     mode: Mode = Field(Mode.COMBINED, description="What makes two frames alike.")
     scope: Scope | None = Field(
         None,
@@ -86,13 +97,6 @@ class Parameters(BaseModel):
     region: str | None = Field(
         None, description="Search for this part of the frame: x,y,width,height in its pixels."
     )
-
-    @field_validator("*", mode="before")
-    @classmethod
-    def _any_spelling(cls, value: Any, info: ValidationInfo) -> Any:
-        # DICOM's code strings are upper case, and have no hyphen.
-        terms = choices(cls.model_fields[str(info.field_name)])
-        return next((term for term in terms if _folded(term) == _folded(value)), value)
 
     @field_validator("region")
     @classmethod

@@ -4,6 +4,7 @@ from flask import Response, request
 from flask_openapi3.models.file import FileStorage
 from pydantic import BaseModel, Field, RootModel
 
+from haustra.arrays import U8
 from haustra.audit import Action
 from haustra.errors import InvalidInputError, UndecodableError
 from haustra.pictures import decode_picture
@@ -85,10 +86,15 @@ def by_picture(query: PictureSearch, form: Upload) -> Response:
     The parameters may also come as fields of the form.
     """
     parameters = parse_parameters(request.values.to_dict()) if request.form else query
+    results = search(archive(), uploaded_picture(), parameters)
+    return as_json(Results(results=results), exclude_none=True)
+
+
+def uploaded_picture() -> U8:
+    """The request's file `image`, as (H, W, 3) RGB."""
     if "image" not in request.files:
         raise InvalidInputError("image: must be a file")
     try:
-        rgb = decode_picture(form.image.read())
+        return decode_picture(request.files["image"].read())
     except UndecodableError as error:
         raise InvalidInputError(str(error)) from None
-    return as_json(Results(results=search(archive(), rgb, parameters)), exclude_none=True)

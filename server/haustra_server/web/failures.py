@@ -22,6 +22,8 @@ _STATUSES: dict[type[Exception], int] = {
     errors.NotFoundError: 404,
     errors.NotIndexedError: 409,
     errors.StaleError: 409,
+    errors.NotReadyError: 409,
+    errors.GoneError: 410,
     errors.TooLargeError: 413,
     errors.UndecodableError: 422,
     errors.TooManyAttemptsError: 429,

@@ -1,0 +1,134 @@
+"""What a data set says of each frame. Every value of `Facts` and `Mark` may leave the hospital."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+import sqlalchemy as sa
+
+from haustra.database import Database
+from haustra.export import allowed
+from haustra.export.pseudonyms import Pseudonyms, age
+from haustra.schema import export_exams, export_frames, export_marks, instances
+
+_SIZE = re.compile(r"(?:~|ca?\.? ?|about )?(\d{1,3}(?:[.,]\d)?) ?(mm|cm)\.?", re.I | re.ASCII)
+_LARGEST_MM = 200
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A lesion on a frame."""
+
+    lesion_id: str
+    site_id: str
+    segment: str | None
+    paris: str | None
+    histology: str | None
+    size_mm: float | None
+    box: tuple[int, int, int, int] | None
+    """x, y, width and height in the whole frame's pixels."""
+
+
+@dataclass(frozen=True)
+class Facts:
+    frame_id: str
+    patient_id: str
+    exam_id: str
+    split: str
+    date: date | None
+    age: int | None
+    sex: str | None
+    position: int
+    frame_number: int
+    device: str | None
+    device_id: str | None
+    procedure: str | None
+
+
+@dataclass(frozen=True)
+class Entry:
+    facts: Facts
+    marks: Sequence[Mark]
+    left_out: str | None
+    duplicate_of: str | None
+    row: int
+    """Of `export_frames`. This and the fields after it are the archive's, and do not leave."""
+    sha256: str
+    study_id: int
+    device: str
+
+
+def _exam_rows(database: Database, export_id: int) -> list[int]:
+    """An export's rows of `export_exams`, in an order that tells nothing of their arrival."""
+    exams = sa.select(export_exams.c.id).filter_by(export_id=export_id)
+    exams = exams.order_by(*export_exams.c["patient", "date", "pseudonym"])
+    with database.read() as connection:
+        return list(connection.scalars(exams))
+
+
+def entries(database: Database, export_id: int, names: Pseudonyms) -> Iterator[Entry]:
+    """All of a snapshot whose splits are assigned, by patient, date and position."""
+    for exam_row in _exam_rows(database, export_id):
+        with database.read() as connection:
+            found = of_exam(connection, exam_row, names)
+        yield from found
+
+
+def of_exam(connection: sa.Connection, exam_row: int, names: Pseudonyms) -> list[Entry]:
+    exam = connection.execute(sa.select(export_exams).filter_by(id=exam_row)).first()
+    if exam is None:  # It was deleted, which withdrew the export.
+        return []
+    ours = export_frames.c.export_id == exam.export_id, export_frames.c.study_id == exam.study_id
+    marks = defaultdict(list)
+    marked = sa.select(export_marks).join(export_frames).where(*ours)
+    for mark in connection.execute(marked.order_by(export_marks.c.number)):
+        marks[mark.frame_id].append(_mark(mark, exam.pseudonym, names))
+    frames = sa.select(export_frames, instances.c.sha256).join(instances).where(*ours)
+    return [
+        Entry(
+            _facts(exam, f, position, names),
+            marks[f.id],
+            *(f.left_out, f.duplicate_of, f.id, f.sha256, f.study_id, f.device),
+        )
+        for position, f in enumerate(connection.execute(frames.order_by(export_frames.c.id)), 1)
+    ]
+
+
+def size_mm(typed: str) -> float | None:
+    """A lesion's size, only where all that was typed is one length with its unit."""
+    if not (found := _SIZE.fullmatch(typed.strip())):
+        return None
+    size = round(float(found[1].replace(",", ".")) * (10 if found[2].lower() == "cm" else 1), 1)
+    return size if 0 < size <= _LARGEST_MM else None
+
+
+def _facts(exam: Any, frame: Any, position: int, names: Pseudonyms) -> Facts:
+    return Facts(
+        frame_id=frame.pseudonym,
+        patient_id=exam.patient,
+        exam_id=exam.pseudonym,
+        split=exam.split,
+        date=names.shifted(exam.date, exam.patient),
+        age=age(exam.birth_date, exam.date),
+        sex=allowed.sex(exam.sex) or None,
+        position=position,
+        frame_number=frame.number,
+        device=str(allowed.device(frame.device)) or None,
+        device_id=names.name("device", frame.device) if frame.device else None,
+        procedure=frame.procedure or None,
+    )
+
+
+def _mark(mark: Any, exam: str, names: Pseudonyms) -> Mark:
+    return Mark(
+        lesion_id=names.name("lesion", exam, mark.number),
+        site_id=names.name("site", mark.site),
+        segment=mark.segment,
+        paris=mark.paris,
+        histology=mark.histology,
+        size_mm=size_mm(mark.size or ""),
+        box=(mark.x, mark.y, mark.width, mark.height) if mark.width else None,
+    )

@@ -1,0 +1,109 @@
+"""An export is worked under a lease, so that another process goes on where a killed one stopped."""
+
+import secrets
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from haustra.archive import Archive
+from haustra.database import Lock, Now
+from haustra.errors import GoneError
+from haustra.export import opt_outs, projects, splits
+from haustra.export.projects import Project
+from haustra.export.states import UNDER_WAY, State, end
+from haustra.schema import export_frames, exports, studies
+
+MAX_ATTEMPTS = 5
+
+
+@dataclass(frozen=True)
+class Job:
+    id: int
+    name: str
+    lease: str
+    project: Project
+    cohort: str
+    dicom: bool
+    served: bool
+    total: int
+    unindexed: int
+
+    @property
+    def held(self) -> sa.ColumnElement[bool]:
+        return (exports.c.id == self.id) & (exports.c.lease == self.lease) & UNDER_WAY
+
+    @property
+    def kept(self) -> sa.ColumnElement[bool]:
+        """Its frames that have not been left out."""
+        return (export_frames.c.export_id == self.id) & export_frames.c.left_out.is_(None)
+
+
+def claim(archive: Archive, name: str | None = None) -> Job | None:
+    """The named export, or else the oldest served one that no living worker holds."""
+    free = exports.c.served & (exports.c.leased_until < Now())
+    due = sa.select(exports).where(UNDER_WAY, exports.c.name == name if name else free)
+    due = due.order_by(exports.c.id).limit(1)
+    with archive.database.read() as connection:
+        if not connection.execute(due).first():
+            return None
+    with archive.database.write() as connection:
+        if not (row := connection.execute(due.with_for_update(skip_locked=not name)).first()):
+            return None
+        if row.attempts >= MAX_ATTEMPTS:
+            end(connection, exports.c.id == row.id, State.FAILED, "Its worker died again and again")
+            return None
+        project = projects.by_id(connection, row.project_id)
+        told = row.cohort, row.dicom, row.served, row.total, row.unindexed
+        job = Job(row.id, row.name, secrets.token_hex(8), project, *told)
+        taken = {"lease": job.lease, "state": State.RUNNING, "attempts": row.attempts + 1}
+        until = Now() + archive.settings.lease_seconds
+        connection.execute(
+            exports.update().filter_by(id=row.id).values(leased_until=until, **taken)
+        )
+    return job
+
+
+def renew(archive: Archive, job: Job, progress: float, remark: str) -> bool:
+    """False once the export has ended, or has passed to another worker."""
+    until = Now() + archive.settings.lease_seconds
+    news = exports.update().values(leased_until=until, progress=progress, remark=remark)
+    with archive.database.write() as connection:
+        return connection.execute(news.where(job.held)).rowcount > 0
+
+
+def release(archive: Archive, job: Job) -> None:
+    """Hand back an export that was stopped through no fault of its own."""
+    waiting = {"state": State.QUEUED, "remark": "", "lease": None, "leased_until": 0}
+    handed = exports.update().where(job.held).values(attempts=exports.c.attempts - 1, **waiting)
+    with archive.database.write() as connection:
+        connection.execute(handed)
+
+
+def fail(archive: Archive, job: Job, cause: str) -> bool:
+    """False if the export had already ended."""
+    with archive.database.write() as connection:
+        return end(connection, job.held, State.FAILED, cause) > 0
+
+
+def finish(archive: Archive, job: Job, **results: Any) -> None:
+    """Publish an export, or raise GoneError. `results` are columns of its row.
+
+    The lease stays in the row, where it names the attempt whose files count.
+    """
+    with archive.database.write(Lock.CATALOGUE) as connection:
+        kept = sa.select(sa.func.count()).where(job.kept).scalar_subquery()
+        expiry = Now() + archive.settings.export_days * 86400 if job.served else None
+        done = exports.update().where(job.held).values(exported=kept, expires_at=expiry, **results)
+        if not connection.execute(done.values(state=State.DONE, progress=1, remark="")).rowcount:
+            raise ended(connection, job)
+        splits.remember(connection, job.id, job.kept)
+        exams = sa.select(export_frames.c.study_id).where(job.kept)
+        held = sa.select(studies.c.patient_id)
+        opt_outs.note_patients(connection, job.id, held.where(studies.c.id.in_(exams)))
+
+
+def ended(connection: sa.Connection, job: Job) -> GoneError:
+    """The error for a job that has lost its lease."""
+    row = connection.execute(sa.select(*exports.c["state", "remark"]).filter_by(id=job.id)).one()
+    return GoneError(f"The export is {row.state}. {row.remark}".strip())

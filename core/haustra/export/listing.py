@@ -1,0 +1,132 @@
+"""Exports as their users follow, fetch and cancel them."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from haustra import audit, roster
+from haustra.archive import Archive
+from haustra.audit import Action, Actor
+from haustra.database import Now
+from haustra.errors import GoneError, NotFoundError, NotReadyError
+from haustra.export.projects import open_to
+from haustra.export.stage import Stage
+from haustra.export.states import State, end
+from haustra.export.withdrawal import sweep
+from haustra.schema import exports, projects
+
+_EXPORTS = sa.select(
+    exports, projects.c.name.label("project"), (exports.c.expires_at < Now()).label("overdue")
+).join(projects)
+
+
+@dataclass(frozen=True)
+class Export:
+    id: str
+    project: str
+    cohort: str
+    dicom: bool
+    state: State
+    remark: str
+    """What it is doing, or why it ended."""
+    progress: float
+    """From 0 to 1."""
+    frames: int
+    """In the snapshot."""
+    exported: int | None
+    """Those of them that are in the data set, once it is done."""
+    downloadable: bool
+    size: int | None
+    sha256: str | None
+    """Of the download."""
+    started_by: str
+    created_at: datetime
+    expires_at: datetime | None
+    downloaded_at: datetime | None
+    """The first time."""
+
+    @property
+    def under_way(self) -> bool:
+        return self.state in (State.QUEUED, State.RUNNING)
+
+    @property
+    def whereabouts(self) -> str:
+        """Whether a finished export has left the server, in words."""
+        if self.size is None:
+            return "written to a folder"
+        return f"downloaded on {self.downloaded_at:%F}" if self.downloaded_at else "not downloaded"
+
+
+def find_export(connection: sa.Connection, who: Actor, name: str) -> Export:
+    return _described(connection, _row(connection, who, name))
+
+
+def list_exports(
+    connection: sa.Connection,
+    who: Actor,
+    names: Collection[str] | None = None,
+    *,
+    limit: int,
+    offset: int = 0,
+) -> list[Export]:
+    """Those of the caller's projects, or all for an admin, newest first."""
+    wanted = _EXPORTS.where(open_to(who)).order_by(exports.c.id.desc()).limit(limit).offset(offset)
+    if names is not None:
+        wanted = wanted.where(exports.c.name.in_(names))
+    return [_described(connection, row) for row in connection.execute(wanted).all()]
+
+
+def open_finished(archive: Archive, who: Actor, name: str) -> tuple[Export, Stage]:
+    """An export that is done and still on the server, with its files."""
+    with archive.database.read() as connection:
+        row = _row(connection, who, name)
+        export = _described(connection, row)
+    if export.downloadable:
+        return export, Stage(archive.settings, name, row.lease)
+    if export.under_way:
+        raise NotReadyError("The export is not done yet")
+    if export.state is State.DONE:
+        raise GoneError("The export was written to a folder, and is not kept on the server")
+    raise GoneError(f"The export is {export.state}. {export.remark}".strip())
+
+
+def cancel(archive: Archive, who: Actor, name: str) -> None:
+    """Stop an export, or take a finished one off the server."""
+    with archive.database.write() as connection:
+        if end(connection, exports.c.id == _row(connection, who, name).id, State.CANCELLED):
+            audit.record_in(connection, who, Action.EXPORT, detail=f"export {name} cancelled")
+    sweep(archive)
+
+
+def _row(connection: sa.Connection, who: Actor, name: str) -> Any:
+    if row := connection.execute(_EXPORTS.where(exports.c.name == name, open_to(who))).first():
+        return row
+    raise NotFoundError("There is no such export")
+
+
+def _described(connection: sa.Connection, row: Any) -> Export:
+    state = State.EXPIRED if row.overdue and row.state == State.DONE else State(row.state)
+    remark = row.remark
+    if state is State.QUEUED and all(worker.error for worker in roster.alive(connection)):
+        remark = "It waits for a worker, and none is ready"
+    return Export(
+        id=row.name,
+        project=row.project,
+        cohort=row.cohort,
+        dicom=row.dicom,
+        state=state,
+        remark=remark,
+        progress=row.progress,
+        frames=row.total,
+        exported=row.exported,
+        downloadable=state is State.DONE and row.served,
+        size=row.size,
+        sha256=row.sha256,
+        started_by=row.actor,
+        created_at=datetime.fromtimestamp(row.created_at, UTC),
+        expires_at=row.expires_at and datetime.fromtimestamp(row.expires_at, UTC),
+        downloaded_at=row.downloaded_at and datetime.fromtimestamp(row.downloaded_at, UTC),
+    )

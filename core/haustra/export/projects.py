@@ -1,0 +1,92 @@
+"""Projects. Each has a secret of its own, from which its pseudonyms and date shifts follow."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from haustra import audit
+from haustra.accounts import Principal, Role
+from haustra.audit import Action, Actor
+from haustra.database import Database, Now
+from haustra.errors import ForbiddenError, InvalidInputError, NotFoundError
+from haustra.export.pseudonyms import Pseudonyms, new_secret
+from haustra.schema import projects
+
+_NAME = re.compile(r"\w[\w .+-]{0,63}")
+
+
+@dataclass(frozen=True)
+class Project:
+    id: int | None
+    """None until its first export."""
+    name: str
+    owner: str
+    pseudonyms: Pseudonyms
+
+
+def is_trusted(who: Actor) -> bool:
+    """Whether someone may know who the patients are: an admin, or the command line's user."""
+    return not isinstance(who, Principal) or who.role is Role.ADMIN
+
+
+def open_to(who: Actor) -> sa.ColumnElement[bool]:
+    return sa.true() if is_trusted(who) else projects.c.owner == _account(who)
+
+
+def find(connection: sa.Connection, who: Actor, name: str) -> Project:
+    """The project of that name, or one that is not saved yet. No name means the caller's own."""
+    own = f"~{_account(who)}"
+    name = _folded(name) or own
+    if row := connection.execute(sa.select(projects).filter_by(name=name)).first():
+        if not is_trusted(who) and row.owner != _account(who):
+            raise ForbiddenError(
+                "A project of that name belongs to someone else. Choose another name, or ask an "
+                "admin to give it to you"
+            )
+        return _project(row)
+    if name != own and not _NAME.fullmatch(name):
+        raise InvalidInputError("A project's name is 1 to 64 letters, digits, spaces or . + - _")
+    return Project(None, name, _account(who), Pseudonyms(new_secret()))
+
+
+def by_id(connection: sa.Connection, project_id: int) -> Project:
+    return _project(connection.execute(sa.select(projects).filter_by(id=project_id)).one())
+
+
+def save(connection: sa.Connection, project: Project) -> int:
+    """The project's id. Needs the catalogue lock."""
+    if project.id is not None:
+        return project.id
+    row = {"name": project.name, "owner": project.owner, "secret": project.pseudonyms.secret.hex()}
+    insert = projects.insert().values(created_at=Now()).returning(projects.c.id)
+    return int(connection.execute(insert, row).scalar_one())
+
+
+def list_projects(connection: sa.Connection, who: Actor) -> list[Project]:
+    wanted = sa.select(projects).where(open_to(who)).order_by(projects.c.name)
+    return [_project(row) for row in connection.execute(wanted)]
+
+
+def give(database: Database, who: Actor, name: str, owner: str) -> None:
+    """Hand a project, with its exports, to another account."""
+    with database.write() as connection:
+        update = projects.update().filter_by(name=_folded(name))
+        if not connection.execute(update.values(owner=owner.strip().casefold())).rowcount:
+            raise NotFoundError("There is no such project")
+        audit.record_in(connection, who, Action.CONFIGURE, detail=f"project {name} to {owner}")
+
+
+def _project(row: sa.Row[*tuple[object, ...]]) -> Project:
+    return Project(row.id, row.name, row.owner, Pseudonyms(bytes.fromhex(row.secret)))
+
+
+def _account(who: Actor) -> str:
+    return who.name.casefold() if isinstance(who, Principal) else ""
+
+
+def _folded(name: str) -> str:
+    if not name.isprintable():
+        raise InvalidInputError("A project's name holds no control characters")
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())

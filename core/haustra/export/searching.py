@@ -1,0 +1,156 @@
+"""De-identified search: among an export's cleaned frames, answered in its pseudonyms.
+
+The archive's own features are not used, as they were computed before any writing was blanked.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import date
+
+import numpy as np
+import sqlalchemy as sa
+from pydantic import Field
+
+from haustra import audit, uploads, versions
+from haustra.archive import Archive
+from haustra.arrays import U8
+from haustra.audit import Action, Actor
+from haustra.errors import GoneError, NotFoundError
+from haustra.export import entries, projects
+from haustra.export.entries import Entry
+from haustra.export.gallery import Frames
+from haustra.export.listing import open_finished
+from haustra.export.splits import EXAM_OF_FRAME
+from haustra.moments import UNDATED
+from haustra.schema import export_exams, export_frames, exports
+from haustra.search import scope
+from haustra.search.engine import RANKINGS
+from haustra.search.parameters import Group, Mode, Parameters, Quality, Scope, Spelt
+from haustra.search.query import Origin, Query
+from haustra.search.results import Grade
+
+_DAY = 1_000_000
+"""A moment is YYYYMMDDHHMMSS."""
+
+
+class Asked(Spelt):
+    mode: Mode = Field(Mode.COMBINED, description="What makes two frames alike.")
+    scope: Scope = Field(Scope.ALL, description="Which of the export's exams are searched.")
+    group: Group = Field(Group.STUDY, description="Each exam's best frame, or every frame.")
+    k: int = Field(10, ge=1, le=1000, description="The most results to return.")
+    quality: Quality | None = Field(None, description="Whether poor frames are left out.")
+
+
+@dataclass(frozen=True)
+class Finding:
+    segment: str | None
+    paris: str | None
+    histology: str | None
+    size_mm: float | None
+
+
+@dataclass(frozen=True)
+class Shown:
+    frame_id: str
+    patient_id: str
+    exam_id: str
+    split: str
+    date: date | None
+    """Shifted."""
+    lesions: list[Finding]
+    score: float | None = None
+    """In a search: from 0 to 1, for ranking within one mode. It is not a probability."""
+    grade: Grade | None = None
+    verified: bool | None = None
+
+
+class Finished:
+    """An export that is on the server, as one caller may see it."""
+
+    def __init__(self, archive: Archive, who: Actor, name: str) -> None:
+        self._archive, self._who = archive, who
+        self.export, self._stage = open_finished(archive, who, name)
+        with archive.database.read() as connection:
+            self._row = connection.execute(sa.select(exports).filter_by(name=name)).one()
+            self._names = projects.by_id(connection, self._row.project_id).pseudonyms
+
+    def page(self, limit: int, offset: int = 0) -> list[Shown]:
+        """In the manifest's order."""
+        frames = Frames(self._stage).columns["feature"]
+        return self._shown(frames[frames > 0][offset : offset + limit].tolist())
+
+    def frame(self, frame_id: str) -> Shown:
+        return self._shown([self._find(frame_id)])[0]
+
+    def preview(self, frame_id: str) -> bytes:
+        """The cleaned picture as a small JPEG."""
+        with _still_there():
+            return bytes(self._stage.values(self._find(frame_id))["preview"])
+
+    def search(self, subject: str | U8, asked: Asked) -> list[Shown]:
+        """The frames most like one of the export's, or an (H, W, 3) RGB picture, best first."""
+        parameters, frames = Parameters(**vars(asked)), Frames(self._stage)
+        with _still_there():
+            if isinstance(subject, str):
+                query = self._stored(frames, self._find(subject))
+            else:
+                scope.check_upload_scope(parameters)
+                query = self._measured(subject)
+            gallery = frames.gallery(scope.candidates(frames.columns, parameters, query.origin))
+            hits = RANKINGS[parameters.mode](query, gallery, parameters)
+        found = self._shown([int(gallery.columns["feature"][hit.row]) for hit in hits])
+        detail = f"de-identified, in export {self.export.id}"
+        audit.record(self._archive.database, self._who, Action.SEARCH, detail=detail)
+        return [
+            replace(
+                shown, score=hit.score, **{k: hit.details.get(k) for k in ("grade", "verified")}
+            )
+            for shown, hit in zip(found, hits, strict=True)
+        ]
+
+    def _stored(self, frames: Frames, frame: int) -> Query:
+        columns = frames.columns
+        [row] = np.flatnonzero(columns["feature"] == frame)
+        exam, patient, moment = (int(columns[name][row]) for name in ("study", "patient", "moment"))
+        began = 0 if moment == UNDATED else moment // _DAY * _DAY
+        return Query(0, frames.features(frame), Origin(frame, exam, patient, began))
+
+    def _measured(self, rgb: U8) -> Query:
+        with self._archive.database.read() as connection:
+            serving = versions.serving(connection)
+        if serving.fingerprint not in (None, self._row.model):
+            raise GoneError("The model has changed since this export. Search in a new one")
+        return Query(serving.id, uploads.measure(self._archive, serving.id, rgb), None)
+
+    def _find(self, frame_id: str) -> int:
+        kept = sa.select(export_frames.c.id).filter_by(export_id=self._row.id, left_out=None)
+        with self._archive.database.read() as connection:
+            if found := connection.scalar(kept.filter_by(pseudonym=frame_id)):
+                return int(found)
+        raise NotFoundError("The export has no such frame")
+
+    def _shown(self, frames: Sequence[int]) -> list[Shown]:
+        exams = sa.select(export_exams.c.id).join(export_frames, EXAM_OF_FRAME).distinct()
+        with self._archive.database.read() as connection:
+            known = {
+                entry.row: entry
+                for exam in connection.scalars(exams.where(export_frames.c.id.in_(frames))).all()
+                for entry in entries.of_exam(connection, exam, self._names)
+            }
+        with _still_there():
+            return [_shown(known[frame]) for frame in frames]
+
+
+def _shown(entry: Entry) -> Shown:
+    facts = entry.facts
+    lesions = [Finding(m.segment, m.paris, m.histology, m.size_mm) for m in entry.marks]
+    return Shown(facts.frame_id, facts.patient_id, facts.exam_id, facts.split, facts.date, lesions)
+
+
+@contextmanager
+def _still_there() -> Iterator[None]:
+    try:
+        yield
+    except (FileNotFoundError, KeyError):
+        raise GoneError("The export has just been taken off the server") from None

@@ -1,0 +1,155 @@
+"""From a cohort to the archive's frames."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import sqlalchemy as sa
+
+from haustra.archive import Archive
+from haustra.audit import Actor
+from haustra.catalog import SERVING
+from haustra.errors import ForbiddenError, NotFoundError, UnavailableError
+from haustra.export import allowed, projects
+from haustra.export.cohort import Cohort, Order
+from haustra.export.opt_outs import OPTED_OUT
+from haustra.export.projects import Project
+from haustra.features.quality import GOOD
+from haustra.index.candidates import Candidates
+from haustra.records import FrameRef
+from haustra.schema import (
+    features,
+    instances,
+    jobs,
+    lesion_frames,
+    lesions,
+    project_frames,
+    series,
+    studies,
+)
+from haustra.search import combined
+from haustra.search.gallery import Gallery, StaleIndexError
+from haustra.search.parameters import Parameters, Quality
+from haustra.search.query import Query, read_queries, stored_query
+
+FRAMES = features.join(instances).join(series).join(studies)
+WILLING = studies.c.patient_id.not_in(OPTED_OUT)
+
+
+@dataclass(frozen=True)
+class Count:
+    frames: int
+    exams: int
+    patients: int
+    waiting: int
+    """Objects of such exams that are not indexed, and so are not among the frames."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    exams: sa.ColumnElement[bool]
+    """On the tables of series and studies."""
+    frames: sa.ColumnElement[bool]
+    """On `FRAMES`. It includes the first."""
+
+    def count(self, connection: sa.Connection) -> Count:
+        distinct = (sa.func.count(key.distinct()) for key in studies.c["id", "patient_id"])
+        counted = sa.select(sa.func.count(), *distinct).select_from(FRAMES).where(self.frames)
+        frames, exams, patients = connection.execute(counted).one()
+        return Count(frames, exams, patients, self.waiting(connection))
+
+    def waiting(self, connection: sa.Connection) -> int:
+        due = sa.select(sa.func.count()).select_from(
+            jobs.join(instances).join(series).join(studies)
+        )
+        return connection.execute(due.where(jobs.c.version_id == SERVING, self.exams)).scalar_one()
+
+
+def count(archive: Archive, who: Actor, order: Order) -> Count:
+    """What an export would start from. Cleaning may hold some of the frames back."""
+    selection = select(archive, who, order)
+    with archive.database.read() as connection:
+        return selection.count(connection)
+
+
+def select(archive: Archive, who: Actor, order: Order) -> Selection:
+    cohort, trusted = order.cohort, projects.is_trusted(who)
+    if not (trusted or cohort.whole_years):
+        raise ForbiddenError(
+            "A researcher chooses exams by whole years, as in date_from=2023: counts by day "
+            "would tell each exam's true date"
+        )
+    with archive.database.read() as connection:
+        project = projects.find(connection, who, order.project)
+        exams = sa.and_(WILLING, *_of_exams(cohort))
+        if cohort.device:
+            exams &= series.c.device.in_(_devices(connection, project, cohort.device, trusted))
+        frames = sa.and_(exams, features.c.version_id == SERVING, *_of_frames(cohort))
+        if not cohort.similar_to:
+            return Selection(exams, frames)
+        query = _example(connection, project, cohort.similar_to, trusted)
+        fitting = connection.scalars(sa.select(features.c.id).select_from(FRAMES).where(frames))
+        ids = np.fromiter(fitting, np.int64)
+    nearest = _most_like(archive, query, ids, cohort.similar_count)
+    return Selection(exams, frames & features.c.id.in_(nearest))
+
+
+def _of_exams(cohort: Cohort) -> list[sa.ColumnElement[bool]]:
+    wanted = []
+    if first := cohort.date_from:
+        wanted.append(studies.c.date >= first.isoformat().replace("-", ""))
+    if last := cohort.date_to:
+        wanted += [studies.c.date <= last.isoformat().replace("-", ""), studies.c.date != ""]
+    if cohort.procedure:
+        wanted.append(series.c.procedure == cohort.procedure.value)
+    return wanted
+
+
+def _of_frames(cohort: Cohort) -> list[sa.ColumnElement[bool]]:
+    wanted = []
+    if cohort.quality is Quality.GOOD:
+        wanted.append(features.c.quality >= GOOD)
+    if cohort.light:
+        wanted.append(features.c.light == cohort.light.value)
+    terms = cohort.model_dump(include={"segment", "paris", "histology"}, exclude_none=True)
+    if terms or cohort.lesion:
+        marked = sa.select(lesion_frames.c.instance_id, lesion_frames.c.number).join(lesions)
+        marked = marked.where(*(lesions.c[name] == str(term) for name, term in terms.items()))
+        wanted.append(sa.tuple_(features.c.instance_id, features.c.number).in_(marked))
+    return wanted
+
+
+def _devices(connection: sa.Connection, project: Project, asked: str, trusted: bool) -> list[str]:
+    """A researcher cannot ask by the header's own text, which would let them test guesses at it."""
+
+    def names(text: str) -> set[str]:
+        known = allowed.device(text)
+        told = {str(known), known.manufacturer, project.pseudonyms.name("device", text)}
+        return {name.casefold() for name in told | ({text} if trusted else set())}
+
+    stored = connection.scalars(sa.select(series.c.device).distinct())
+    return [text for text in stored if asked.casefold() in names(text)]
+
+
+def _example(connection: sa.Connection, project: Project, frame: str, trusted: bool) -> Query:
+    exported = sa.select(*project_frames.c["instance_id", "number"])
+    exported = exported.filter_by(project_id=project.id or 0, pseudonym=frame.upper())
+    this = sa.tuple_(features.c.instance_id, features.c.number).in_(exported)
+    if found := read_queries(connection, this & WILLING):
+        return found[0]
+    if not trusted:
+        raise NotFoundError("similar_to: the project has no such frame")
+    uid, _, number = frame.partition("/")
+    if len(number) > 9 or not (number or "1").isdecimal():
+        raise NotFoundError("similar_to: a frame's number follows the slash")
+    return stored_query(connection, FrameRef(uid, int(number or 1)))
+
+
+def _most_like(archive: Archive, query: Query, among: np.ndarray, k: int) -> list[int]:
+    """Filters and opt-outs apply before the cut, so that a short count gives no one away."""
+    columns = archive.index.columns(query.version_id)
+    gallery = Gallery(columns, Candidates(np.isin(columns["feature"], among)), archive.blobs.read)
+    try:
+        hits = combined.rank(query, gallery, Parameters.model_construct(k=k))
+    except StaleIndexError:
+        raise UnavailableError("The archive changed during the search; try again") from None
+    return [int(columns["feature"][hit.row]) for hit in hits]

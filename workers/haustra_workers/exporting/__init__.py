@@ -1,0 +1,1 @@
+"""Working research exports, in a worker's process or the command line's. See docs/export.md."""
