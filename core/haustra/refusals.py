@@ -7,7 +7,7 @@ from enum import StrEnum
 
 import sqlalchemy as sa
 
-from haustra.database import Database, Lock, Now
+from haustra.database import Database, Lock, Now, Selection
 from haustra.peers import Peer, Right, all_peers
 from haustra.schema import refusals
 
@@ -41,7 +41,7 @@ _WORDS = {
     ),
     Cause.NOT_ALLOWED: ("It asked to {}, which it may not.", "If it should, allow that:"),
     Cause.UNKNOWN_DESTINATION: (
-        "It asked for images to be sent to {}, which is not a peer with a port that may retrieve.",
+        "It asked for images to be sent to {}, which is not a peer with a port.",
         "If that device should get images, register it:",
     ),
     Cause.NOT_ENCRYPTED: (
@@ -125,7 +125,7 @@ def clear(database: Database) -> None:
         connection.execute(refusals.delete())
 
 
-def _newest_first(wanted: sa.Select[*tuple[object, ...]]) -> sa.Select[*tuple[object, ...]]:
+def _newest_first(wanted: Selection) -> Selection:
     return wanted.order_by(refusals.c.last_at.desc(), refusals.c.id.desc())
 
 
@@ -138,7 +138,7 @@ def _command(
 ) -> str | None:
     """The `peer add` line that keeps all else of a known peer. None if that is how it stands."""
     if cause is Cause.UNKNOWN_DESTINATION:
-        ae_title, address, detail = detail, "HOST", Right.RETRIEVE
+        ae_title, address, detail = detail, "HOST", ""
     elif cause not in (Cause.UNKNOWN_CALLER, Cause.NOT_ALLOWED):
         return ""
     known = peers.get(ae_title)

@@ -21,12 +21,15 @@ def listener(settings: Settings, ready: Callable[[], None]) -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
     from haustra.search.warm_up import warm_up
     from haustra_server.dimse.listener import Listener
+    from haustra_server.pacs.runner import Runner
 
-    server = Listener(Archive(settings)).start()
-    ready()
-    threading.Thread(target=warm_up, name="warm-up", daemon=True).start()
-    signal.sigwait({signal.SIGTERM})
-    server.ae.shutdown()
+    archive = Archive(settings)
+    with Listener(archive), Runner(archive):
+        ready()
+        threading.Thread(target=warm_up, name="warm-up", daemon=True).start()
+        signal.sigwait({signal.SIGTERM})
+        # systemd and the supervisor each send one, and a second must not cut a C-STORE short.
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
 
 
 def web_server(settings: Settings, ready: Callable[[], None]) -> None:

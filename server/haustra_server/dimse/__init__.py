@@ -1,1 +1,1 @@
-"""The DICOM listener: C-ECHO, C-STORE and C-FIND."""
+"""DICOM over the network. `listener` takes calls, and `outbound` makes them."""

@@ -51,12 +51,21 @@ class Request:
     longest_pdu: int
 
 
-def read_request(wire: Wire) -> Request:
+def read_request(wire: Wire) -> tuple[str, bytes]:
+    """The calling AE title, and the PDU, which need not be parsed for a caller that is unknown."""
     kind, length = wire.next_pdu()
     if kind != Pdu.REQUEST:
         raise ProtocolError("It did not begin with an association request")
-    asked = _primitive(wire, kind, length, pdu.A_ASSOCIATE_RQ())
+    data = _whole(wire, kind, length)
+    titles = data[10:42].replace(b"\0", b" ")  # Some devices pad them as C strings.
+    return titles[16:].decode("ascii", "replace").strip(), data[:10] + titles + data[42:]
+
+
+def parse_request(data: bytes) -> Request:
+    asked = _primitive(data, pdu.A_ASSOCIATE_RQ())
     contexts = asked.presentation_context_definition_list
+    if asked.application_context_name != _APPLICATION_CONTEXT:
+        raise ProtocolError("Its application context is not DICOM's")
     if len(contexts) > MAX_CONTEXTS or not all(c.transfer_syntax for c in contexts):
         raise ProtocolError("Its presentation contexts break the standard")
     extended = {
@@ -74,15 +83,15 @@ def reject(wire: Wire, why: tuple[int, int, int]) -> None:
     wire.send(pdu.A_ASSOCIATE_RJ(answer).encode())
 
 
-def accept(
-    wire: Wire, request: Request, supported: list[PresentationContext], extended: dict[UID, bytes]
-) -> Channel:
+def acceptance(
+    request: Request, supported: list[PresentationContext], extended: dict[str, bytes]
+) -> tuple[bytes, list[PresentationContext]]:
+    """The PDU that accepts a request, and the contexts that it agrees to."""
     results, roles = negotiate_as_acceptor(request.contexts, supported, request.roles)
     answer = _associate(request.calling, request.called, [*roles, *map(_option, extended.items())])
     answer.result, answer.result_source = 0, 1
     answer.presentation_context_definition_results_list = results
-    wire.send(pdu.A_ASSOCIATE_AC(answer).encode())
-    return Channel(wire, (c for c in results if c.result == 0), request.longest_pdu)
+    return pdu.A_ASSOCIATE_AC(answer).encode(), [c for c in results if c.result == 0]
 
 
 def request(
@@ -104,11 +113,11 @@ def request(
 
     kind, length = wire.next_pdu()
     if kind == Pdu.REJECT:
-        reason = _primitive(wire, kind, length, pdu.A_ASSOCIATE_RJ()).reason_str
+        reason = _primitive(_whole(wire, kind, length), pdu.A_ASSOCIATE_RJ()).reason_str
         raise UnavailableError(f"It rejected the association ({reason})")
     if kind != Pdu.ACCEPT:
         raise ProtocolError("It aborted the association")
-    answer = _primitive(wire, kind, length, pdu.A_ASSOCIATE_AC())
+    answer = _primitive(_whole(wire, kind, length), pdu.A_ASSOCIATE_AC())
     agreed = answer.presentation_context_definition_results_list
     results = negotiate_as_requestor(contexts, agreed, _roles(answer))
     accepted = (c for c in results if c.result == 0 and c.transfer_syntax)
@@ -125,10 +134,13 @@ def confirm_release(wire: Wire) -> None:
     wire.send(pdu.A_RELEASE_RP().encode())
 
 
-def _primitive(wire: Wire, kind: int, length: int, empty: Any) -> A_ASSOCIATE:
+def _whole(wire: Wire, kind: int, length: int) -> bytes:
     if length > MAX_REQUEST_BYTES:
         raise ProtocolError(f"An association's PDU is longer than {MAX_REQUEST_BYTES >> 10} KiB")
-    data = PDU_HEAD.pack(kind, length) + wire.take(length)
+    return PDU_HEAD.pack(kind, length) + wire.take(length)
+
+
+def _primitive(data: bytes, empty: Any) -> A_ASSOCIATE:
     try:
         empty.decode(data)
         return cast(A_ASSOCIATE, empty.to_primitive())
@@ -156,7 +168,7 @@ def _roles(primitive: A_ASSOCIATE) -> Roles:
     }
 
 
-def _option(agreed: tuple[UID, bytes]) -> pdu_primitives.SOPClassExtendedNegotiation:
+def _option(agreed: tuple[str, bytes]) -> pdu_primitives.SOPClassExtendedNegotiation:
     item = pdu_primitives.SOPClassExtendedNegotiation()
     item.sop_class_uid, item.service_class_application_information = agreed
     return item

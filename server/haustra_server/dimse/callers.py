@@ -1,41 +1,95 @@
 """Who is calling, and what they may do."""
 
+import logging
 import socket
+from collections.abc import Mapping
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address, ip_address
 
+from haustra import audit, refusals
 from haustra.database import Database
-from haustra.errors import ForbiddenError
+from haustra.errors import ForbiddenError, TooLargeError
+from haustra.logs import log_failure
 from haustra.peers import Right, all_peers
+from haustra.refusals import Cause
+from haustra_server.dimse import statuses
+from haustra_server.dimse.commands import Command, Kind, ProtocolError
+
+log = logging.getLogger(__name__)
+
+
+class NotAllowedError(ForbiddenError):
+    def __init__(self, ae_title: str, right: Right) -> None:
+        super().__init__(f"{ae_title} is not registered to {right}")
+        self.right = right
 
 
 @dataclass(frozen=True)
 class Caller:
     ae_title: str
-    rights: frozenset[Right]
+    address: str
+    rights: frozenset[Right] = frozenset()
     issuer: str = ""
+    needs_tls: bool = False
+    can_be_called: bool = False
+    """It is a registered peer with a port."""
+
+    @property
+    def actor(self) -> audit.Actor:
+        return audit.peer(self.ae_title, self.address)
 
     def require(self, right: Right) -> None:
         if right not in self.rights:
-            raise ForbiddenError(f"{self.ae_title} is not registered to {right}")
+            raise NotAllowedError(self.ae_title, right)
 
 
 def identify(database: Database, ae_title: str, address: str) -> Caller | None:
     """A registered peer at its own address has its rights; this machine may otherwise store."""
-    origin = _parse(address)
+    origin = parse_address(address)
     peer = all_peers(database).get(ae_title)
     if peer and origin in _addresses(peer.host):
-        return Caller(ae_title, peer.allow, peer.issuer)
-    return Caller(ae_title, frozenset({Right.STORE})) if origin.is_loopback else None
+        return Caller(ae_title, address, peer.allow, peer.issuer, peer.tls, bool(peer.port))
+    return Caller(ae_title, address, frozenset({Right.STORE})) if origin.is_loopback else None
+
+
+def note_refusal(database: Database, caller: Caller, cause: Cause, detail: str = "") -> None:
+    """For the viewer's list. The caller gets its answer even if this cannot be stored."""
+    try:
+        refusals.record(database, cause, caller.ae_title, caller.address, detail)
+    except Exception as error:
+        log_failure(log, "A refusal could not be noted", error)
+
+
+def refusal(
+    database: Database,
+    caller: Caller,
+    request: Command,
+    error: Exception,
+    codes: Mapping[type[Exception], int],
+) -> Command:
+    """The response to a request that failed. An error that ends the association is raised again."""
+    if isinstance(error, ProtocolError):
+        raise error
+    storing = request.kind == Kind.STORE
+    what = f"{'An object' if storing else 'A request'} from {caller.ae_title!r}"
+    status, comment = statuses.explain(error, codes, what)
+    if isinstance(error, NotAllowedError):
+        note_refusal(database, caller, Cause.NOT_ALLOWED, error.right)
+    elif not storing:
+        note_refusal(database, caller, Cause.REQUEST, comment)
+    else:
+        ours = status == statuses.OUT_OF_RESOURCES and not isinstance(error, TooLargeError)
+        note_refusal(database, caller, Cause.RESOURCES if ours else Cause.OBJECT, comment)
+    return request.response(status, comment)
+
+
+def parse_address(address: str) -> IPv4Address | IPv6Address:
+    parsed = ip_address(address)
+    return (isinstance(parsed, IPv6Address) and parsed.ipv4_mapped) or parsed
 
 
 def _addresses(host: str) -> set[IPv4Address | IPv6Address]:
     try:
-        return {_parse(str(info[4][0])) for info in socket.getaddrinfo(host, None)}
+        return {parse_address(str(info[4][0])) for info in socket.getaddrinfo(host, None)}
     except (OSError, UnicodeError):
         return set()
-
-
-def _parse(address: str) -> IPv4Address | IPv6Address:
-    parsed = ip_address(address)
-    return (isinstance(parsed, IPv6Address) and parsed.ipv4_mapped) or parsed

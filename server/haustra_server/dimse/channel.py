@@ -1,7 +1,7 @@
 """The messages of an established association (PS3.8 annex E), streamed in the caller's thread."""
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import BinaryIO, cast
 
@@ -49,9 +49,17 @@ class Context:
 
 
 class Channel:
-    def __init__(self, wire: Wire, accepted: Iterable[PresentationContext], longest: int) -> None:
+    def __init__(
+        self,
+        wire: Wire,
+        accepted: Iterable[PresentationContext],
+        longest: int,
+        options: Mapping[str, bytes] | None = None,
+    ) -> None:
         """`longest` is the other side's limit for a PDU, and 0 if it has none."""
         self.wire = wire
+        self.options = options or {}
+        """By SOP class, what extended negotiation agreed on."""
         self.contexts = {
             c.context_id: Context(
                 c.context_id, cast(UID, c.abstract_syntax), c.transfer_syntax[0], bool(c.as_scu)
@@ -116,9 +124,12 @@ class Channel:
         """Send the rest of a file as the data set; with `pad`, made even in length."""
         size = max(_BYTES_AT_ONCE // self._fragment, 1) * self._fragment
         waiting, chunk = self.framed_command(command), file.read(size)
-        while following := file.read(size):
-            self.wire.send(waiting + self.framed(command.context_id, chunk, last=False))
-            waiting, chunk = b"", following
+        try:
+            while following := file.read(size):
+                self.wire.send(waiting + self.framed(command.context_id, chunk, last=False))
+                waiting, chunk = b"", following
+        except OSError as error:  # A message that has begun cannot be taken back.
+            raise ProtocolError(f"A stored file cannot be read: {error.strerror}") from None
         chunk += b"\0" * (pad and len(chunk) % 2)
         self.wire.send(waiting + self.framed(command.context_id, chunk))
 
@@ -150,9 +161,10 @@ class Channel:
     def is_cancelled(self, request: Command) -> bool:
         while self._left_in_pdu or self.wire.has_input():
             command = self.receive(STALL_SECONDS)
-            if command.kind != Kind.CANCEL:
+            if not command.needs_no_answer:
                 raise ProtocolError("A request came before the last one was answered")
-            if command.answers == request.message_id:
+            self.discard(command)
+            if command.kind == Kind.CANCEL and command.answers == request.message_id:
                 return True
         cancelled, self._cancelled = self._cancelled, None
         return cancelled is not None and cancelled == request.message_id

@@ -85,6 +85,10 @@ class Command:
         return f"status {self.status:04X}"
 
     @property
+    def needs_no_answer(self) -> bool:
+        return self.kind == Kind.CANCEL or bool(self.kind & RESPONSE)
+
+    @property
     def data_set_type(self) -> int:
         return 1 if self.has_data_set else _NO_DATA_SET
 

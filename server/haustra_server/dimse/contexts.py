@@ -2,27 +2,43 @@
 
 from pydicom import uid
 from pydicom._uid_dict import UID_dictionary
-from pynetdicom import register_uid
+from pynetdicom import sop_class as classes
 from pynetdicom.presentation import PresentationContext, build_context
-from pynetdicom.service_class import QueryRetrieveServiceClass, ServiceClass, StorageServiceClass
-from pynetdicom.sop_class import uid_to_service_class
+from pynetdicom.service_class import ServiceClass, StorageServiceClass
 
+from haustra_dicom import find
 from haustra_dicom.similarity import SIMILAR_FRAMES_FIND
+from haustra_server.dimse.commands import Kind
+from haustra_server.dimse.sending import NATIVE
 
 VERIFICATION = uid.UID("1.2.840.10008.1.1")
-STUDY_ROOT_FIND = uid.UID("1.2.840.10008.5.1.4.1.2.2.1")
+STORAGE_COMMITMENT = uid.UID("1.2.840.10008.1.20.1")
 
 STORAGE_CLASSES = {
-    uid.UID(value): keyword
-    for value, (name, kind, _, _, keyword) in UID_dictionary.items()
+    uid.UID(value)
+    for value, (name, kind, *_) in UID_dictionary.items()
     if kind == "SOP Class"
     and "Storage" in name
     and value.startswith("1.2.840.10008.5.1.4.")
-    and uid_to_service_class(value) in (StorageServiceClass, ServiceClass)
+    and classes.uid_to_service_class(value) in (StorageServiceClass, ServiceClass)
 }
-"""Every standard class of a patient's objects, retired ones included, with its keyword."""
+"""Every standard class of a patient's objects, retired ones included."""
 
-NATIVE_SYNTAXES = {uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, uid.ExplicitVRBigEndian}
+SERVICES: dict[str, Kind] = {
+    VERIFICATION: Kind.ECHO,
+    # Patient Root and Study Root.
+    **{
+        f"1.2.840.10008.5.1.4.1.2.{model}.{number}": kind
+        for model in (1, 2)
+        for number, kind in enumerate([Kind.FIND, Kind.MOVE, Kind.GET], 1)
+    },
+    SIMILAR_FRAMES_FIND: Kind.FIND,
+    STORAGE_COMMITMENT: Kind.ACTION,
+    **dict.fromkeys(STORAGE_CLASSES, Kind.STORE),
+}
+"""The one request that each SOP class carries."""
+
+NATIVE_SYNTAXES = {*NATIVE, uid.ExplicitVRBigEndian}
 STORAGE_SYNTAXES = {
     syntax
     for syntax in uid.AllTransferSyntaxes
@@ -31,29 +47,43 @@ STORAGE_SYNTAXES = {
 }
 
 
-def register_classes() -> None:
-    register_uid(SIMILAR_FRAMES_FIND, "SimilarFramesFind", QueryRetrieveServiceClass, "C-FIND")
-    for storage_class, keyword in STORAGE_CLASSES.items():
-        if uid_to_service_class(storage_class) is ServiceClass:
-            register_uid(storage_class, keyword, StorageServiceClass)
-
-
-def negotiate(proposed: list[PresentationContext]) -> list[PresentationContext]:
-    """The contexts to support, given a sender's.
+def supported(
+    proposed: list[PresentationContext], fetched: set[uid.UID], *, commitment: bool
+) -> list[PresentationContext]:
+    """The contexts to support, given a caller's and the classes that it would take by C-GET.
 
     Each proposal is narrowed to the first of its syntaxes that we know. The sender's order then
     wins over ours, so that it never has to transcode.
     """
-    supported: dict[uid.UID, list[str]] = {}
+    chosen: dict[uid.UID, list[str | uid.UID]] = {}
     for context in proposed:
         sop_class = context.abstract_syntax
-        if sop_class in STORAGE_CLASSES:
-            known = STORAGE_SYNTAXES
-        elif sop_class in (VERIFICATION, STUDY_ROOT_FIND, SIMILAR_FRAMES_FIND):
-            known = NATIVE_SYNTAXES
-        else:
+        if not sop_class or sop_class not in SERVICES:
             continue
-        if usable := [syntax for syntax in context.transfer_syntax if syntax in known]:
-            context.transfer_syntax = [usable[0]]
-        supported.setdefault(sop_class, []).extend(usable[:1] or [uid.ImplicitVRLittleEndian])
-    return [build_context(sop_class, syntaxes) for sop_class, syntaxes in supported.items()]
+        if sop_class == STORAGE_COMMITMENT and not commitment:
+            continue
+        known = STORAGE_SYNTAXES if sop_class in STORAGE_CLASSES else NATIVE_SYNTAXES
+        usable = [syntax for syntax in context.transfer_syntax if syntax in known]
+        if usable and sop_class in fetched and not usable[0].is_compressed:
+            # What was stored is not known yet, and these are what any still can be turned into.
+            usable = [syntax for syntax in NATIVE if syntax in usable] or usable
+        if usable:
+            context.transfer_syntax = usable[:1]
+        chosen.setdefault(sop_class, []).extend(usable[:1] or [uid.ImplicitVRLittleEndian])
+    contexts = [build_context(sop_class, syntaxes) for sop_class, syntaxes in chosen.items()]
+    for context in contexts:
+        if context.abstract_syntax in STORAGE_CLASSES:
+            context.scu_role = context.scp_role = True
+    return contexts
+
+
+def options(asked: dict[uid.UID, bytes]) -> dict[str, bytes]:
+    """The replies to SOP Class Extended Negotiation items (PS3.4 C.5)."""
+    replies: dict[str, bytes] = {}
+    for sop_class, wishes in asked.items():
+        if SERVICES.get(sop_class) == Kind.FIND:
+            replies[sop_class] = find.negotiate(wishes)
+        elif SERVICES.get(sop_class) in (Kind.MOVE, Kind.GET):
+            # Relational retrieval, and no conversion of enhanced multi-frame images.
+            replies[sop_class] = bytes([wishes[:1] == b"\1", 0])[: len(wishes)]
+    return replies

@@ -1,128 +1,117 @@
-"""The listener, and its handlers."""
+"""The listener. Each connection gets a thread, in which it is let in and then served."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import closing
-from io import BytesIO
-from typing import cast
-from weakref import WeakKeyDictionary
-
-from pydicom import Dataset
-from pydicom.filereader import read_dataset
-from pynetdicom import AE, evt
-from pynetdicom.association import Association
-from pynetdicom.dimse_primitives import C_STORE
-from pynetdicom.events import Event
-from pynetdicom.transport import ThreadedAssociationServer
+import socket
+import threading
+from contextlib import closing, suppress
+from typing import Self
 
 from haustra.archive import Archive
-from haustra.ledger import Priority
+from haustra.errors import UnavailableError
 from haustra.logs import log_failure
-from haustra.peers import Right
-from haustra_dicom.find import find
-from haustra_dicom.receive import receive
-from haustra_server.dimse import contexts, overrides, statuses
-from haustra_server.dimse.callers import Caller, identify
+from haustra.refusals import Cause
+from haustra_server.dimse import acse, association, tls
+from haustra_server.dimse.callers import Caller, identify, note_refusal, parse_address
+from haustra_server.dimse.commands import ProtocolError
+from haustra_server.dimse.places import Places
+from haustra_server.dimse.wire import HungUpError, Wire
 
 log = logging.getLogger(__name__)
 
 MAX_ASSOCIATIONS = 64
-IDLE_SECONDS = 4 * 3600
-"""Some towers hold one association open through a whole list of procedures."""
-
-# A-ASSOCIATE-RJ's result, source and reason (PS3.8 9.3.4).
-_UNKNOWN_CALLER = (0x01, 0x01, 0x03)
-_TRY_LATER = (0x02, 0x03, 0x01)
-
-Responses = Iterator[tuple[int | Dataset, Dataset | None]]
+MAX_OPENING = 128
+"""Connections that are not associations yet. They take no place from those that are."""
+SILENT_SECONDS = 2.0
+"""When all places are taken, an association that has been silent so long gives way."""
+QUEUE_SECONDS = 10.0
+FINISH_SECONDS = 15
+"""How long requests in flight get when the listener stops."""
+_RELEASE_SECONDS = 0.5
 
 
 class Listener:
+    """It serves while its `with` block lasts."""
+
     def __init__(self, archive: Archive) -> None:
-        self._archive = archive
-        self._callers: WeakKeyDictionary[Association, Caller] = WeakKeyDictionary()
+        self._archive, self._tls = archive, tls.server_context(archive.settings)
+        self._opening = Places(MAX_OPENING, None)
+        self._associations = Places(MAX_ASSOCIATIONS, SILENT_SECONDS)
+        self._stopping = threading.Event()
 
-    def start(self) -> ThreadedAssociationServer:
-        settings = self._archive.settings
-        contexts.register_classes()
-        overrides.receive_into_spools(self._archive.files)
-        ae = AE(settings.ae_title)
-        ae.maximum_associations = MAX_ASSOCIATIONS
-        ae.maximum_pdu_size = overrides.MAX_PDU_BYTES
-        ae.acse_timeout = overrides.STALL_SECONDS
-        ae.network_timeout = IDLE_SECONDS
-        # The real contexts are chosen for each association; pynetdicom would copy them all.
-        ae.add_supported_context(contexts.VERIFICATION)
-        server = ae.start_server(
-            (settings.dicom_host, settings.dicom_port),
-            block=False,
-            evt_handlers=[
-                (evt.EVT_CONN_OPEN, overrides.on_open),
-                (evt.EVT_CONN_CLOSE, overrides.on_close),
-                (evt.EVT_REQUESTED, self._on_request),
-                (evt.EVT_C_STORE, self._on_store),
-                (evt.EVT_C_FIND, self._on_find),
-            ],
+    def __enter__(self) -> Self:
+        host, port = self._archive.settings.dicom_host, self._archive.settings.dicom_port
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        self._socket = socket.create_server(
+            (host, port), family=family, backlog=2 * MAX_OPENING, dualstack_ipv6=host == "::"
         )
-        assert server and server.socket
-        server.socket.listen(MAX_ASSOCIATIONS)
-        return server
+        self._acceptor = threading.Thread(target=self._accept, name="listener", daemon=True)
+        self._acceptor.start()
+        return self
 
-    def _on_request(self, event: Event) -> None:
-        association, requestor = event.assoc, event.assoc.requestor
-        assert requestor.primitive
-        ae_title, rejection = requestor.primitive.calling_ae_title, _UNKNOWN_CALLER
+    def __exit__(self, *_: object) -> None:
+        self._stopping.set()
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+        self._acceptor.join(FINISH_SECONDS)
+        self._socket.close()
+        self._opening.clear(0)
+        self._associations.clear(FINISH_SECONDS, _RELEASE_SECONDS)
+
+    def _accept(self) -> None:
+        while not self._stopping.is_set():
+            try:
+                connection, (address, *_) = self._socket.accept()
+                wire, address = Wire(connection), str(parse_address(address))
+                self._opening.take(wire, address)
+                threading.Thread(target=self._attend, args=(wire, address), daemon=True).start()
+            except (OSError, RuntimeError, MemoryError) as error:  # Out of descriptors or threads.
+                if not self._stopping.wait(0.1):
+                    log_failure(log, "A connection could not be taken", error)
+
+    def _attend(self, wire: Wire, address: str) -> None:
+        caller = Caller("", address)
         try:
-            if caller := identify(self._archive.database, ae_title, str(requestor.address)):
-                self._callers[association] = caller
-                association.acceptor.supported_contexts = contexts.negotiate(
-                    requestor.requested_contexts
-                )
-                return
-            log.warning(
-                "Refused %r at %s, which is no registered peer", ae_title, requestor.address
-            )
-        except Exception as error:  # pynetdicom would swallow it, and accept the association.
+            encrypted = tls.greet(wire, self._tls)
+            ae_title, request = acse.read_request(wire)
+            caller = Caller(ae_title, address)
+            if known := self._admit(wire, caller, encrypted=encrypted):
+                association.serve(self._archive, known, wire, request, self._stopping)
+        except HungUpError:
+            pass
+        except tls.HandshakeError as error:
+            self._note(caller, Cause.HANDSHAKE, str(error))
+        except ProtocolError as error:
+            self._note(caller, Cause.PROTOCOL, str(error))
+            wire.abort()
+        except Exception as error:
+            log_failure(log, f"The association with {caller.ae_title!r} failed", error)
+            wire.abort()
+        finally:
+            with closing(wire.connection):
+                self._opening.leave(wire)
+                self._associations.leave(wire)
+
+    def _admit(self, wire: Wire, caller: Caller, *, encrypted: bool) -> Caller | None:
+        """The caller with its rights and a place, or None once it has been rejected."""
+        try:
+            known = identify(self._archive.database, caller.ae_title, caller.address)
+        except UnavailableError as error:
             log_failure(log, "An association was refused", error)
-            rejection = _TRY_LATER
-        association.acse.send_reject(*rejection)
-        association.kill()
+            acse.reject(wire, acse.TRY_LATER)
+            return None
+        if not known:
+            cause, why = Cause.UNKNOWN_CALLER, acse.UNKNOWN_CALLER
+        elif known.needs_tls and not encrypted:
+            cause, why = Cause.NOT_ENCRYPTED, acse.NO_REASON
+        elif not self._associations.take(wire, (known.address, known.ae_title), QUEUE_SECONDS):
+            cause, why = Cause.BUSY, acse.TOO_MANY
+        else:
+            self._opening.leave(wire)
+            return known
+        self._note(caller, cause)
+        acse.reject(wire, why)
+        return None
 
-    def _on_store(self, event: Event) -> int | Dataset:
-        caller, request = self._callers[event.assoc], cast(C_STORE, event.request)
-        try:
-            with closing(overrides.take_spool(event)) as spool:
-                caller.require(Right.STORE)
-                receive(
-                    self._archive,
-                    spool,
-                    source=caller.ae_title,
-                    priority=Priority.LIVE,
-                    issuer=caller.issuer,
-                    announced=(
-                        str(request.AffectedSOPClassUID),
-                        str(request.AffectedSOPInstanceUID),
-                    ),
-                )
-        except Exception as error:
-            return statuses.failure(error, statuses.STORE, f"An object from {caller.ae_title}")
-        return statuses.SUCCESS
-
-    def _on_find(self, event: Event) -> Responses:
-        caller = self._callers[event.assoc]
-        try:
-            caller.require(Right.QUERY)
-            for status, answer in self._matches(event):
-                if event.is_cancelled:
-                    yield statuses.CANCELLED, None
-                    return
-                yield status, answer
-        except Exception as error:
-            yield statuses.failure(error, statuses.FIND, f"A query from {caller.ae_title}"), None
-
-    def _matches(self, event: Event) -> Responses:
-        sop_class, syntax = event.context.abstract_syntax, event.context.transfer_syntax
-        answers = find(self._archive, sop_class, event.identifier, syntax)
-        status = statuses.PENDING_WITH_IGNORED_KEYS if answers.ignores_keys else statuses.PENDING
-        order = syntax.is_implicit_VR, syntax.is_little_endian
-        return ((status, read_dataset(BytesIO(data), *order)) for data in answers.encoded)
+    def _note(self, caller: Caller, cause: Cause, detail: str = "") -> None:
+        log.warning("Refused %r at %s: %s", caller.ae_title, caller.address, detail or cause)
+        note_refusal(self._archive.database, caller, cause, detail)

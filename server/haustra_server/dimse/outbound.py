@@ -19,16 +19,17 @@ from pynetdicom.presentation import build_context
 from haustra.errors import InvalidInputError, UnavailableError
 from haustra.peers import Peer
 from haustra.settings import Settings
+from haustra_dicom.header import read_header
 from haustra_server.dimse import acse, sending, tls
 from haustra_server.dimse.channel import ANSWER_SECONDS, Channel, Context
 from haustra_server.dimse.commands import RESPONSE, Command, Kind, ProtocolError
+from haustra_server.dimse.contexts import VERIFICATION
 from haustra_server.dimse.wire import Wire
 
 CONNECT_SECONDS = 10
 MOVE_SECONDS = 3600
 """A peer need not report on a C-MOVE before it has sent everything."""
 
-VERIFICATION = uid.UID("1.2.840.10008.1.1")
 NATIVE = sending.NATIVE
 
 Proposal = tuple[str, Sequence[str]]
@@ -103,7 +104,8 @@ class Link:
 
     def store(self, path: Path) -> Command:
         """Send a Part 10 file without loading it."""
-        return sending.store(self.channel, path, self._settings.data)
+        instance = read_header(path).instance
+        return sending.store(self.channel, self._settings, path, instance.sop_class, instance.uid)
 
     def find(self, model: str, identifier: Dataset) -> Iterator[Dataset]:
         """The answers. A failure raises `UnavailableError` after those that came."""

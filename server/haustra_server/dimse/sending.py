@@ -1,16 +1,15 @@
 """Sending a Part 10 file by C-STORE: as it is, or else uncompressed, and never made lossy."""
 
-import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from pydicom import uid
 
 from haustra.errors import InvalidInputError
-from haustra.records import Instance
-from haustra_dicom.header import read_header
+from haustra.files import FileStore
+from haustra.settings import Settings
 from haustra_dicom.part10 import read_syntax
 from haustra_server.dimse.channel import Channel, Context
 from haustra_server.dimse.commands import Command, Kind
@@ -29,50 +28,46 @@ def proposals(kinds: Iterable[tuple[str, str]]) -> list[tuple[str, tuple[str, ..
     return [*exact, *plain]
 
 
-def store(channel: Channel, path: Path, data_folder: Path, **elements: Any) -> Command:
-    """The response. `elements` are further fields of the request."""
-    instance = read_header(path).instance
-    context = _context(channel, instance)
-    request = Command(
-        Kind.STORE,
-        context.id,
-        has_data_set=True,
-        sop_class=instance.sop_class,
-        instance=instance.uid,
-        message_id=channel.next_message_id(),
-        priority=0,
-        **elements,
-    )
-    with _data_set(path, context.syntax, data_folder) as file:
-        channel.send_file(request, file, pad=context.syntax == uid.DeflatedExplicitVRLittleEndian)
+def store(
+    channel: Channel, settings: Settings, path: Path, sop_class: str, instance: str, **more: Any
+) -> Command:
+    """The response. `more` are further fields of the request."""
+    with path.open("rb") as file:
+        context = _context(channel, sop_class, own := read_syntax(file))
+        number = channel.next_message_id()
+        request = Command(
+            Kind.STORE, context.id, True, sop_class, instance, number, priority=0, **more
+        )
+        if context.syntax == own:
+            channel.send_file(request, file, pad=own == uid.DeflatedExplicitVRLittleEndian)
+        else:
+            with _converted(settings, path, context.syntax) as converted:
+                channel.send_file(request, converted)
     return channel.response_to(request)
 
 
-def _context(channel: Channel, instance: Instance) -> Context:
-    own = uid.UID(instance.transfer_syntax)
+def _context(channel: Channel, sop_class: str, own: uid.UID) -> Context:
     agreed = {
         context.syntax: context
         for context in channel.contexts.values()
-        if context.sop_class == instance.sop_class and context.we_ask
+        if context.sop_class == sop_class and context.we_ask
     }
     # A minute of video would be 10 GB, and its SOP classes have no uncompressed form in practice.
     for syntax in [own] if own in uid.MPEGTransferSyntaxes else [own, *NATIVE]:
         if syntax in agreed:
             return agreed[syntax]
-    what = own.name if agreed else uid.UID(instance.sop_class).name
+    what = own.name if agreed else uid.UID(sop_class).name
     raise NotTakenError(f"The receiver does not take {what}")
 
 
 @contextmanager
-def _data_set(path: Path, syntax: uid.UID, data_folder: Path) -> Iterator[BinaryIO]:
-    with path.open("rb") as file:
-        if read_syntax(file) == syntax:
-            yield file
-            return
-    from haustra_dicom.uncompressed import write_uncompressed
+def _converted(settings: Settings, path: Path, syntax: uid.UID) -> Iterator[BinaryIO]:
+    """All of it first, since a frame may not decode and a message cannot be taken back."""
+    from haustra_dicom.uncompressed import uncompressed
 
-    # All of it first, since a message that has begun cannot be taken back.
-    with tempfile.TemporaryFile(dir=data_folder) as converted:
-        write_uncompressed(path, converted, implicit=syntax == uid.ImplicitVRLittleEndian)
-        converted.seek(0)
-        yield converted
+    with closing(FileStore(settings.data, settings.max_object_bytes).spool()) as spool:
+        for chunk in uncompressed(path, implicit=syntax == uid.ImplicitVRLittleEndian):
+            spool.write(chunk)
+        spool.finish()
+        with spool.path.open("rb") as file:
+            yield file

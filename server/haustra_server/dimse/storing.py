@@ -6,11 +6,13 @@ from haustra.archive import Archive
 from haustra.errors import InvalidInputError
 from haustra.intake import Outcome
 from haustra.ledger import Priority
+from haustra.peers import Right
 from haustra_dicom.part10 import file_start
 from haustra_dicom.receive import receive
 from haustra_server.dimse import statuses
+from haustra_server.dimse.callers import Caller, NotAllowedError, refusal
 from haustra_server.dimse.channel import Channel
-from haustra_server.dimse.commands import Command, ProtocolError
+from haustra_server.dimse.commands import Command
 
 
 def store(
@@ -35,6 +37,17 @@ def store(
         )
 
 
+def on_store(archive: Archive, caller: Caller, channel: Channel, request: Command) -> None:
+    try:
+        caller.require(Right.STORE)
+    except NotAllowedError as error:
+        channel.discard(request)
+        channel.send(refusal(archive.database, caller, request, error, statuses.STORE))
+    else:
+        who = caller.ae_title, caller.issuer
+        channel.send(take(archive, *who, Priority.LIVE, channel, request, caller.address))
+
+
 def take(
     archive: Archive,
     source: str,
@@ -42,14 +55,11 @@ def take(
     priority: Priority,
     channel: Channel,
     request: Command,
+    address: str = "",
 ) -> Command:
     """`store`, with its response. Given its first four arguments, it suits `Link.get`."""
     try:
         store(archive, channel, request, source, issuer, priority)
-    except ProtocolError:
-        raise
     except Exception as error:
-        return request.response(
-            *statuses.explain(error, statuses.STORE, f"An object from {source}")
-        )
+        return refusal(archive.database, Caller(source, address), request, error, statuses.STORE)
     return request.response(statuses.SUCCESS)

@@ -1,9 +1,41 @@
 """TLS 1.2 and later (PS3.15 B.12), for the listener and for calls to peers."""
 
+import socket
 import ssl
+import time
 
 from haustra.errors import InvalidInputError
 from haustra.settings import Settings
+from haustra_server.dimse.commands import ProtocolError
+from haustra_server.dimse.wire import HungUpError, Wire
+
+_HANDSHAKE = b"\x16"
+"""The first byte of a TLS connection, which is no PDU's type."""
+
+
+class HandshakeError(ProtocolError):
+    """TLS could not be set up."""
+
+
+def greet(wire: Wire, context: ssl.SSLContext | None) -> bool:
+    """Shake hands with a caller that begins with TLS, and return whether it did."""
+    wire.waiting_since = time.monotonic()
+    try:
+        first = wire.connection.recv(1, socket.MSG_PEEK)
+    except OSError:
+        raise HungUpError("The other side said nothing") from None
+    if first != _HANDSHAKE:
+        return False
+    if not context:
+        raise HandshakeError("the listener has no certificate")
+    try:
+        wire.connection = secured = context.wrap_socket(
+            wire.connection, server_side=True, do_handshake_on_connect=False
+        )
+        secured.do_handshake()
+    except OSError as error:
+        raise HandshakeError(explain(error)) from None
+    return True
 
 
 def server_context(settings: Settings) -> ssl.SSLContext | None:

@@ -19,6 +19,7 @@ STALL_SECONDS = 30
 PDU_HEAD = struct.Struct(">BxI")
 _BUFFER_BYTES = 256 << 10
 _DRIP_BYTES = 512
+_KEEPALIVE = {"TCP_KEEPIDLE": 300, "TCP_KEEPINTVL": 30, "TCP_KEEPCNT": 10}
 _QUICKACK = getattr(socket, "TCP_QUICKACK", None)  # Linux only.
 
 
@@ -39,9 +40,16 @@ class Wire:
     def __init__(self, connection: socket.socket) -> None:
         connection.settimeout(STALL_SECONDS)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        # A machine that was switched off, or unplugged, never closes its connections.
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for option, value in _KEEPALIVE.items():
+            if hasattr(socket, option):
+                connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), value)
         self.connection = connection
         self.waiting_since: float | None = None
         """While blocked on the other side, the monotonic time at which it last kept up."""
+        self.in_request = False
+        """Set by whoever serves it, so that stopping lets the request finish."""
         self._kept_up_at = time.monotonic()
         self._buffer = memoryview(bytearray(_BUFFER_BYTES))
         self._start = self._end = 0
@@ -59,6 +67,9 @@ class Wire:
         return kind, length
 
     def take(self, count: int) -> bytes:
+        if self._start + count <= self._end:
+            self._start += count
+            return bytes(self._buffer[self._start - count : self._start])
         return b"".join(map(bytes, self.pieces(count)))
 
     def pieces(self, count: int) -> Iterator[memoryview]:
@@ -108,11 +119,11 @@ class Wire:
             self.connection.send(pdu.encode())
         self.cut()
 
-    def cut(self, how: int = socket.SHUT_RDWR) -> None:
+    def cut(self) -> None:
         """End the connection, from any thread."""
         with suppress(OSError):
             # An SSLSocket's own method would let a later write go out in the clear.
-            socket.socket.shutdown(self.connection, how)
+            socket.socket.shutdown(self.connection, socket.SHUT_RDWR)
 
     def _fill(self, patience: float) -> bool:
         deadline = time.monotonic() + patience

@@ -1,0 +1,105 @@
+"""An association with a known caller: what is agreed on, and which handler gets each request."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+
+from pynetdicom.presentation import PresentationContext
+
+from haustra.archive import Archive
+from haustra.refusals import Cause
+from haustra_server.dimse import acse, contexts, statuses
+from haustra_server.dimse.callers import Caller, note_refusal
+from haustra_server.dimse.channel import Channel, ReleasedError
+from haustra_server.dimse.commands import Command, Kind
+from haustra_server.dimse.finding import on_find
+from haustra_server.dimse.retrieving import on_retrieve
+from haustra_server.dimse.storing import on_store
+from haustra_server.dimse.wire import Wire
+from haustra_server.pacs.commitment import on_action
+
+IDLE_SECONDS = 24 * 3600
+"""Some towers hold one association open through a whole day's procedures."""
+
+
+def _on_echo(_archive: Archive, _caller: Caller, channel: Channel, request: Command) -> None:
+    channel.discard(request)
+    channel.send(request.response(statuses.SUCCESS))
+
+
+_HANDLERS: dict[Kind, Callable[[Archive, Caller, Channel, Command], None]] = {
+    Kind.ECHO: _on_echo,
+    Kind.STORE: on_store,
+    Kind.FIND: on_find,
+    Kind.MOVE: on_retrieve,
+    Kind.GET: on_retrieve,
+    Kind.ACTION: on_action,
+}
+
+
+@dataclass(frozen=True)
+class _Agreement:
+    reply: bytes
+    accepted: list[PresentationContext]
+    longest_pdu: int
+    options: dict[str, bytes]
+    not_offered: str
+    """If nothing but Verification is accepted, the first thing that was asked for in vain."""
+
+
+def serve(
+    archive: Archive, caller: Caller, wire: Wire, request: bytes, stopping: threading.Event
+) -> None:
+    agreed = _agree(request, commitment=archive.settings.storage_commitment)
+    if agreed.not_offered:
+        note_refusal(archive.database, caller, Cause.NOT_OFFERED, agreed.not_offered)
+    wire.send(agreed.reply)
+    channel = Channel(wire, agreed.accepted, agreed.longest_pdu, agreed.options)
+    try:
+        while True:
+            wire.in_request = False
+            command = channel.receive(IDLE_SECONDS)
+            wire.in_request = True
+            if stopping.is_set():
+                wire.abort()
+                return
+            _answer(archive, caller, channel, command)
+    except ReleasedError:
+        acse.confirm_release(wire)
+
+
+def _answer(archive: Archive, caller: Caller, channel: Channel, command: Command) -> None:
+    kind = contexts.SERVICES[channel.contexts[command.context_id].sop_class]
+    # Some senders use one storage class's context for another.
+    of_this_service = contexts.SERVICES.get(command.sop_class or command.requested_class) == kind
+    if command.kind == kind and of_this_service:
+        _HANDLERS[kind](archive, caller, channel, command)
+        return
+    channel.discard(command)
+    if not command.needs_no_answer:  # A cancel that came too late, or the reply to a report.
+        comment = "The request does not fit its presentation context"
+        note_refusal(archive.database, caller, Cause.REQUEST, comment)
+        fits = command.kind == kind
+        status = statuses.CLASS_NOT_SUPPORTED if fits else statuses.UNRECOGNISED_OPERATION
+        channel.send(command.response(status, comment))
+
+
+# A tower that opens an association for each image asks in the same bytes each time.
+@lru_cache(32)
+def _agree(data: bytes, *, commitment: bool) -> _Agreement:
+    request = acse.parse_request(data)
+    fetched = {sop_class for sop_class, (_, provider) in request.roles.items() if provider}
+    supported = contexts.supported(request.contexts, fetched, commitment=commitment)
+    options = contexts.options(request.extended)
+    reply, accepted = acse.acceptance(request, supported, options)
+    asked = [c for c in request.contexts if c.abstract_syntax not in (contexts.VERIFICATION, None)]
+    in_vain = asked and all(c.abstract_syntax == contexts.VERIFICATION for c in accepted)
+    not_offered = _in_words(asked[0]) if in_vain else ""
+    return _Agreement(reply, accepted, request.longest_pdu, options, not_offered)
+
+
+def _in_words(context: PresentationContext) -> str:
+    assert context.abstract_syntax
+    stored = context.abstract_syntax in contexts.STORAGE_CLASSES
+    return context.abstract_syntax.name + f" in {context.transfer_syntax[0].name}" * stored
