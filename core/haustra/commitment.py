@@ -1,6 +1,5 @@
 """Deciding which objects the archive vouches for, so that their sender may delete its own."""
 
-import hashlib
 import logging
 import os
 from collections import defaultdict
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from haustra.archive import Archive
+from haustra.holdings import is_intact
 from haustra.schema import instances, resends, series, studies
 
 log = logging.getLogger(__name__)
@@ -40,6 +40,14 @@ class Finding(NamedTuple):
     failure: Failure | None
     study_uid: str = ""
     """Of an object that is committed."""
+
+
+def note_resend(connection: sa.Connection, instance_id: int, source: str) -> None:
+    """For intake: `source` has sent an object that was here already. Needs the catalogue lock."""
+    known = sa.exists().where(resends.c.instance_id == instances.c.id, resends.c.source == source)
+    news = sa.select(instances.c.id, sa.literal(source))
+    news = news.where(instances.c.id == instance_id, instances.c.source != source, ~known)
+    connection.execute(resends.insert().from_select(["instance_id", "source"], news))
 
 
 def check(
@@ -77,17 +85,17 @@ def _judge(archive: Archive, reference: Reference, copies: list[_Row], may_query
     [copy] = meant
     if copy.sop_class != reference.sop_class:
         return Finding(reference, Failure.OTHER_CLASS)
-    if _read_back(archive.files.path(copy.sha256)) != copy.sha256:
+    if not _reads_back(archive.files.path(copy.sha256), copy.sha256):
         log.error("The stored file %s is missing or damaged, and was not committed", copy.sha256)
         return Finding(reference, Failure.PROCESSING)
     return Finding(reference, None, copy.study_uid)
 
 
-def _read_back(path: Path) -> str | None:
-    """The SHA-256 of what the disk holds, which the kernel's cache would otherwise stand in for."""
+def _reads_back(path: Path, sha256: str) -> bool:
+    """From the disk, which the kernel's cache would otherwise stand in for."""
     try:
         with path.open("rb") as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return is_intact(path, sha256)
     except OSError:
-        return None
+        return False

@@ -82,12 +82,11 @@ def add(
     exam_id: int | None = None,
     instance_id: int | None = None,
     details: Mapping[str, Any] | None = None,
-    again: bool = True,
-) -> int | None:
+) -> int:
     """Add an errand, and return its id.
 
     One with the same kind, peer and key is due anew instead, and a process that holds it loses
-    its lease. Without `again` it is left as it is, and there is no id.
+    its lease.
     """
     asked = _AFRESH | {"actor": asked_by, "asked_at": Now(), "lease": None}
     subject = {
@@ -97,21 +96,21 @@ def add(
     }
     dialect: Any = sqlite if connection.dialect.name == "sqlite" else postgresql
     insert = dialect.insert(errands).values(kind=kind.value, peer=peer, key=key, **asked, **subject)
-    if again:
-        insert = insert.on_conflict_do_update(index_elements=_IDENTITY, set_=asked)
-    else:
-        insert = insert.on_conflict_do_nothing(index_elements=_IDENTITY)
-    added: int | None = connection.scalar(insert.returning(errands.c.id))
-    return added
+    insert = insert.on_conflict_do_update(index_elements=_IDENTITY, set_=asked)
+    return int(connection.execute(insert.returning(errands.c.id)).scalar_one())
 
 
-def claim(database: Database, busy: Collection[tuple[str, str]], seconds: float) -> Claim | None:
+def claim(
+    database: Database, busy: Collection[tuple[str, str]], seconds: float, only: int | None = None
+) -> Claim | None:
     """Lease the errand that has been due longest, among those whose kind and peer are not busy."""
     due = sa.select(errands.c.id).where(
         errands.c.state == State.WAITING.value,
         errands.c.due_at <= Now(),
         *((errands.c.kind != kind) | (errands.c.peer != peer) for kind, peer in busy),
     )
+    if only is not None:
+        due = due.where(errands.c.id == only)
     due = due.order_by(errands.c.due_at, errands.c.id).limit(1)
     # An idle process looks often, and must not take the write lock to do so.
     with database.read() as connection:
@@ -156,7 +155,7 @@ def _change(database: Database, held: Claim, **values: Any) -> bool:
 
 
 def retry(connection: sa.Connection) -> int:
-    """Make each errand that has failed, or that pauses after an attempt, due now. Returns how many."""
+    """Make due now each errand that has failed or pauses after an attempt. Returns how many."""
     stuck = errands.update().where(errands.c.state != State.DONE.value, errands.c.lease.is_(None))
     return connection.execute(stuck.values(_AFRESH)).rowcount
 

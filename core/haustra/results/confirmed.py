@@ -6,15 +6,37 @@ import sqlalchemy as sa
 
 from haustra import verdicts
 from haustra.catalog import FrameKey
+from haustra.errors import InvalidInputError
 from haustra.moments import earliest_moment, latest_moment
 from haustra.results.sources import Source, read_sources
 from haustra.schema import instances, lesion_frames, lesions, series
 from haustra.schema import verdicts as verdict_rows
 
 _Pair = tuple[FrameKey, FrameKey]
+_NONE = (
+    "No earlier exam of this patient is confirmed to show the same lesion. Answer “Same lesion” "
+    "on a result, or link two lesions"
+)
 
 
-def confirmed_pairs(connection: sa.Connection, exam_id: int) -> list[tuple[Source, Source]]:
+def confirmed_frames(connection: sa.Connection, exam_id: int) -> tuple[list[Source], str]:
+    """The newest exam's frames first, and why any others are left out. Raises if there are none."""
+    pairs = _confirmed_pairs(connection, exam_id)
+    objections = [own.objection or prior.objection for own, prior in pairs]
+    objection = next(filter(None, objections), "")
+    fit = {one for pair, bad in zip(pairs, objections, strict=True) if not bad for one in pair}
+    if not fit:
+        raise InvalidInputError(objection or _NONE)
+    return sorted(fit, key=_place), objection
+
+
+def _place(source: Source) -> tuple[int, int, int, FrameKey]:
+    exam = source.filing
+    moment = earliest_moment(exam.date, exam.time)
+    return -moment, exam.exam_id, source.instance_number or 0, source.frame
+
+
+def _confirmed_pairs(connection: sa.Connection, exam_id: int) -> list[tuple[Source, Source]]:
     """Each is a frame of the exam, and one of a strictly earlier exam of the same patient.
 
     A pair's newest verdict stands, also against a link between its frames' lesions.

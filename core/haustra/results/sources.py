@@ -1,15 +1,19 @@
 """The frames that a result names, with their patient and exam as the catalogue has them now."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
 import sqlalchemy as sa
 
 from haustra.catalog import FrameKey
+from haustra.errors import InvalidInputError, NotFoundError
 from haustra.schema import instances, misfiles, patients, series, studies
 
 # Multi-frame True Color Secondary Capture, Video Endoscopic and Video Photographic.
 _MULTI_FRAME = {f"1.2.840.10008.5.1.4.1.1.{end}" for end in ("7.4", "77.1.1.1", "77.1.4.1")}
+_VALID_UID = re.compile(r"[12](\.(0|[1-9][0-9]*))+")
+_LONGEST_ID = 64
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,18 @@ class Source:
     def multi_frame(self) -> bool:
         """Whether its SOP class lets a reference give a frame number."""
         return self.sop_class in _MULTI_FRAME
+
+    @property
+    def objection(self) -> str:
+        """Why no result may name it. A UID or an ID that was mended would name something else."""
+        uids = {"Study": self.filing.study_uid, "Series": self.series_uid, "SOP": self.uid}
+        for name, value in uids.items():
+            if not _VALID_UID.fullmatch(value):
+                return f"The image's {name} Instance UID breaks the standard"
+        for name, value in ("ID", self.filing.patient_id), ("issuer", self.filing.issuer):
+            if "\\" in value or len(value.encode()) > _LONGEST_ID:
+                return f"The patient's {name} is too long for DICOM, or holds a backslash"
+        return self.doubt
 
 
 def _doubt() -> sa.ColumnElement[str]:
@@ -95,3 +111,12 @@ def read_sources(connection: sa.Connection, frames: Collection[FrameKey]) -> dic
         for frame in frames
         if (row := rows.get(frame.instance_id))
     }
+
+
+def fit_source(connection: sa.Connection, frame: FrameKey) -> Source:
+    """Raises unless a result may name the frame."""
+    if not (source := read_sources(connection, [frame]).get(frame)):
+        raise NotFoundError("There is no such instance")
+    if source.objection:
+        raise InvalidInputError(source.objection)
+    return source

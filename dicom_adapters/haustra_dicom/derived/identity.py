@@ -3,7 +3,6 @@
 They are never copied from the source's header, which may be wrong or since corrected.
 """
 
-import re
 from dataclasses import dataclass
 from datetime import datetime
 from importlib.metadata import version
@@ -11,8 +10,7 @@ from typing import Any
 
 from pydicom import Dataset, uid
 
-from haustra.errors import InvalidInputError
-from haustra.results.sources import Filing, Source
+from haustra.results.sources import Filing
 from haustra_dicom.derived import marks
 from haustra_dicom.pictures import derived_uid
 
@@ -29,23 +27,6 @@ class Edition:
 
     def uid(self, *parts: object) -> uid.UID:
         return derived_uid("result", self.digest, self.made_at.isoformat(), *parts)
-
-
-def check(source: Source) -> None:
-    """Refuse what no valid object can name, since a value that was mended would name another."""
-    named = {
-        "Study Instance": source.filing.study_uid,
-        "Series Instance": source.series_uid,
-        "SOP Instance": source.uid,
-    }
-    for name, value in named.items():
-        if not (uid.RE_VALID_UID.fullmatch(value) and re.match(r"[12]\.", value)):
-            raise InvalidInputError(f"The image's {name} UID breaks the standard")
-    for name, value in ("ID", source.filing.patient_id), ("issuer", source.filing.issuer):
-        if _whole(value, _LONG) != value:
-            raise InvalidInputError(
-                f"The patient's {name} is longer than DICOM allows, or holds a backslash"
-            )
 
 
 def common_arguments(filing: Filing, edition: Edition) -> dict[str, Any]:
@@ -69,7 +50,8 @@ def identify(dataset: Dataset, filing: Filing) -> None:
         "PatientBirthDate": _date(filing.birth_date),
         "PatientSex": _SEXES.get(filing.sex.upper(), ""),
         "StudyDate": _date(filing.date),
-        "StudyTime": filing.time,
+        "StudyTime": filing.time[:4]
+        + min(filing.time[4:], "59"),  # Validators refuse a leap second.
         "AccessionNumber": _whole(filing.accession, _SHORT),
         "StudyID": _whole(filing.study_id, _SHORT),
         "ReferringPhysicianName": _name(filing.referrer),

@@ -1,0 +1,100 @@
+"""Exams that are fetched from a peer: what is here already, and telling them from live ones."""
+
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from haustra import audit, errands
+from haustra.database import Database, Lock, Now
+from haustra.ledger import Priority
+from haustra.schema import (
+    audit_events,
+    audit_exams,
+    fetches,
+    instances,
+    rejections,
+    series,
+    studies,
+)
+from haustra.schema import errands as errand_rows
+from haustra.settings import Settings
+
+_AWAITED_SECONDS = 86400
+"""Some archives answer a C-MOVE at once, and send when their queue or their tapes allow."""
+
+_ARRIVAL = (
+    sa.select(
+        studies.c.id,
+        sa.exists().where(fetches.c.study_uid == studies.c.uid, fetches.c.until > Now()),
+        sa.exists().where(
+            errand_rows.c.study_id == studies.c.id, errand_rows.c.kind == errands.Kind.PRIORS.value
+        ),
+    )
+    .select_from(instances.join(series).join(studies))
+    .where(instances.c.id == sa.bindparam("instance_id"))
+)
+
+
+@dataclass(frozen=True)
+class Held:
+    """An object that need not be fetched."""
+
+    series_uid: str = ""
+    size: int = 0
+    source: str = ""
+
+
+def held_objects(database: Database, study_uid: str) -> dict[str, Held]:
+    """By SOP Instance UID: those that are stored, and those that a rejection note names."""
+    stored = sa.select(instances.c.uid, series.c.uid, *instances.c["size", "source"])
+    stored = stored.select_from(instances.join(series).join(studies))
+    rejected = sa.select(rejections.c.uid).where(rejections.c.study_uid == study_uid)
+    with database.read() as connection:
+        held = dict.fromkeys(connection.scalars(rejected), Held())
+        rows = connection.execute(stored.where(studies.c.uid == study_uid))
+        return held | {uid: Held(*rest) for uid, *rest in rows}
+
+
+def was_deleted(database: Database, study_uid: str) -> bool:
+    """Whether the exam, or a part of it, was ever deleted here. Only the audit trail recalls it."""
+    deletions = sa.exists().where(
+        audit_exams.c.study_uid == study_uid,
+        audit_events.c.id == audit_exams.c.event_id,
+        audit_events.c.action == audit.Action.DELETE.value,
+    )
+    with database.read() as connection:
+        return bool(connection.scalar(sa.select(deletions)))
+
+
+def expect(database: Database, study_uid: str, who: audit.Actor, peer: str) -> None:
+    """Say that an exam is about to be asked for, so that no listener takes it for a live one."""
+    with database.write(Lock.CATALOGUE) as connection:
+        stale = (fetches.c.study_uid == study_uid) | (fetches.c.until < Now())
+        connection.execute(fetches.delete().where(stale))
+        connection.execute(
+            fetches.insert().values(study_uid=study_uid, until=Now() + _AWAITED_SECONDS)
+        )
+        audit.record_in(connection, who, audit.Action.PULL, [study_uid], f"from {peer}")
+
+
+def on_arrival(
+    connection: sa.Connection, settings: Settings, instance_id: int, priority: Priority
+) -> Priority:
+    """For intake, once an endoscope's image has its row. Returns the priority to index it with.
+
+    What a C-MOVE brings comes in as a tower's images do. It is backfill, and asks for no priors.
+    """
+    if priority is not Priority.LIVE:
+        return priority
+    exam_id, fetched, asked = connection.execute(_ARRIVAL, {"instance_id": instance_id}).one()
+    if fetched:
+        return Priority.BACKFILL
+    if (peer := settings.priors_from) and not asked:
+        kind = errands.Kind.PRIORS
+        errands.add(connection, kind, peer, str(exam_id), asked_by="Haustra", exam_id=exam_id)
+    return priority
+
+
+def arrived(database: Database, study_uid: str) -> None:
+    with database.write() as connection:
+        connection.execute(fetches.delete().where(fetches.c.study_uid == study_uid))

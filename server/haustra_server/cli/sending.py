@@ -1,0 +1,84 @@
+"""`haustra send` and `haustra errands`."""
+
+import click
+
+from haustra import audit, errands
+from haustra.archive import Archive
+from haustra.errands import Errand, State
+from haustra.records import FrameRef
+from haustra.results import asking
+from haustra.search.exam import find_study
+from haustra.settings import Settings
+from haustra_server.cli.opening import open_archive
+from haustra_server.cli.tables import print_table, printable
+from haustra_server.pacs.runner import see_through
+
+_to = click.option("--to", metavar="PEER", help="If more than one peer takes results.")
+
+
+@click.group()
+def send() -> None:
+    """Send a result to the PACS. Sending it twice leaves one copy there."""
+
+
+@send.command()
+@click.argument("uid", metavar="INSTANCE_UID")
+@click.option("--frame", default=1, help="The frame of the instance, counted from 1.")
+@click.option("--sha256", help="Picks among instances that share the UID.")
+@_to
+@click.pass_obj
+def depth(settings: Settings, uid: str, frame: int, sha256: str | None, to: str | None) -> None:
+    """A frame's depth map, as a Secondary Capture."""
+    archive, which = open_archive(settings), FrameRef(uid, frame, sha256)
+    _await(archive, asking.ask_for_depth_map(archive.database, audit.command_line(), which, to))
+
+
+@send.command()
+@click.argument("uid", metavar="STUDY_UID")
+@_to
+@click.pass_obj
+def priors(settings: Settings, uid: str, to: str | None) -> None:
+    """An exam's confirmed priors, as a Key Object Selection."""
+    archive, who = open_archive(settings), audit.command_line()
+    with archive.database.read() as connection:
+        exam_id = find_study(connection, uid).exam_id
+    _await(archive, asking.ask_for_confirmed_priors(archive.database, who, exam_id, to))
+
+
+def _await(archive: Archive, asked: Errand) -> None:
+    errand = see_through(archive, asked.id)
+    remark = printable(errand.remark)
+    if errand.state is State.WAITING:
+        raise click.ClickException(f"{remark}. The server keeps trying: see `haustra errands`")
+    if errand.state is State.FAILED:
+        raise click.ClickException(remark)
+    click.echo(remark)
+
+
+@click.command("errands")
+@click.option("--state", type=click.Choice([*map(str, State)]), help="Only these.")
+@click.option("--limit", default=50, type=click.IntRange(1, 1 << 30), show_default=True)
+@click.option("--retry", is_flag=True, help="Try now each that has failed or is waiting.")
+@click.pass_obj
+def list_errands(settings: Settings, state: str | None, limit: int, retry: bool) -> None:
+    """List results to send, priors to fetch and commitments to report."""
+    database, who = open_archive(settings).database, audit.command_line()
+    if retry:
+        with database.write() as connection:
+            count = errands.retry(connection)
+            audit.record_in(connection, who, audit.Action.EDIT, detail=f"{count} errands retried")
+        click.echo(f"Errands due again: {count}")
+        return
+    with database.read() as connection:
+        found = errands.list_errands(connection, state=State(state) if state else None, limit=limit)
+    exams = filter(None, (errand.study_instance_uid for errand in found))
+    audit.record(database, who, audit.Action.LIST, exams, "errands")
+    print_table(
+        ["Asked", "Kind", "Peer", "State", "Attempts", "Exam", "Remark"], map(_cells, found)
+    )
+
+
+def _cells(errand: Errand) -> list[object]:
+    asked = f"{errand.asked_at.astimezone():%Y-%m-%d %H:%M}"
+    exam = errand.study_instance_uid
+    return [asked, errand.kind, errand.peer, errand.state, errand.attempts, exam, errand.remark]

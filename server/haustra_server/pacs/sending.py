@@ -1,0 +1,84 @@
+"""The errands that send a result. It is made as it is sent, from what the archive then holds."""
+
+import hashlib
+import tempfile
+from collections.abc import Sequence
+from datetime import datetime
+from importlib.metadata import version
+from pathlib import Path
+
+from pydicom import Dataset
+
+from haustra import audit, errands
+from haustra.archive import Archive
+from haustra.catalog import FrameKey
+from haustra.errands import Claim
+from haustra.errors import InvalidInputError, StaleError, UnavailableError
+from haustra.features.depth_map import in_frame
+from haustra.results.asking import depth_source, destination
+from haustra.results.confirmed import confirmed_frames
+from haustra_dicom.aspect import pixel_aspect
+from haustra_dicom.derived.depth import depth_image
+from haustra_dicom.derived.identity import Edition
+from haustra_dicom.derived.key_objects import key_object_documents
+from haustra_server.dimse.commands import Command
+from haustra_server.dimse.outbound import NATIVE, connect
+
+_WARNING, _OUT_OF_RESOURCES, _PROCESSING_FAILURE = 0xB, 0xA7, 0x0110
+
+
+def send_depth_map(archive: Archive, claim: Claim) -> str:
+    frame = FrameKey(claim.instance_id or 0, claim.details["frame"])
+    with archive.database.read() as connection:
+        source, features = depth_source(connection, frame)
+    grey = in_frame(features.depth_map, features.field, features.height, features.width)
+    edition = _edition(archive, claim, repr(source).encode() + grey.tobytes())
+    image = depth_image(source, grey, pixel_aspect(archive.files.path(source.sha256)), edition)
+    _send(archive, claim, [image])
+    return f"{claim.errand.peer} has stored the depth map"
+
+
+def send_confirmed_priors(archive: Archive, claim: Claim) -> str:
+    with archive.database.read() as connection:
+        frames, objection = confirmed_frames(connection, claim.errand.exam_id or 0)
+    documents = key_object_documents(frames, _edition(archive, claim, repr(frames).encode()))
+    _send(archive, claim, documents)
+    stored = f"{claim.errand.peer} has stored the selection in each of {len(documents)} exams"
+    return f"{stored}. A frame is left out. {objection}" if objection else stored
+
+
+def _edition(archive: Archive, claim: Claim, content: bytes) -> Edition:
+    """The one that this errand sent before, if nothing has changed. It is noted before it leaves."""
+    digest, details = (
+        hashlib.sha256(version("haustra").encode() + content).hexdigest(),
+        claim.details,
+    )
+    if details.get("digest") != digest:
+        now = datetime.now().astimezone().replace(microsecond=0, tzinfo=None)
+        details = details | {"digest": digest, "made_at": now.isoformat()}
+        if not errands.remember(archive.database, claim, details):
+            raise StaleError("It was asked for again meanwhile")
+    return Edition(digest, datetime.fromisoformat(details["made_at"]))
+
+
+def _send(archive: Archive, claim: Claim, objects: Sequence[Dataset]) -> None:
+    errand, settings = claim.errand, archive.settings
+    peer = destination(archive.database, errand.peer)
+    with connect(settings, peer, [(objects[0].SOPClassUID, NATIVE)]) as link:
+        exams = [each.StudyInstanceUID for each in objects]
+        detail = f"{errand.kind} to {peer.ae_title}, errand {errand.id}"
+        audit.record(archive.database, audit.system("errands"), audit.Action.SEND, exams, detail)
+        for each in objects:
+            # Beside what is being received, where the leavings of a killed process are swept up.
+            with tempfile.NamedTemporaryFile(dir=settings.data / "incoming") as file:
+                each.save_as(file.name, enforce_file_format=True)
+                _check(link.store(Path(file.name)), peer.ae_title)
+
+
+def _check(response: Command, ae_title: str) -> None:
+    """PS3.4 B.2.3."""
+    status = response.status or 0
+    if status >> 8 == _OUT_OF_RESOURCES or status == _PROCESSING_FAILURE:
+        raise UnavailableError(f"{ae_title} cannot store it at present ({response.outcome})")
+    if status and status >> 12 != _WARNING:
+        raise InvalidInputError(f"{ae_title} refused it ({response.outcome})")
