@@ -1,6 +1,6 @@
 """Haustra's depth against DPT's and against blurred brightness, after the same field-of-view step.
 
-    HAUSTRA_TEST_DATA=... python benchmarks/depth_accuracy.py --cache FOLDER [--sheet sheet.png]
+    HAUSTRA_TEST_DATA=... python -m benchmarks.depth_accuracy [--sheet sheet.png]
 
 The first run computes DPT for 182 frames, which the cache then keeps.
 """
@@ -13,6 +13,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from benchmarks import cache
 from haustra.features.depth_map import normalise
 from haustra.features.field_of_view import find_field_of_view
 from haustra.features.view import SIZE, resize, square_view
@@ -110,14 +111,13 @@ def write_sheet(cases, path):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cache", type=Path, required=True, help="keeps DPT's answers")
     parser.add_argument("--model", default="haustra", help="as in HAUSTRA_DEPTH_MODEL")
     parser.add_argument("--sheet", type=Path, help="write a contact sheet to this PNG file")
     options = parser.parse_args()
     data = Path(os.environ["HAUSTRA_TEST_DATA"])
     estimators = {
         "Haustra": load_estimator(options.model),
-        "DPT": CachedEstimator(load_estimator("dpt"), options.cache),
+        "DPT": CachedEstimator(load_estimator("dpt"), cache.folder("depth-accuracy")),
         "brightness": Brightness(),
     }
     endoslam = depth_cases(data / "endoslam", estimators, bright_is_near=True)

@@ -3,7 +3,7 @@
 import shutil
 import threading
 import time
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from io import BytesIO
 
 from pydicom import dcmread
@@ -15,11 +15,11 @@ from haustra.records import FrameRef
 from haustra.settings import Settings
 from haustra.status import read_status
 from haustra_dicom.pictures import wrap_picture
-from haustra_dicom.receive import receive
 from haustra_server.cli.opening import open_archive
 from haustra_workers.depth import load_estimator
 from haustra_workers.pipeline import fingerprint
 from haustra_workers.worker import Worker
+from tests.harness.in_process import put
 
 
 def cached_archive(folder):
@@ -39,10 +39,7 @@ def store(archive, picture, exam, device=""):
     data = picture if isinstance(picture, bytes) else encode_png(picture)
     dataset = dcmread(BytesIO(wrap_picture(data, exam)))
     dataset.Manufacturer = device
-    dataset.save_as(file := BytesIO())
-    with closing(archive.files.spool()) as spool:
-        spool.write(file.getvalue())
-        receive(archive, spool, source="BENCHMARK", priority=Priority.BACKFILL, issuer="")
+    put(archive, dataset, Priority.BACKFILL)
     return FrameRef(dataset.SOPInstanceUID)
 
 

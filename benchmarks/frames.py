@@ -1,6 +1,6 @@
 """Measure the field of view, quality and light mode, and time the way from file to field.
 
-    HAUSTRA_TEST_DATA=FOLDER python benchmarks/frames.py
+    HAUSTRA_TEST_DATA=FOLDER python -m benchmarks.frames
 
 Thresholds were set on ClinicDB and on every other Kvasir-SEG still. The Kvasir-SEG figures are for
 the stills between those.

@@ -1,6 +1,6 @@
 """Check that the first stage of `zoom` keeps its answer among 100,000 distractors.
 
-    HAUSTRA_TEST_DATA=... python benchmarks/matching_archive.py --cache FOLDER
+    HAUSTRA_TEST_DATA=... python -m benchmarks.matching_archive
 
 Queries are altered close-ups of every second Kvasir frame. Distractors come from the other Kvasir
 frames and from ClinicDB: 12,500 random views (50 to 100% of the area, at any angle, stretched by up
@@ -11,7 +11,6 @@ It also compares the paper's first stage, as the server runs it, with an exact s
 histograms. The first run takes about ten minutes, and writes 1.4 GB.
 """
 
-import argparse
 import os
 import shelve
 import time
@@ -21,6 +20,7 @@ import cv2
 import numpy as np
 from rich.progress import track
 
+from benchmarks.cache import folder as cache_folder
 from haustra import matching
 from haustra.features.colour import Colour, colour_of
 from haustra.features.field_of_view import find_field_of_view
@@ -171,10 +171,7 @@ def report_paper(archive, name, queries, exact, zoom):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--cache", type=Path, required=True)
-    cache, data = parser.parse_args().cache, Path(os.environ["HAUSTRA_TEST_DATA"])
-    cache.mkdir(parents=True, exist_ok=True)
+    cache, data = cache_folder("matching-archive"), Path(os.environ["HAUSTRA_TEST_DATA"])
     kvasir = colour_files(data / "kvasir")
     with shelve.open(cache / "matching-archive") as store:
         if "columns" not in store:

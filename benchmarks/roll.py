@@ -1,6 +1,6 @@
 """Measure how well topology search finds a site again after any roll, and how true its angle is.
 
-    python benchmarks/roll.py
+    python -m benchmarks.roll
 
 Each group is one rendered scene, from cameras moved by up to 10% of the lumen's radius, turned by
 up to 5° and rolled at random. Every frame queries the rest of its gallery. The angle is compared

@@ -1,6 +1,6 @@
 """Measure how well `combined` finds the same lesion in ClinicDB, beside four baselines.
 
-    HAUSTRA_TEST_DATA=... python benchmarks/same_lesion.py --cache FOLDER
+    HAUSTRA_TEST_DATA=... python -m benchmarks.same_lesion
 
 Every frame's centre crop is stored as an exam of its own, and all methods rank that one gallery.
 The constants of `combined` were chosen with the queries of sequences 1, 5, 9 and so on. The figures
@@ -15,8 +15,9 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from filling import cached_archive, store, working
 
+from benchmarks.cache import folder as cache_folder
+from benchmarks.filling import cached_archive, store, working
 from haustra import matching
 from haustra.features.view import resize
 from haustra.index.candidates import Candidates
@@ -258,10 +259,10 @@ def on_tower(crop, tower):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--cache", type=Path, required=True)
     parser.add_argument("--tuning", action="store_true", help="Ask the tuning sequences instead.")
     options, folder = parser.parse_args(), Path(os.environ["HAUSTRA_TEST_DATA"]) / "clinicdb"
-    frames, archive = Frames.read(folder), cached_archive(options.cache / "crops")
+    cache = cache_folder("same-lesion")
+    frames, archive = Frames.read(folder), cached_archive(cache / "crops")
     queries = frames.rows[(frames.sequences % 4 == 1) == options.tuning].tolist()
     stored = {
         row: store(archive, crop, frames.exam(row), "Stills" if frames.stills[row] else "")
@@ -270,11 +271,11 @@ def main():
     print(f"{len(queries)} queries among {len(stored)} frames")
     with working(archive):
         searcher = Searcher(archive, stored)
-        report_accuracy(frames, searcher, queries, options.cache)
+        report_accuracy(frames, searcher, queries, cache)
         report_grades(frames, searcher, queries)
         report_regions(frames, searcher, queries, folder / "masks")
     print(f"\nMisfile flags between lesions: {len(flags(archive))}")
-    report_towers(frames, queries, options.cache)
+    report_towers(frames, queries, cache)
 
 
 if __name__ == "__main__":

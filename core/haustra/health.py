@@ -25,8 +25,13 @@ class Disk:
     total: int
 
     @property
-    def low(self) -> bool:
-        return self.free < min(LOW_DISK_BYTES, self.total // 10)
+    def summary(self) -> str:
+        return f"The {self.name} disk has {self.free / 1e9:,.1f} of {self.total / 1e9:,.1f} GB free"
+
+    @property
+    def trouble(self) -> str | None:
+        is_low = self.free < min(LOW_DISK_BYTES, self.total // 10)
+        return f"{self.summary}. Add space, or set a retention policy." if is_low else None
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,10 @@ class Health:
     @property
     def troubles(self) -> list[str]:
         """Each in plain words, with what to do."""
+        return [*self.work_troubles, *filter(None, (disk.trouble for disk in self.disks))]
+
+    @property
+    def work_troubles(self) -> list[str]:
         found = [f"Worker {w.name} cannot work. {w.error}" for w in self.workers if w.error]
         if not self.workers:
             found.append(
@@ -52,12 +61,6 @@ class Health:
                 f"A frame has waited {waited:,.0f} s to be indexed. Read the workers' logs, or "
                 "add a worker."
             )
-        found += [
-            f"The {disk.name} disk has {disk.free / 1e9:.1f} GB left. Add space, or set a "
-            "retention policy."
-            for disk in self.disks
-            if disk.low
-        ]
         return found
 
 

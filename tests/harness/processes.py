@@ -1,5 +1,8 @@
 import socket
 import time
+from contextlib import suppress
+
+import psutil
 
 
 def free_port():
@@ -10,6 +13,12 @@ def free_port():
 def is_listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def is_running(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def wait_until(condition, what, seconds=240):

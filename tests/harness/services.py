@@ -15,8 +15,8 @@ from tests.harness.processes import free_port, is_listening, wait_until
 
 
 class PostgreSQL:
-    def __init__(self):
-        self.port = free_port()
+    def __init__(self, *arguments):
+        self.port, self._arguments = free_port(), arguments
         self.programs = max(Path("/usr/lib/postgresql").glob("*/bin/initdb")).parent
         # It refuses to run as root, and its own user cannot reach into pytest's folders.
         self._as = {"user": "postgres", "cwd": "/"} if os.geteuid() == 0 else {}
@@ -36,6 +36,7 @@ class PostgreSQL:
 
     def start(self):
         command = [self.programs / "postgres", "-D", self._folder, "-p", str(self.port), "-k", ""]
+        command += self._arguments
         self._process = subprocess.Popen(command, stderr=subprocess.DEVNULL, **self._as)
         ready = [self.programs / "pg_isready", "-q", "-h", "127.0.0.1", "-p", str(self.port)]
         wait_until(lambda: subprocess.run(ready).returncode == 0, "PostgreSQL is ready")
@@ -48,24 +49,25 @@ class PostgreSQL:
         self.stop()
         shutil.rmtree(self._folder)
 
-    def new_database(self):
+    def new_database(self, name=None):
         """The URL of an empty database."""
-        server, name = f"postgresql://haustra@127.0.0.1:{self.port}", f"db_{uuid.uuid4().hex}"
+        server = f"postgresql://haustra@127.0.0.1:{self.port}"
+        name = name or f"db_{uuid.uuid4().hex}"
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return f"{server}/{name}"
 
 
 class Redis:
-    def __init__(self):
-        self.port = free_port()
+    def __init__(self, *arguments):
+        self.port, self._arguments = free_port(), arguments
         self.url = f"redis://127.0.0.1:{self.port}/0"
         self.client = redis.Redis.from_url(self.url)
         self.start()
 
     def start(self):
         command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
-        self._process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        self._process = subprocess.Popen([*command, *self._arguments], stdout=subprocess.DEVNULL)
         wait_until(lambda: is_listening(self.port), "Redis is ready")
 
     def stop(self):

@@ -1,6 +1,7 @@
 """A cluster's worker: the same loop inside Celery, whose messages only wake it."""
 
 import logging
+import os
 import threading
 
 from haustra.archive import Archive
@@ -17,6 +18,8 @@ def run_celery_worker(archive: Archive) -> None:
     """Work until SIGTERM or SIGINT."""
     worker = Worker(archive, _POLL_SECONDS)
     app = celery_app(archive.settings)
+    # Celery writes its farewell to standard output, past the log's format.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
     @app.task(name=WAKE_TASK)
     def wake() -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from haustra import versions
 from haustra.archive import Archive
 from haustra.errors import ModelError
+from haustra.settings import Settings
 from haustra.versions import State, Version
 from haustra_workers.depth import DepthEstimator, load_estimator
 from haustra_workers.pipeline import complete, fingerprint, prepare
@@ -46,11 +47,15 @@ class Models:
         }
 
     def _load(self, version: Version) -> DepthEstimator:
-        estimator = load_estimator(version.model, self._archive.settings.models_dir)
-        # A first pass shows that the model runs, and compiles what it needs, before any real
-        # frame can be blamed for it.
-        noise = np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)
-        complete([prepare(noise, estimator)], estimator)
+        estimator = load_and_try(version.model, self._archive.settings)
         versions.bind(self._archive.database, version, fingerprint(estimator))
         log.info("Loaded the depth model %r on %s", version.model, estimator.device)
         return estimator
+
+
+def load_and_try(model: str, settings: Settings) -> DepthEstimator:
+    """A first pass shows that the model runs, and compiles what it needs, before any real frame."""
+    estimator = load_estimator(model, settings.models_dir)
+    noise = np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)
+    complete([prepare(noise, estimator)], estimator)
+    return estimator

@@ -36,6 +36,7 @@ _COMMANDS = {
     "token": "accounts:token",
     "train": "train:train",
     "user": "accounts:user",
+    "verify": "verifying:verify",
     "worker": "serving:worker",
 }
 

@@ -9,6 +9,7 @@ from rich.progress import Progress
 from haustra import catalog, ledger, roster, versions
 from haustra.archive import Archive
 from haustra.errors import InvalidInputError, UnavailableError
+from haustra.health import read_health
 from haustra.settings import Settings, anchored
 from haustra.status import read_status
 from haustra.versions import State, Version
@@ -21,14 +22,17 @@ _FAILURES_SHOWN = 20
 @click.command()
 @click.pass_obj
 def status(settings: Settings) -> None:
-    """Show the archive's counts, its models, its workers and the first failures."""
-    with open_archive(settings).database.read() as connection:
-        rows: list[tuple[str, object]] = list(vars(read_status(connection)).items())
-        rows += [(f"model, {v.state}", v.model) for v in versions.all_versions(connection)]
-        rows += [
-            (f"worker {w.name}", w.error or w.reindex_error or w.device)
-            for w in roster.alive(connection)
-        ]
+    """Show the archive's counts, queues, disks, models and workers, and the first failures."""
+    archive = open_archive(settings)
+    health = read_health(archive)
+    rows: list[tuple[str, object]] = list(vars(health.counts).items())
+    rows += [(f"oldest {p.name.lower()} job", f"{age:,.0f} s") for p, age in health.oldest.items()]
+    rows += [
+        (f"free on the {disk.name} disk", f"{disk.free / 1e9:,.1f} GB") for disk in health.disks
+    ]
+    rows += [(f"model, {v.state}", v.model) for v in health.versions]
+    rows += [(f"worker {w.name}", w.error or w.reindex_error or w.device) for w in health.workers]
+    with archive.database.read() as connection:
         failed = catalog.list_instances(
             connection, state=catalog.Indexing.FAILED, limit=_FAILURES_SHOWN
         )

@@ -1,18 +1,19 @@
 """`haustra serve` and `haustra worker`."""
 
 import logging
-import socket
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from tempfile import TemporaryDirectory
 
 import click
 
 from haustra import versions
 from haustra.archive import Archive
-from haustra.errors import UnavailableError
 from haustra.settings import Settings
 from haustra_server import parts
 from haustra_server.cli.opening import open_archive
+from haustra_server.probes import require_free_ports
 from haustra_server.supervisor import Supervisor
 from haustra_server.web.server import authority
 from haustra_server.web.tls import check_transport
@@ -57,14 +58,13 @@ def serving(settings: Settings, *, with_worker: bool = True) -> Iterator[Supervi
         (settings.dicom_host, settings.dicom_port),
         (settings.http_host, settings.http_port),
     )
-    for address in dicom, http:
-        _check_free(*address)
+    require_free_ports(settings)
     check_transport(settings)
     _prepare(open_archive(settings))
     first = [parts.listener, *([indexing_worker] if with_worker and not settings.cluster else [])]
     supervisor = Supervisor(settings)
     # The web server comes last, so that /healthz vouches for the rest.
-    with supervisor.running(first, [parts.web_server, parts.keeper]):
+    with _shared_metrics(settings), supervisor.running(first, [parts.web_server, parts.keeper]):
         log.info("DICOM: %s at %s", settings.ae_title, authority(*dicom))
         scheme = "https" if settings.http_tls_certificate else "http"
         log.info("Viewer and API: %s://%s", scheme, authority(*http))
@@ -95,11 +95,10 @@ def _prepare(archive: Archive) -> None:
     archive.database.engine.dispose()
 
 
-def _check_free(host: str, port: int) -> None:
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        socket.create_server((host, port), family=family).close()
-    except OSError as error:
-        raise UnavailableError(
-            f"Cannot listen on {authority(host, port)}: {error.strerror}"
-        ) from None
+@contextmanager
+def _shared_metrics(settings: Settings) -> Iterator[None]:
+    """Several web processes add up their requests' times through files."""
+    with TemporaryDirectory(prefix="haustra-metrics-") as folder:
+        if settings.http_processes > 1:
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+        yield

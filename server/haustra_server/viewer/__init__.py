@@ -8,12 +8,34 @@ from haustra_server.viewer import (
     audit,
     compare,
     exam,
+    exports,
     lab,
     lesions,
+    opt_outs,
+    pacs,
     pictures,
     results,
     review,
+    status,
     wording,
+    worklist,
+)
+from haustra_server.web.access import may_open
+
+_SCREENS = (
+    accounts,
+    audit,
+    compare,
+    exam,
+    exports,
+    lab,
+    lesions,
+    opt_outs,
+    pacs,
+    pictures,
+    results,
+    review,
+    status,
     worklist,
 )
 
@@ -23,5 +45,6 @@ def register(app: Flask) -> None:
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.jinja_env.filters.update(wording.FILTERS)
     app.jinja_env.globals.update(wording.TERMS)
-    for screen in accounts, audit, compare, exam, lab, lesions, pictures, results, review, worklist:
+    app.jinja_env.globals.update(may_open=may_open)
+    for screen in _SCREENS:
         app.register_blueprint(screen.blueprint)

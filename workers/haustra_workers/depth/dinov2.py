@@ -64,11 +64,17 @@ class Dinov2Estimator:
         return graph
 
 
-def _device() -> str:
+def has_cuda_driver() -> bool:
     """Without the driver's library there is no CUDA, and no need to load torch to ask."""
     try:
         ctypes.CDLL("libcuda.so.1")
     except OSError:
+        return False
+    return True
+
+
+def _device() -> str:
+    if not has_cuda_driver():
         return "cpu"
     from haustra_workers.depth.runtime import best_device
 

@@ -1,0 +1,69 @@
+"""`haustra doctor`."""
+
+from collections.abc import Iterator
+
+import click
+
+from haustra import versions
+from haustra.archive import Archive
+from haustra.errors import HaustraError
+from haustra.findings import Finding, Level, fault
+from haustra.settings import Settings
+from haustra_server import checkup
+from haustra_server.cli.opening import open_archive
+from haustra_server.cli.tables import printable
+from haustra_workers.checkup import check_gpu, check_model
+
+_COLOURS = {Level.OK: "green", Level.NOTE: "yellow", Level.FAULT: "red"}
+
+
+class _Report:
+    def __init__(self) -> None:
+        self.faults = 0
+
+    def add(self, topic: str, findings: Iterator[Finding]) -> bool:
+        """Print a check's findings as they come. False if it could not go on."""
+        try:
+            for finding in findings:
+                self._print(topic, finding)
+        except (HaustraError, OSError) as error:
+            self._print(topic, fault(str(error)))
+            return False
+        return True
+
+    def _print(self, topic: str, finding: Finding) -> None:
+        self.faults += finding.level is Level.FAULT
+        level = click.style(f"{finding.level:5}", fg=_COLOURS[finding.level])
+        click.echo(f"{level}  {topic:11}  {printable(finding.text)}")
+
+
+@click.command()
+@click.pass_obj
+def doctor(settings: Settings) -> None:
+    """Check this machine's part of the archive, and say what to do. Any fault gives status 1."""
+    report = _Report()
+    report.add("Settings", checkup.check_settings(settings))
+    report.add("Server", checkup.check_server(settings))
+    report.add("Broker", checkup.check_broker(settings))
+    report.add("GPU", check_gpu())
+    if report.add("Data folder", checkup.check_folder(settings)) and report.add(
+        "Database", _check_database(settings)
+    ):
+        archive = Archive(settings)
+        with archive.database.read() as connection:
+            current = versions.all_versions(connection)
+        report.add("Disk", checkup.check_disks(archive))
+        for version in current:
+            report.add("Model", check_model(settings, version))
+        report.add("Workers", checkup.check_work(archive))
+        report.add("Peers", checkup.check_peers(archive))
+    raise SystemExit(1 if report.faults else 0)
+
+
+def _check_database(settings: Settings) -> Iterator[Finding]:
+    try:
+        archive = open_archive(settings)
+    except HaustraError as error:
+        hint = ". Start PostgreSQL, or check HAUSTRA_DATABASE_URL" if settings.cluster else ""
+        raise type(error)(f"{error}{hint}") from None
+    yield from checkup.check_database(archive)

@@ -1,0 +1,16 @@
+"""`haustra probe`."""
+
+import click
+
+from haustra.settings import Settings
+from haustra_server.probes import probe_server, probe_worker
+
+_PROBES = {"server": probe_server, "worker": probe_worker}
+
+
+@click.command()
+@click.argument("part", type=click.Choice(list(_PROBES)))
+@click.pass_obj
+def probe(settings: Settings, part: str) -> None:
+    """A container's health check: status 0 if this host's server, or worker, is at work."""
+    _PROBES[part](settings)

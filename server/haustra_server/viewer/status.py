@@ -1,0 +1,15 @@
+"""The status page."""
+
+from flask import Blueprint, render_template
+
+from haustra.health import read_health
+from haustra_server.web.auditing import unrecorded
+from haustra_server.web.context import archive
+
+blueprint = Blueprint("status", __name__)
+
+
+@blueprint.get("/status")
+@unrecorded
+def show() -> str:
+    return render_template("status.html", health=read_health(archive()))
