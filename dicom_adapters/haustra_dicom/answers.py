@@ -6,9 +6,9 @@ many times quicker than a pydicom data set for each row.
 
 import struct
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from functools import lru_cache
 from json.encoder import encode_basestring as quoted
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydicom.datadict import dictionary_VR, tag_for_keyword
 from pydicom.uid import UID
@@ -22,8 +22,7 @@ Row = Sequence[Any]
 _NAME_GROUPS = ("Alphabetic", "Ideographic", "Phonetic")
 
 
-@dataclass(frozen=True)
-class Field:
+class Field(NamedTuple):
     tag: int
     vr: str
     item: tuple["Field", ...] = ()
@@ -34,7 +33,11 @@ class Field:
         return cls(tag_for_keyword(keyword) or 0, dictionary_VR(keyword), tuple(item))
 
 
-def data_set_encoder(fields: Sequence[Field], syntax: UID, charset: str) -> Callable[[Row], bytes]:
+Fields = tuple[Field, ...]
+
+
+@lru_cache(128)
+def data_set_encoder(fields: Fields, syntax: UID, charset: str) -> Callable[[Row], bytes]:
     """An answer that is not ASCII comes in `charset` if it can, and otherwise in UTF-8."""
     elements = _elements(fields, syntax)
     declare = _element(Field.named("SpecificCharacterSet"), syntax)
@@ -59,7 +62,7 @@ def _ascii(text: str) -> bytes:
     return text.encode("ascii")
 
 
-def _elements(fields: Sequence[Field], syntax: UID) -> Callable[[Row, Writer], bytes]:
+def _elements(fields: Fields, syntax: UID) -> Callable[[Row, Writer], bytes]:
     encoders = [_element(field, syntax) for field in fields]
     return lambda row, write: b"".join(
         [encode(value, write) for encode, value in zip(encoders, row, strict=True)]
@@ -94,7 +97,8 @@ def _element(field: Field, syntax: UID) -> Callable[[Any, Writer], bytes]:
     return sequence if field.vr == "SQ" else short if field.vr == "US" else text
 
 
-def json_encoder(fields: Sequence[Field]) -> Callable[[Row], str]:
+@lru_cache(128)
+def json_encoder(fields: Fields) -> Callable[[Row], str]:
     encoders = [_attribute(field) for field in fields]
     return lambda row: (
         "{" + ",".join([encode(value) for encode, value in zip(encoders, row, strict=True)]) + "}"

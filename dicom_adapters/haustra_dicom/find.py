@@ -3,19 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import sqlalchemy as sa
 from pydicom import Dataset
 from pydicom.uid import UID
 
 from haustra.archive import Archive
 from haustra.audit import Action
 from haustra.catalog import find_frame
-from haustra.schema import instances
-from haustra.search.engine import search
+from haustra.schema import instances, patients
 from haustra_dicom import similarity
 from haustra_dicom.answers import data_set_encoder
-from haustra_dicom.identifier import Identifier, read_identifier
+from haustra_dicom.identifier import Identifier, Keys, read_identifier
 from haustra_dicom.keys import UNIQUE_KEYS, Level
-from haustra_dicom.matching import Options
+from haustra_dicom.matching import Options, is_universal
 from haustra_dicom.query import Query
 
 # The bytes of extended negotiation (PS3.4 C.5.1.1): relational queries, combined date and time,
@@ -40,41 +40,59 @@ def negotiate(offered: bytes) -> bytes:
 
 
 def find(
-    archive: Archive, sop_class: str, dataset: Dataset, syntax: UID, negotiated: bytes = b""
+    archive: Archive,
+    sop_class: str,
+    dataset: Dataset,
+    syntax: UID,
+    negotiated: bytes = b"",
+    issuer: str = "",
 ) -> Answers:
-    """`negotiated` is what `negotiate` replied for this class, if the client asked."""
+    """`negotiated` is what `negotiate` replied for this class. `issuer` is the caller's."""
     identifier = read_identifier(dataset)
     if sop_class == similarity.SIMILAR_FRAMES_FIND or similarity.asks_for_similar(dataset):
         return _find_similar(archive, dataset, identifier, syntax)
     level = identifier.level(sop_class)
     options = Options(negotiated[1:2] == b"\1", negotiated[6:7] == b"\1")
     query = Query(identifier.keys, level, options, _always(archive, identifier, level))
+    if issuer and _names_no_issuer(identifier.keys):
+        # The same ID from another issuer is another person.
+        query.conditions.append(patients.c.issuer.in_([issuer, ""]))
     matches = query.find(archive.database)
-    encode = data_set_encoder(query.fields, syntax, identifier.charset)
+    encode = data_set_encoder(query.returned.fields, syntax, identifier.charset)
     ignores_keys = bool(query.unmatched or query.unanswered)
-    encoded = map(encode, query.rows(archive.database, matches.ids))
+    encoded = map(encode, query.returned.rows(archive.database, matches.ids))
     return Answers(encoded, ignores_keys, Action.QUERY, matches.exams)
+
+
+def _names_no_issuer(keys: Keys) -> bool:
+    """Whether an ID is asked for by a caller who neither gives its issuer nor would see it."""
+    return "IssuerOfPatientID" not in keys and not is_universal(str(keys.get("PatientID", "")))
 
 
 def _find_similar(
     archive: Archive, dataset: Dataset, identifier: Identifier, syntax: UID
 ) -> Answers:
+    from haustra.search.engine import search
+
     frame, parameters = similarity.read_question(dataset)
     keys = dict.fromkeys(UNIQUE_KEYS[1:], "") | {
         name: key for name, key in identifier.keys.items() if not similarity.is_own_key(name)
     }
-    query = Query(keys, Level.IMAGE, always=_always(archive, identifier, Level.IMAGE))
+    query = Query(keys, Level.IMAGE, Options(), _always(archive, identifier, Level.IMAGE))
     results = search(archive, frame, parameters)
-    rows = query.rows_by(archive.database, instances.c.sha256, [each.sha256 for each in results])
-    results = [result for result in results if result.sha256 in rows]
+    named = instances.c.sha256.in_([result.sha256 for result in results])
+    with archive.database.read() as connection:
+        asked = find_frame(connection, frame)
+        ids = dict(connection.execute(sa.select(*instances.c["sha256", "id"]).where(named)).all())
+    rows = query.returned.by_id(archive.database, [*ids.values()])
+    results = [result for result in results if ids.get(result.sha256) in rows]
     encoded = []
     for rank, result in enumerate(results, 1):
         fields, row = similarity.describe(rank, result)
-        encode = data_set_encoder([*query.fields, *fields], syntax, identifier.charset)
-        encoded.append(encode([*rows[result.sha256], *row]))
+        encode = data_set_encoder((*query.returned.fields, *fields), syntax, identifier.charset)
+        encoded.append(encode([*rows[ids[result.sha256]], *row]))
     ignores_keys = bool(query.unmatched or query.unanswered or query.conditions)
-    with archive.database.read() as connection:
-        exams = [each.study_instance_uid for each in (find_frame(connection, frame), *results)]
+    exams = [asked.study_instance_uid, *(result.study_instance_uid for result in results)]
     return Answers(iter(encoded), ignores_keys, Action.SEARCH, exams)
 
 

@@ -59,6 +59,8 @@ def _keys(dataset: Dataset, *, nested: bool) -> dict[str, "str | Keys"]:
 
 
 def _value(dataset: Dataset, element: DataElement, nested: bool) -> "str | Keys":
+    if isinstance(element.value, bytes):  # Taken for empty, it would match everything.
+        return element.value.decode("latin-1").replace("\0", "").strip()
     if element.VR != "SQ":
         return values.text(dataset, element.tag)
     if len(element.value) > 1:

@@ -1,7 +1,7 @@
 """The attributes that a query can match and return, and where the catalogue keeps each."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import partial
 
@@ -64,7 +64,7 @@ def _key(column: sa.Column[str], kind: Callable[[Column, str], Condition] = matc
 
 
 def _name(written: sa.Column[str], folded: Column) -> Key:
-    return _key(written, lambda column, key: matching.person_name(column, folded, key))
+    return replace(_key(written), match=matching.person_name(written, folded))
 
 
 def _count(level: Level, count: Column, source: sa.FromClause, within: Condition) -> Key:

@@ -65,23 +65,28 @@ def string(column: Column, key: str) -> Condition:
     return _any(column, key, lambda value: _pattern(column, value))
 
 
-def person_name(written: Column, folded: Column, key: str) -> Condition:
-    """In any case. A key of one component group may fit the name's first or any other."""
+def person_name(written: Column, folded: Column) -> Callable[[str], Condition]:
+    """In any case. Each component group of a key must fit one of the name's."""
+    groups, has_groups = "=" + folded + "=", _pattern(folded, "*=*")
+    # Folding makes two letters of some, such as ß, for which one question mark must do.
+    grew = sa.func.length(folded) > sa.func.length(written)
+
+    def has_group(group: str) -> Condition:
+        # "Family^*" must also find a name that has no given name.
+        parts = group.split("^")
+        while is_universal(parts[-1]):
+            parts.pop()
+        stem = "^".join(parts)
+        forms = [stem] if stem == group or stem.endswith("*") else [stem, f"{stem}^*"]
+        among_several = sa.or_(*(_pattern(groups, f"*={form}=*") for form in forms))
+        return sa.or_(*(_pattern(folded, form) for form in forms), has_groups & among_several)
 
     def fits(value: str) -> Condition:
-        name = fold_name(value)
-        # "Family^*" must also find a name that has no given name.
-        forms = [name, name.rstrip("^*")] if name.endswith("^*") else [name]
-        ways = [_pattern(folded, form) for form in forms]
-        if "=" not in name:
-            groups = "=" + folded + "="
-            in_group = sa.or_(*(_pattern(groups, f"*={form}=*") for form in forms))
-            ways.append(_pattern(folded, "*=*") & in_group)
-        if "?" in value:  # Folding makes two letters of some, such as ß.
-            ways.append(_pattern(written, value))
-        return sa.or_(*ways)
+        given = [group for group in fold_name(value).split("=", 2) if group.strip("^*")]
+        every = sa.and_(sa.true(), *map(has_group, given))
+        return every | (grew & _pattern(written, value)) if "?" in value else every
 
-    return _any(folded, key, fits)
+    return lambda key: _any(folded, key, fits)
 
 
 def date_range(column: Column, key: str) -> Condition:
@@ -92,17 +97,19 @@ def time_range(column: Column, key: str) -> Condition:
     return _any(column, key, lambda value: _within(column, *_time_bounds(value)))
 
 
-def is_range(key: str) -> bool:
-    return "-" in key and "\\" not in key
+def is_period(dates: str, times: str) -> bool:
+    """Whether both keys are ranges of one form, which combined matching needs (C.2.2.2.5)."""
+    forms = {re.sub(r"[^-\\]+", "x", key.replace(" ", "")) for key in (dates, times)}
+    return forms in ({"x-x"}, {"x-"}, {"-x"})
 
 
 def period(date: Column, time: Column, dates: str, times: str) -> Condition:
     """Combined matching: from the first time on the first date to the last on the last."""
     (first_day, last_day), (first, last) = _date_bounds(dates), _time_bounds(times)
     conditions = [_within(date, first_day, last_day)]
-    if first_day and first:
+    if first:
         conditions.append((date > first_day) | _within(time, first, ""))
-    if last_day and last:
+    if last:
         conditions.append((date < last_day) | _within(time, "", last))
     return sa.and_(*conditions)
 
@@ -125,18 +132,27 @@ def _items_in_postgresql(element: _JsonItems, compiler: SQLCompiler, **options: 
 def matching_items(sequence: Column, keys: dict[str, str]) -> Column:
     """C.2.2.2.6: the JSON items that each match every key, joined by commas; null if none does."""
     items = _JsonItems(sequence).table_valued(sa.column("value", sa.JSON))
-    conditions = (string(items.c.value[name].as_string(), key) for name, key in keys.items())
+    conditions = (
+        string(items.c.value[name].as_string(), key)
+        for name, key in keys.items()
+        if not is_universal(key)
+    )
     joined = sa.func.aggregate_strings(sa.cast(items.c.value, sa.Text), ",")
     return sa.select(joined).select_from(items).where(*conditions).scalar_subquery()
 
 
 def _any(column: Column, key: str, fits: Callable[[str], Condition]) -> Condition:
     """Several values are alternatives."""
-    return sa.or_(sa.false(), *(column == "" if one == EMPTY else fits(one) for one in split(key)))
+    ways = [column == "" if one == EMPTY else fits(one) for one in split(key)]
+    return ways[0] if len(ways) == 1 else sa.or_(sa.false(), *ways)
 
 
 def _date_bounds(key: str) -> tuple[str, str]:
-    return _bounds(key, "date", values.date, values.date)
+    def day(text: str) -> str:
+        # Clients end ranges on days that do not exist, such as 20240231 and 99999999.
+        return text if re.fullmatch("[0-9]{8}", text) else values.date(text)
+
+    return _bounds(key, "date", day, day)
 
 
 def _time_bounds(key: str) -> tuple[str, str]:
@@ -154,6 +170,8 @@ def _bounds(
 
 
 def _within(column: Column, first: str, last: str) -> Condition:
+    if last and first > last:
+        raise InvalidInputError("A range begins after it ends")
     # An absent value is the empty string, which sorts before "0" and so lies in no range.
     return column.between(first or "0", last or "99999999")
 

@@ -1,7 +1,7 @@
 """The private keys with which C-FIND asks for similar frames, and gets them."""
 
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydicom import Dataset
 from pydicom.datadict import add_private_dict_entries
@@ -9,14 +9,17 @@ from pydicom.uid import UID
 
 from haustra.errors import InvalidInputError
 from haustra.records import FrameRef
-from haustra.search.parameters import Parameters, parse_parameters
 from haustra.search.results import Result
 from haustra_dicom import values
 from haustra_dicom.answers import Field, Row
 
+if TYPE_CHECKING:
+    from haustra.search.parameters import Parameters
+
 SIMILAR_FRAMES_FIND = UID("2.25.7307999079044844114115397000628575407")
 GROUP, CREATOR = 0x4855, "HAUSTRA"
 
+# After the frame, these are the fields of `Parameters`, which checks their values.
 ASKED = {
     0x01: ("UI", "uid"),
     0x02: ("IS", "frame"),
@@ -70,12 +73,14 @@ def is_own_key(tag: str) -> bool:
     return tag.startswith(f"{GROUP:04X}")
 
 
-def read_question(identifier: Dataset) -> tuple[FrameRef, Parameters]:
+def read_question(identifier: Dataset) -> tuple[FrameRef, "Parameters"]:
+    from haustra.search.parameters import parse_parameters
+
     asked = _asked(identifier) if asks_for_similar(identifier) else {}
     uid, frame, sha256 = asked.pop("uid", ""), asked.pop("frame", "1"), asked.pop("sha256", None)
     if not uid:
         raise InvalidInputError("The query's SOP Instance UID (4855,xx01) is missing")
-    if not frame.isdecimal() or len(frame) > 9:
+    if not (frame.isascii() and frame.isdecimal()) or len(frame) > 9:
         raise InvalidInputError("The query's frame (4855,xx02) is not a number")
     return FrameRef(uid, int(frame), sha256), parse_parameters(asked)
 
