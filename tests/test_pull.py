@@ -4,16 +4,19 @@ from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
+import trustme
 from pydicom import dcmread
 
 from haustra import removal, schema
 from haustra.ledger import Priority
+from haustra.peers import Peer, Right, save_peer
+from haustra_server.dimse.listener import Listener
 from haustra_server.pacs import pulling
 from tests.harness import pacs as harness
 from tests.harness.deployment import Deployment
 from tests.harness.in_process import put
 from tests.harness.objects import multi_frame, rendered
-from tests.harness.pacs import GREY, all_errands, command, exam, listening, register, stored, uids
+from tests.harness.pacs import GREY, all_errands, command, exam, register, stored, uids
 from tests.harness.processes import free_port, wait_until
 from tests.harness.web import TESTER, events
 
@@ -62,7 +65,7 @@ def counts(said, row):
 
 @pytest.mark.parametrize("by", ["get", "move"])
 def test_a_range_comes_whole_unchanged_and_as_backfill(unit, by):
-    with listening(unit):
+    with Listener(unit):
         said = pull(unit, "2024-03", "--by", by)
     assert (said.exit_code, counts(said, "Fetched")) == (0, [10, 15]), said.output
     assert "Exam 1 of 11" in said.stderr
@@ -140,7 +143,26 @@ def test_a_cap_that_no_query_gets_round_is_reported(unit, pacs):
     assert len(stored(unit)) == 3
 
 
-def test_a_pacs_that_does_not_know_us_says_so(unit, tmp_path):
-    with closing(harness.Pacs(tmp_path / "strict", DicomAlwaysAllowFind=False)) as strict:
-        register(unit, strict.ae_title, strict.dicom_port)
+def test_a_pacs_with_tls_that_serves_only_those_whom_it_knows(unit, tmp_path, monkeypatch):
+    """The configuration of docs/connecting.md."""
+    authority, files = trustme.CA(), {}
+    issued = authority.issue_cert("127.0.0.1")
+    pems = authority.cert_pem, issued.cert_chain_pems[0], issued.private_key_pem
+    for name, pem in zip(["ca", "certificate", "key"], pems, strict=True):
+        pem.write_to_path(path := files.setdefault(f"dicom_tls_{name}", str(tmp_path / name)))
+        monkeypatch.setenv(f"HAUSTRA_DICOM_TLS_{name.upper()}", path)
+    entries = "DicomTlsTrustedCertificates", "DicomTlsCertificate", "DicomTlsPrivateKey"
+    secured = dict(zip(entries, files.values(), strict=True)) | {"DicomTlsEnabled": True}
+    closed = {f"DicomAlwaysAllow{what}": False for what in ("Find", "Get", "Move")}
+    with (
+        closing(harness.Pacs(tmp_path / "strict", **secured, **closed)) as strict,
+        Listener(harness.with_settings(unit, **files, dicom_tls_verify_clients=True)),
+    ):
+        strict.hold(*PAIR[0], *PAIR[1])
+        peer = Peer("ORTHANC", "127.0.0.1", strict.dicom_port, frozenset(Right), tls=True)
+        save_peer(unit.database, peer)
         assert "Does it know HAUSTRA" in pull(unit, "2023").stderr
+        node = {"AET": "HAUSTRA", "Host": "127.0.0.1", "Port": unit.settings.dicom_port}
+        strict.ask("PUT", "/modalities/haustra", json=node | {"UseDicomTls": True})
+        for day, by in ("2023-01-01", "get"), ("2023-01-02", "move"):
+            assert counts(said := pull(unit, day, "--by", by), "Fetched") == [1, 3], said.output

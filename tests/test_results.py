@@ -1,11 +1,15 @@
 """Depth maps and confirmed priors, as Orthanc receives them and dciodvfy judges them."""
 
+import threading
+from contextlib import ExitStack
 from io import BytesIO
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from PIL import Image
 from pydicom import uid
+from werkzeug.serving import make_server
 
 from haustra import catalog, lesions, verdicts
 from haustra.accounts import Role
@@ -17,8 +21,10 @@ from haustra.records import FrameRef
 from haustra.results import asking
 from haustra.results.confirmed import confirmed_frames
 from haustra.verdicts import Judgement
+from haustra_server.pacs.runner import Runner
 from haustra_server.web.app import create_app
 from tests.harness import pacs as harness
+from tests.harness.browser import chromium, log_in
 from tests.harness.in_process import indexed, put, status
 from tests.harness.lesions import lesion, read, write
 from tests.harness.objects import multi_frame, rendered
@@ -205,3 +211,30 @@ def test_a_uid_that_breaks_the_standard_is_not_mended_into_another(unit):
     indexed(unit, source)
     with pytest.raises(InvalidInputError, match="SOP Instance UID breaks"):
         asking.ask_for_depth_map(unit.database, TESTER, FrameRef("1.2.03"), None)
+
+
+def test_the_viewers_button_sends_and_shows_how_it_went(unit, pacs):
+    [now] = exam("button", "20240501", picture=0, **PATIENT)
+    [prior] = exam("button before", "20230101", picture=0, **PATIENT)
+    indexed(unit, now, prior)
+    judge(unit, FrameKey(1), FrameKey(2))
+    server = make_server("127.0.0.1", 0, create_app(unit), threaded=True)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    site = SimpleNamespace(archive=unit, url=f"http://127.0.0.1:{server.port}")
+    with chromium() as browser, Runner(unit), ExitStack() as stack:
+        stack.callback(server.shutdown)
+        page = browser.new_page()
+        page.set_default_timeout(240_000)
+        log_in(page.context, site)
+        page.route(
+            "**/results*", lambda route: route.fulfill(body="")
+        )  # Searching is slow to load.
+        page.goto(f"{site.url}/frames/1-1")
+        page.get_by_role("button", name="Send to the PACS").click()
+        for name, said in ("depth map", "the depth map"), ("confirmed priors", "the selection"):
+            page.get_by_role("button", name=f"Send {name}").click()
+            page.get_by_text(f"ORTHANC has stored {said}").wait_for()
+        page.screenshot(path="/tmp/pacs_w/dialog.png")
+        assert "1 frame of 1 Jan 2023" in page.locator("#pacs").inner_text()
+    sent = pacs.objects(StudyInstanceUID=now.StudyInstanceUID)
+    assert sorted(each.Modality for each in sent) == ["KO", "OT"]

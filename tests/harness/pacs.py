@@ -106,8 +106,3 @@ def errors_of(dataset, folder):
     lines = (said.stdout + said.stderr).splitlines()
     assert {"SCImage", "KeyObjectSelectionDocument"} & {*lines}, lines
     return [line for line in lines if "Error" in line]
-
-
-@contextmanager
-def listening(archive):
-    yield

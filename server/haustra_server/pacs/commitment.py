@@ -1,13 +1,10 @@
-"""Storage Commitment Push Model, as its provider (PS3.4 annex J).
-
-The listener offers `SOP_CLASS` if the setting is on, gives each N-ACTION in it to `on_action`,
-and passes over the responses to the reports that this sends.
-"""
+"""Storage Commitment Push Model, as its provider (PS3.4 annex J)."""
 
 import hashlib
 import json
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -21,13 +18,12 @@ from haustra.errors import ForbiddenError, InvalidInputError, TooLargeError, Una
 from haustra.peers import Right, find_peer
 from haustra_dicom import values
 from haustra_server.dimse import statuses
-from haustra_server.dimse.callers import Caller
+from haustra_server.dimse.callers import Caller, refusal
 from haustra_server.dimse.channel import Channel
-from haustra_server.dimse.commands import Command, Kind, ProtocolError
-from haustra_server.dimse.contexts import STORAGE_CLASSES
+from haustra_server.dimse.commands import Command, Kind
+from haustra_server.dimse.contexts import STORAGE_CLASSES, STORAGE_COMMITMENT
 from haustra_server.dimse.outbound import NATIVE, connect
 
-SOP_CLASS = "1.2.840.10008.1.20.1"
 MAX_WAITING = 10_000
 """Reports that one peer has yet to take."""
 
@@ -64,19 +60,16 @@ def on_action(archive: Archive, caller: Caller, channel: Channel, request: Comma
         asked = _read(channel.decoded(request))
         caller.require(Right.STORE)
         if caller.can_be_called:
-            _queue(archive, caller.ae_title, asked)
-    except ProtocolError:
-        raise
+            _queue(archive, caller, asked)
     except Exception as error:
-        what = f"A commitment request from {caller.ae_title}"
-        channel.send(request.response(*statuses.explain(error, _STATUSES, what)))
+        channel.send(refusal(archive.database, caller, request, error, _STATUSES))
         return
     channel.send(request.response(statuses.SUCCESS))
     if not caller.can_be_called:
-        event, report, _ = _report(archive, caller.ae_title, caller.rights, asked)
+        event, report, _ = _report(archive, caller, asked)
         context, number = channel.contexts[request.context_id], channel.next_message_id()
         command = Command(
-            Kind.EVENT_REPORT, context.id, True, SOP_CLASS, _INSTANCE, number, event=event
+            Kind.EVENT_REPORT, context.id, True, STORAGE_COMMITMENT, _INSTANCE, number, event=event
         )
         channel.send(command, context.encode(report))
 
@@ -86,12 +79,17 @@ def send_report(archive: Archive, claim: Claim) -> str:
     if not archive.settings.storage_commitment:
         raise InvalidInputError("Storage Commitment has been turned off")
     peer = find_peer(archive.database, claim.errand.peer)
+    proposals = [(STORAGE_COMMITMENT, NATIVE)]
+    call = partial(connect, archive.settings, peer, proposals, provide=[STORAGE_COMMITMENT])
     if claim.errand.attempts > 1:  # A tower that is off for the night should cost no reading.
-        with connect(archive.settings, peer, [(SOP_CLASS, NATIVE)], provide=[SOP_CLASS]):
+        with call():
             pass
-    event, report, summary = _report(archive, peer.ae_title, peer.allow, claim.details)
-    with connect(archive.settings, peer, [(SOP_CLASS, NATIVE)], provide=[SOP_CLASS]) as link:
-        response = link.ask(Kind.EVENT_REPORT, SOP_CLASS, report, instance=_INSTANCE, event=event)
+    asker = Caller(peer.ae_title, claim.details["address"], peer.allow)
+    event, report, summary = _report(archive, asker, claim.details)
+    with call() as link:
+        response = link.ask(
+            Kind.EVENT_REPORT, STORAGE_COMMITMENT, report, instance=_INSTANCE, event=event
+        )
     if response.status:
         raise UnavailableError(f"{peer.ae_title} answered the report with {response.outcome}")
     return summary
@@ -108,9 +106,9 @@ def _read(information: Dataset) -> dict[str, Any]:
     return {"transaction": transaction, "references": [*named]}
 
 
-def _queue(archive: Archive, ae_title: str, asked: dict[str, Any]) -> None:
+def _queue(archive: Archive, caller: Caller, asked: dict[str, Any]) -> None:
     """A request that is repeated word for word is one request."""
-    prefix, rows = f"{asked['transaction']} ", schema.errands.c
+    ae_title, prefix, rows = caller.ae_title, f"{asked['transaction']} ", schema.errands.c
     key = prefix + hashlib.sha256(json.dumps(asked).encode()).hexdigest()
     rival = rows.key.startswith(prefix, autoescape=True) & (rows.key != key)
     counts = sa.select(sa.func.count(), sa.func.count().filter(rival)).filter_by(
@@ -120,22 +118,20 @@ def _queue(archive: Archive, ae_title: str, asked: dict[str, Any]) -> None:
         waiting, rivals = connection.execute(counts.select_from(schema.errands)).one()
         if waiting >= MAX_WAITING:
             raise TooLargeError(f"{MAX_WAITING} reports already wait to be taken")
-        details = asked | {"in_use": bool(rivals)}
+        details = asked | {"in_use": bool(rivals), "address": caller.address}
         errands.add(
             connection, errands.Kind.COMMITMENT, ae_title, key, asked_by=ae_title, details=details
         )
 
 
-def _report(
-    archive: Archive, ae_title: str, rights: frozenset[Right], asked: dict[str, Any]
-) -> tuple[int, Dataset, str]:
+def _report(archive: Archive, asker: Caller, asked: dict[str, Any]) -> tuple[int, Dataset, str]:
     """Its event type, its data set, and what it says in words."""
     references = [Reference(*pair) for pair in asked["references"]]
     if asked.get("in_use"):
         findings = [Finding(each, Failure.TRANSACTION_IN_USE) for each in references]
     else:
         storable = [each for each in references if each.sop_class in STORAGE_CLASSES]
-        findings = check(archive, storable, ae_title, may_query=Right.QUERY in rights)
+        findings = check(archive, storable, asker.ae_title, may_query=Right.QUERY in asker.rights)
         findings += (
             Finding(each, Failure.CLASS_NOT_SUPPORTED)
             for each in references
@@ -147,7 +143,7 @@ def _report(
     )
     exams = filter(None, (finding.study_uid for finding in findings))
     detail = f"Storage Commitment. {summary}"
-    audit.record(archive.database, audit.peer(ae_title), audit.Action.QUERY, exams, detail)
+    audit.record(archive.database, asker.actor, audit.Action.QUERY, exams, detail)
     event = _FAILURES_EXIST if any(counts) else _ALL_COMMITTED
     return event, _data_set(asked["transaction"], findings), summary
 

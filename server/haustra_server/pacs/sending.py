@@ -1,11 +1,10 @@
 """The errands that send a result. It is made as it is sent, from what the archive then holds."""
 
 import hashlib
-import tempfile
 from collections.abc import Sequence
+from contextlib import closing
 from datetime import datetime
 from importlib.metadata import version
-from pathlib import Path
 
 from pydicom import Dataset
 
@@ -21,10 +20,12 @@ from haustra_dicom.aspect import pixel_aspect
 from haustra_dicom.derived.depth import depth_image
 from haustra_dicom.derived.identity import Edition
 from haustra_dicom.derived.key_objects import key_object_documents
+from haustra_dicom.pictures import encode
+from haustra_server.dimse import statuses
 from haustra_server.dimse.commands import Command
 from haustra_server.dimse.outbound import NATIVE, connect
 
-_WARNING, _OUT_OF_RESOURCES, _PROCESSING_FAILURE = 0xB, 0xA7, 0x0110
+_PROCESSING_FAILURE = 0x0110
 
 
 def send_depth_map(archive: Archive, claim: Claim) -> str:
@@ -48,7 +49,7 @@ def send_confirmed_priors(archive: Archive, claim: Claim) -> str:
 
 
 def _edition(archive: Archive, claim: Claim, content: bytes) -> Edition:
-    """The one that this errand sent before, if nothing has changed. It is noted before it leaves."""
+    """The one that this errand sent before, if nothing has changed. It is noted first."""
     digest, details = (
         hashlib.sha256(version("haustra").encode() + content).hexdigest(),
         claim.details,
@@ -69,16 +70,16 @@ def _send(archive: Archive, claim: Claim, objects: Sequence[Dataset]) -> None:
         detail = f"{errand.kind} to {peer.ae_title}, errand {errand.id}"
         audit.record(archive.database, audit.system("errands"), audit.Action.SEND, exams, detail)
         for each in objects:
-            # Beside what is being received, where the leavings of a killed process are swept up.
-            with tempfile.NamedTemporaryFile(dir=settings.data / "incoming") as file:
-                each.save_as(file.name, enforce_file_format=True)
-                _check(link.store(Path(file.name)), peer.ae_title)
+            with closing(archive.files.spool()) as spool:
+                spool.write(encode(each))
+                spool.finish()
+                _check(link.store(spool.path), peer.ae_title)
 
 
 def _check(response: Command, ae_title: str) -> None:
     """PS3.4 B.2.3."""
     status = response.status or 0
-    if status >> 8 == _OUT_OF_RESOURCES or status == _PROCESSING_FAILURE:
+    if status & 0xFF00 == statuses.OUT_OF_RESOURCES or status == _PROCESSING_FAILURE:
         raise UnavailableError(f"{ae_title} cannot store it at present ({response.outcome})")
-    if status and status >> 12 != _WARNING:
+    if status and not statuses.is_warning(status):
         raise InvalidInputError(f"{ae_title} refused it ({response.outcome})")
