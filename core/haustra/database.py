@@ -12,6 +12,7 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.expression import FunctionElement
 
 from haustra.errors import UnavailableError
+from haustra.group_commit import GroupCommit
 from haustra.settings import Settings
 
 Selection = sa.Select[*tuple[Any, ...]]
@@ -55,6 +56,7 @@ class Database:
         self._turn: AbstractContextManager[object] = (
             threading.Lock() if self._embedded else nullcontext()
         )
+        self.catalogue = GroupCommit(lambda: self.write(Lock.CATALOGUE))
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
@@ -77,7 +79,8 @@ def fill_blanks(
     connection: sa.Connection, table: sa.Table, row: sa.Row[Any], values: Mapping[str, Any]
 ) -> bool:
     """Store those of `values` for which a row has none yet. False if there are none."""
-    news = {name: new for name, new in values.items() if new and row._mapping[name] in ("", None)}
+    known = row._mapping
+    news = {name: new for name, new in values.items() if new and known[name] in ("", None)}
     if news:
         connection.execute(table.update().where(table.c.id == row.id).values(news))
     return bool(news)

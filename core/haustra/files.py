@@ -1,7 +1,9 @@
 """The store of received files, kept unchanged and named by their SHA-256."""
 
+import errno
 import hashlib
 import os
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,6 +12,19 @@ from pathlib import Path
 from haustra.errors import TooLargeError
 
 _ABANDONED_SECONDS = 3600
+_RESERVE_BYTES, _RESERVE_SHARE = 1 << 30, 0.05
+_STEP_BYTES = 1 << 20
+
+
+def reserve(disk_bytes: int) -> int:
+    """What intake leaves free, so that the database can still be read, logged to and cleared."""
+    return min(_RESERVE_BYTES, int(_RESERVE_SHARE * disk_bytes))
+
+
+def _require_room(folder: Path) -> None:
+    disk = shutil.disk_usage(folder)
+    if disk.free - _STEP_BYTES < reserve(disk.total):
+        raise OSError(errno.ENOSPC, "The disk is full, but for its reserve")
 
 
 class Spool:
@@ -26,7 +41,9 @@ class Spool:
         self._digest = hashlib.sha256()
         self._error: Exception | None = None
         self._file = None
+        self._stepped = 0
         try:
+            _require_room(folder)
             self._file = self.path.open("xb")
         except OSError as error:
             self._error = error
@@ -39,6 +56,11 @@ class Spool:
             if self.size > self._limit:
                 raise TooLargeError(f"The object is larger than the limit of {self._limit} bytes")
             self._file.write(data)
+            if self.size - self._stepped >= _STEP_BYTES:
+                _require_room(self.path.parent)
+                # This starts the writing to disk, which then overlaps with the rest's arrival.
+                os.posix_fadvise(self._file.fileno(), self._stepped, 0, os.POSIX_FADV_DONTNEED)
+                self._stepped = self.size
             self._digest.update(data)
         except (OSError, TooLargeError) as error:
             self._error = error

@@ -1,21 +1,29 @@
 """Taking an object into the archive: its file, its rows and its jobs."""
 
 from collections.abc import Callable
-from dataclasses import asdict
 from enum import StrEnum
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
-from haustra import changes, ledger, versions
+from haustra import changes, commitment, fetches, ledger, versions
 from haustra.archive import Archive
-from haustra.database import Lock, Now, fill_blanks
+from haustra.database import Now, fill_blanks
 from haustra.files import Spool
 from haustra.patients import fold_name, resolve_patient
 from haustra.records import Header
 from haustra.schema import features, instances, series, studies
+
+# Building a statement costs several times as much as running it.
+_NAMESAKES = sa.select(instances.c.sha256, instances.c.id).filter_by(uid=sa.bindparam("uid"))
+_ADD_INSTANCE = instances.insert().values(received_at=Now()).returning(instances.c.id)
+_FIND = {
+    parent.table: sa.select(parent.table)
+    .where(parent == sa.bindparam("parent_id"))
+    .filter_by(uid=sa.bindparam("uid"))
+    for parent in (studies.c.patient_id, series.c.study_id)
+}
 
 
 class Outcome(StrEnum):
@@ -36,46 +44,46 @@ def admit(
     same_content: Callable[[Path, Path], bool],
 ) -> Outcome:
     """Store a finished spool. On return its file and its rows are durable."""
-    named = sa.select(instances.c.sha256, instances.c.id).filter_by(uid=header.instance.uid)
+    repeats = {sha256: True}
 
-    @cache
-    def repeats(other: str) -> bool:
-        return other == sha256 or same_content(spool.path, archive.files.path(other))
-
-    # Comparing large files takes long, so it is done before the lock wherever it can be.
-    with archive.database.read() as connection:
-        known = connection.scalars(named).all()
-    any(map(repeats, known))
-
-    with archive.database.write(Lock.CATALOGUE) as connection:
-        namesakes = dict(connection.execute(named).all())
+    def enter(connection: sa.Connection) -> Outcome | set[str]:
+        """The outcome, or else the stored files that the object must first be compared with."""
+        namesakes = dict(connection.execute(_NAMESAKES, {"uid": header.instance.uid}).all())
         if sha256 in namesakes:  # A resend mends a lost or damaged file.
             archive.files.keep(spool, sha256)
             ledger.retry_failed(connection, namesakes[sha256])
-        if any(map(repeats, namesakes)):
+        if twin := next(filter(repeats.get, namesakes), None):
+            commitment.note_resend(connection, namesakes[twin], source)
             return Outcome.DUPLICATE
+        if unseen := namesakes.keys() - repeats.keys():
+            return unseen
 
-        archive.files.keep(spool, sha256)
-        row = asdict(header.instance) | {
+        row = vars(header.instance) | {
             "series_id": _resolve_series(connection, header),
             "sha256": sha256,
             "size": spool.size,
             "conflict": bool(namesakes),
             "source": source,
         }
-        insert = instances.insert().values(received_at=Now()).returning(instances.c.id)
-        instance_id = connection.execute(insert, row).scalar_one()
+        instance_id = connection.execute(_ADD_INSTANCE, row).scalar_one()
         if header.instance.indexable:
-            ledger.queue_instance(connection, instance_id, priority)
+            urgency = fetches.on_arrival(connection, archive.settings, instance_id, priority)
+            ledger.queue_instance(connection, instance_id, urgency)
+        archive.files.keep(spool, sha256)  # Last, so that a row that fails leaves no file.
+        return Outcome.CONFLICT if namesakes else Outcome.STORED
+
+    while isinstance(outcome := archive.database.catalogue.write(enter), set):
+        # Comparing large files takes long, so it is done outside the lock.
+        repeats |= {other: same_content(spool.path, archive.files.path(other)) for other in outcome}
     archive.waker.wake()
-    return Outcome.CONFLICT if namesakes else Outcome.STORED
+    return outcome
 
 
 def _resolve_series(connection: sa.Connection, header: Header) -> int:
     patient_id = resolve_patient(connection, header.patient, header.study.uid)
-    study = asdict(header.study) | {"folded_referrer": fold_name(header.study.referrer)}
+    study = vars(header.study) | {"folded_referrer": fold_name(header.study.referrer)}
     study_id, learnt = _find_or_add(connection, studies.c.patient_id, patient_id, study)
-    series_id, more = _find_or_add(connection, series.c.study_id, study_id, asdict(header.series))
+    series_id, more = _find_or_add(connection, series.c.study_id, study_id, vars(header.series))
     if learnt or more:  # The index holds dates and devices.
         of_exam = sa.select(features.c.id).select_from(features.join(instances).join(series))
         of_exam = of_exam.where(series.c.study_id == study_id)
@@ -90,9 +98,7 @@ def _find_or_add(
 ) -> tuple[int, bool]:
     """A row's id, and whether `values` filled in something that earlier objects left blank."""
     table = parent.table
-    found = connection.execute(
-        sa.select(table).where(parent == parent_id, table.c.uid == values["uid"])
-    ).first()
+    found = connection.execute(_FIND[table], {"parent_id": parent_id, "uid": values["uid"]}).first()
     if found is None:
         insert = table.insert().returning(table.c.id)
         return connection.execute(insert, values | {parent.name: parent_id}).scalar_one(), False

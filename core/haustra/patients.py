@@ -1,7 +1,6 @@
 """Deciding whose exam an object belongs to."""
 
 import re
-from dataclasses import asdict
 
 import sqlalchemy as sa
 
@@ -15,6 +14,15 @@ _PLACEHOLDER = re.compile(
     r"noid|noname|(no|new|test)?(patient|pat)(id)?|id|unknown|unk|unidentified|anon|anonymous|"
     r"anonymi[sz]ed|default|emergency|temp|tmp|test|dummy"
 )
+
+_SAME_ID = (
+    sa.select(patients)
+    .filter_by(issuer=sa.bindparam("issuer"), identifier=sa.bindparam("identifier"))
+    .order_by(patients.c.id)
+)
+_SAME_EXAM = _SAME_ID.join(studies).where(studies.c.uid == sa.bindparam("study_uid"))
+_SAME_NAME = _SAME_EXAM.where(patients.c.folded_name == sa.bindparam("folded_name"))
+_ADD = patients.insert().returning(patients.c.id)
 
 
 def is_placeholder(identifier: str) -> bool:
@@ -32,24 +40,21 @@ def resolve_patient(connection: sa.Connection, patient: Patient, study_uid: str)
     A patient is an issuer and an ID. A placeholder ID links nothing beyond its own exam, and a
     known ID with another birth date becomes a separate patient, held for review.
     """
-    same_id = sa.select(patients).where(
-        patients.c.issuer == patient.issuer, patients.c.identifier == patient.identifier
-    )
-    same_exam = same_id.join(studies).where(studies.c.uid == study_uid)
+    values = vars(patient) | {"folded_name": fold_name(patient.name)}
+    given = values | {"study_uid": study_uid}
+    same_id, same_exam = _SAME_ID, _SAME_EXAM
     if is_placeholder(patient.identifier):
-        same_id = same_exam = same_exam.where(patients.c.folded_name == fold_name(patient.name))
-    known = connection.execute(same_id.order_by(patients.c.id)).all()
+        same_id = same_exam = _SAME_NAME
+    known = connection.execute(same_id, given).all()
 
     if patient.birth_date:
         unsure = len(known) == 1 and not known[0].birth_date
         fitting = [row for row in known if unsure or row.birth_date == patient.birth_date]
     else:
         # With two people under one ID, only the exam can tell which is meant.
-        fitting = list(known if len(known) < 2 else connection.execute(same_exam))
+        fitting = list(known if len(known) < 2 else connection.execute(same_exam, given))
 
-    values = asdict(patient) | {"folded_name": fold_name(patient.name)}
     if fitting:
         fill_blanks(connection, patients, fitting[0], values)
         return int(fitting[0].id)
-    insert = patients.insert().values(held=bool(known)).returning(patients.c.id)
-    return int(connection.execute(insert, values).scalar_one())
+    return int(connection.execute(_ADD, values | {"held": bool(known)}).scalar_one())

@@ -1,15 +1,19 @@
 """From a Part 10 file to the archive's records."""
 
 import re
+from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 from pydicom import Dataset, uid
+from pydicom.dataelem import RawDataElement
 from pydicom.tag import Tag
 
 from haustra.errors import HaustraError, InvalidInputError
 from haustra.records import Header, Instance, Patient, Procedure, Series, Study
 from haustra_dicom import sequences, values
-from haustra_dicom.part10 import open_header
+from haustra_dicom.derived.marks import MARKED_IN, is_derived
+from haustra_dicom.part10 import check_file
 from haustra_dicom.pictures import derived_uid
 
 _LONGEST = 256
@@ -37,7 +41,9 @@ _WANTED = """
     ProcedureCodeSequence SeriesDate SeriesTime RequestAttributesSequence
     PerformedProcedureStepStartDate PerformedProcedureStepStartTime
 """
-_TAGS = [Tag(keyword) for keyword in _WANTED.split()]
+_TAGS = {int(Tag(keyword)) for keyword in ["SpecificCharacterSet", *_WANTED.split()]}
+_OWN_UID, _OWN_NUMBER = int(Tag("SOPInstanceUID")), int(Tag("InstanceNumber"))
+_MOST_CACHED_BYTES = 16 << 10
 
 
 class MismatchError(InvalidInputError):
@@ -45,26 +51,55 @@ class MismatchError(InvalidInputError):
 
 
 def read_header(path: Path, default_issuer: str = "") -> Header:
+    """It refuses a file that is malformed anywhere, and not only in its header."""
     try:
-        with open_header(path, _TAGS, before=max(_TAGS) + 1) as opened:
-            dataset = opened.header
+        syntax, elements = check_file(path, _TAGS)
+        _, own_uid = elements.pop(_OWN_UID, (b"", b""))
+        _, own_number = elements.pop(_OWN_NUMBER, (b"", b""))
+        if not elements:
+            raise InvalidInputError("The data set cannot be parsed as DICOM")
+        small = sum(len(value) for _, value in elements.values()) <= _MOST_CACHED_BYTES
+        shared = (_cached if small else _shared)(tuple(elements.items()), syntax, default_issuer)
     except (HaustraError, MemoryError):
         raise
     except Exception as error:
         raise InvalidInputError("The data set cannot be parsed as DICOM") from error
-    if not dataset:
-        raise InvalidInputError("The data set cannot be parsed as DICOM")
 
-    instance = _instance(dataset, opened.syntax)
+    if not (instance_uid := _valid_uid(_plain(own_uid), "SOPInstanceUID")):
+        raise MismatchError("The data set has no SOP Instance UID")
+    instance = replace(shared.instance, uid=instance_uid, number=values.whole(_plain(own_number)))
     # An object that names no exam or series is kept as one of its own.
-    study_uid = _uid(dataset, "StudyInstanceUID") or derived_uid("study", instance.uid)
-    series_uid = _uid(dataset, "SeriesInstanceUID") or derived_uid("series", study_uid)
+    study, series = shared.study, shared.series
+    if not study.uid:
+        study = replace(study, uid=derived_uid("study", instance_uid))
+    if not series.uid:
+        series = replace(series, uid=derived_uid("series", study.uid))
+    return Header(shared.patient, study, series, instance)
+
+
+def _shared(
+    elements: tuple[tuple[int, tuple[bytes, bytes]], ...], syntax: str, default_issuer: str
+) -> Header:
+    """All but what differs between the images of a series. It costs more than storing one."""
+    little = syntax != uid.ExplicitVRBigEndian
+    raw = (
+        RawDataElement(Tag(tag), vr.decode() or None, len(value), value, 0, not vr, little)
+        for tag, (vr, value) in elements
+    )
+    dataset = Dataset({element.tag: element for element in raw})
     return Header(
         _patient(dataset, default_issuer),
-        _study(dataset, study_uid),
-        _series(dataset, series_uid),
-        instance,
+        _study(dataset, _uid(dataset, "StudyInstanceUID")),
+        _series(dataset, _uid(dataset, "SeriesInstanceUID")),
+        _instance(dataset, syntax),
     )
+
+
+_cached = lru_cache(128)(_shared)
+
+
+def _plain(value: bytes) -> str:
+    return value.decode("latin-1").strip("\0 ")
 
 
 def _patient(dataset: Dataset, default_issuer: str) -> Patient:
@@ -125,22 +160,22 @@ def _procedure(dataset: Dataset) -> str:
 
 
 def _instance(dataset: Dataset, syntax: str) -> Instance:
-    instance_uid, sop_class = _uid(dataset, "SOPInstanceUID"), _uid(dataset, "SOPClassUID")
-    if not instance_uid or not sop_class:
-        raise MismatchError("The data set has no SOP Instance UID or no SOP Class UID")
+    if not (sop_class := _uid(dataset, "SOPClassUID")):
+        raise MismatchError("The data set has no SOP Class UID")
     width, height = values.integer(dataset, "Columns"), values.integer(dataset, "Rows")
     indexable = (
         sop_class in _ENDOSCOPE_CLASSES
         and _label(dataset, "Modality").upper() in _ENDOSCOPE_MODALITIES
         and not _label(dataset, "PhotometricInterpretation").startswith("MONOCHROME")
+        and not is_derived(*(_label(dataset, key) for key in MARKED_IN))
     )
     # An endoscope's object without an image must fail in sight, not pass as a document.
     is_image = bool(width and height) or indexable
     return Instance(
-        uid=instance_uid,
+        uid="",
         sop_class=sop_class,
         transfer_syntax=str(syntax),
-        number=values.integer(dataset, "InstanceNumber"),
+        number=None,
         frame_count=max(values.integer(dataset, "NumberOfFrames") or 1, 1) if is_image else 0,
         width=width,
         height=height,
@@ -150,8 +185,11 @@ def _instance(dataset: Dataset, syntax: str) -> Instance:
 
 
 def _uid(dataset: Dataset, keyword: str) -> str:
+    return _valid_uid(values.text(dataset, keyword), keyword)
+
+
+def _valid_uid(value: str, keyword: str) -> str:
     # Devices do send leading zeros and letters, and nothing here depends on PS3.5 9.1.
-    value = values.text(dataset, keyword)
     if value and not re.fullmatch(r"\w[\w.-]{0,63}", value, re.ASCII):
         raise MismatchError(f"{keyword} is not a valid UID")
     return value

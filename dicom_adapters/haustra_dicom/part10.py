@@ -1,20 +1,21 @@
 """Reading the start of a Part 10 file, without loading or inflating the rest."""
 
 import io
+import re
 import struct
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from pydicom import Dataset, uid
-from pydicom.errors import InvalidDicomError
-from pydicom.filereader import read_dataset, read_preamble
+from pydicom import Dataset, config, uid
+from pydicom.filereader import read_dataset
 from pydicom.tag import BaseTag
 
 from haustra.errors import TooLargeError, UndecodableError
+from haustra_dicom import structure
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -25,6 +26,8 @@ MAX_INFLATED = 1 << 30
 
 IMPLEMENTATION_CLASS = uid.UID("2.25.214130829575036374652840946733517093512")
 _PREAMBLE = bytes(128) + b"DICM"
+_SYNTAX = 0x0002_0010
+_UID = re.compile(rb"[\w.-]{1,64}")
 
 
 @dataclass(frozen=True)
@@ -38,15 +41,7 @@ class Opened:
 @contextmanager
 def open_header(path: Path, tags: Sequence[BaseTag], before: int) -> Iterator[Opened]:
     """Read the elements named in `tags`, stopping at the first from `before` on."""
-    try:
-        file = path.open("rb")
-    except OSError as error:
-        raise UndecodableError(f"The file cannot be read: {error.strerror}.") from None
-    with file:
-        syntax = read_syntax(file)
-        deflated = syntax == uid.DeflatedExplicitVRLittleEndian
-        inflater = _Inflater(file, MAX_INFLATED_HEADER) if deflated else None
-        stream: BinaryIO = io.BufferedReader(inflater) if inflater else file
+    with _data_set(path, MAX_INFLATED_HEADER) as (syntax, stream, inflater):
         header = read_dataset(
             stream,
             syntax == uid.ImplicitVRLittleEndian,
@@ -57,6 +52,24 @@ def open_header(path: Path, tags: Sequence[BaseTag], before: int) -> Iterator[Op
         if inflater:
             inflater.limit = MAX_INFLATED
         yield Opened(syntax, header, stream)
+
+
+def check_file(path: Path, wanted: Container[int]) -> tuple[uid.UID, structure.Elements]:
+    """Refuse a file that is malformed, cut short or past a limit. Returns the wanted elements."""
+    with _data_set(path, MAX_INFLATED) as (syntax, stream, _):
+        return syntax, structure.check(stream, syntax, wanted)
+
+
+@contextmanager
+def _data_set(path: Path, limit: int) -> Iterator[tuple[uid.UID, BinaryIO, "_Inflater | None"]]:
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise UndecodableError(f"The file cannot be read: {error.strerror}.") from None
+    with file:
+        syntax = read_syntax(file)
+        inflater = _Inflater(file, limit) if syntax == uid.DeflatedExplicitVRLittleEndian else None
+        yield syntax, io.BufferedReader(inflater) if inflater else file, inflater
 
 
 def check_inflated(position: int, limit: int = MAX_INFLATED) -> None:
@@ -77,14 +90,15 @@ def file_start(sop_class: str, instance_uid: str, syntax: str) -> bytes:
 
 def read_syntax(file: BinaryIO) -> uid.UID:
     """Read the file meta information, which leaves the file at its data set."""
+    if file.read(len(_PREAMBLE))[128:] != b"DICM":
+        raise UndecodableError("The file is not a DICOM Part 10 file.")
     try:
-        read_preamble(file, force=False)
-    except InvalidDicomError:
-        raise UndecodableError("The file is not a DICOM Part 10 file.") from None
-    meta = read_dataset(file, False, True, stop_when=lambda tag, vr, length: tag.group != 2)
-    if not meta.get("TransferSyntaxUID"):
+        _, value = structure.read_meta(file, [_SYNTAX]).get(_SYNTAX, (b"", b""))
+    except structure.MalformedError:
+        raise UndecodableError("The file meta information is damaged.") from None
+    if not _UID.fullmatch(value := value.strip(b"\0 ")):
         raise UndecodableError("The file names no transfer syntax.")
-    return uid.UID(meta.TransferSyntaxUID)
+    return uid.UID(value.decode(), config.IGNORE)
 
 
 class _Inflater(io.RawIOBase):

@@ -24,7 +24,11 @@ def text(dataset: Dataset, tag: str | int) -> str:
 
 
 def integer(dataset: Dataset, tag: str | int) -> int | None:
-    match = re.fullmatch(r"([+-]?\d{1,10})(\.0*)?", text(dataset, tag), re.ASCII)
+    return whole(text(dataset, tag))
+
+
+def whole(value: str) -> int | None:
+    match = re.fullmatch(r"([+-]?\d{1,10})(\.0*)?", value, re.ASCII)
     return int(match[1]) if match and abs(int(match[1])) < 1 << 31 else None
 
 

@@ -19,7 +19,9 @@ def on_find(archive: Archive, caller: Caller, channel: Channel, request: Command
         identifier = channel.decoded(request)
         caller.require(Right.QUERY)
         options = channel.options.get(context.sop_class, b"")
-        answers = find(archive, context.sop_class, identifier, context.syntax, options)
+        answers = find(
+            archive, context.sop_class, identifier, context.syntax, options, caller.issuer
+        )
         audit.record(archive.database, caller.actor, answers.action, answers.exams, "C-FIND")
         _send(channel, request, answers)
     except Exception as error:
