@@ -5,9 +5,11 @@ import re
 
 import pytest
 import sqlalchemy as sa
+from flask import Response, after_this_request
 
 from haustra import accounts
 from haustra.accounts import Kind, Role
+from haustra.errors import InvalidInputError
 from haustra.schema import tokens
 from haustra_server.web.app import create_app
 from tests.harness.web import (
@@ -16,13 +18,18 @@ from tests.harness.web import (
     app_with,
     bearer,
     csrf_token,
+    events,
     log_in,
     routes,
     submit,
 )
 
 OPEN = {"health", "static", "sessions.log_in", "sessions.log_in_by_link"}
-FOR_RESEARCHERS = {"archive.status", "openapi", "sessions.log_out", "account_pages.password"}
+
+
+@pytest.fixture(scope="module")
+def urls():
+    return dict
 
 
 @pytest.fixture
@@ -44,11 +51,24 @@ def test_every_route_needs_a_user_or_a_token(client):
     assert client.get("/healthz").status_code == 200
 
 
-def test_a_researcher_reaches_no_identified_data(archive, client):
-    headers = bearer(archive, Role.RESEARCHER)
-    for rule, method, path in routes(client.application):
-        refused = client.open(path, method=method, headers=headers).status_code == 403
-        assert refused == (rule.endpoint not in OPEN | FOR_RESEARCHERS), path
+def test_a_monitor_reaches_only_the_counts_and_the_metrics(archive, client):
+    headers = bearer(archive, Role.MONITOR)
+    reached = {
+        (method, path, status)
+        for rule, method, path in routes(client.application)
+        if rule.endpoint not in OPEN
+        and (status := client.open(path, method=method, headers=headers).status_code) != 403
+    }
+    assert reached == {("GET", "/api/v1/status", 200), ("GET", "/metrics", 200)}
+    assert {event.action for event in events(archive, actor="t")} == {"denied"}
+    with pytest.raises(InvalidInputError, match="Only a token"):
+        add_user(archive, role=Role.MONITOR)
+
+
+def test_programs_are_refused_in_the_one_error_form(client):
+    for path in "/api/v1/studies", "/api/v2", "/dicom-web/studies", "/metrics":
+        answer = client.get(path)
+        assert answer.json["status"] == 401 and answer.headers["WWW-Authenticate"] == "Bearer"
 
 
 def test_accounts_and_the_trail_are_for_admins(archive, client):
@@ -134,11 +154,18 @@ def test_only_over_tls_are_cookies_secure_and_https_demanded(archive, client):
 
 
 def test_a_stream_that_fails_breaks_off_and_logs_no_words_of_the_error(archive, client, caplog):
-    def pieces(name="Quixley"):
-        yield b"first"
-        raise ValueError(name)
-
-    client.application.add_url_rule("/stream", "stream", pieces)
+    pieces = map(bytes, map(int, ["1", "Quixley"]))
+    client.application.add_url_rule("/stream", "stream", lambda: Response(pieces))
     with pytest.raises(ConnectionAbortedError):
         client.get("/stream", headers=bearer(archive), buffered=True)
+    assert "ValueError" in caplog.text and "Quixley" not in caplog.text
+
+
+def test_an_error_after_the_route_is_logged_without_its_words_or_address(archive, client, caplog):
+    def route(name):
+        after_this_request(lambda response: int(name) if response.status_code == 200 else response)
+        return {}
+
+    client.application.add_url_rule("/api/<name>", "route", route)
+    assert client.get("/api/Quixley", headers=bearer(archive)).json["status"] == 500
     assert "ValueError" in caplog.text and "Quixley" not in caplog.text

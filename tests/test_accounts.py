@@ -9,7 +9,7 @@ from werkzeug.security import generate_password_hash
 
 from haustra import accounts
 from haustra.accounts import Changes, Role, attempts, log_ins, users
-from haustra.errors import InvalidInputError, TooManyAttemptsError
+from haustra.errors import InvalidInputError, StaleError, TooManyAttemptsError
 from haustra.schema import login_attempts, metadata
 from haustra_server.web.app import create_app
 from tests.harness.web import PASSWORD, TESTER, add_user, app_with, bearer, events, log_in, submit
@@ -98,6 +98,17 @@ def test_sessions_and_tokens_run_out_with_their_user(archive, app):
         connection.execute(metadata.tables["users"].update().values(expires_at=1))
     assert not admitted(client) and not admitted(client, token)
     assert accounts.api_tokens(archive.database)[0].expired
+
+
+def test_a_request_that_was_admitted_before_a_change_of_role_gets_no_token(archive):
+    add_user(archive, "other", Role.ADMIN)
+    add_user(archive, role=Role.ADMIN)
+    admitted = accounts.log_in(archive, "doctor", PASSWORD, "")
+    accounts.change_user(archive.database, TESTER, "doctor", Changes(role="clinician"))
+    with pytest.raises(StaleError):
+        accounts.issue_token(archive.database, admitted, accounts.Kind.SESSION)
+    with pytest.raises(StaleError):
+        accounts.create_api_token(archive.database, admitted, "kept", Role.ADMIN, None)
 
 
 def test_the_last_admin_stays_even_when_two_remove_each_other(archive):

@@ -341,12 +341,14 @@ def test_the_audit_trail_is_for_admins_and_records_each_opening_but_one_sitting(
     assert admin.get("/audit").status_code == 200
     events = admin.get("/api/v1/audit").json["items"]
     uid, source = clinic.stranger[0].StudyInstanceUID, ours.study_instance_uid
-    names = "actor", "action", "study_instance_uid", "from_study_instance_uid"
+    names = "actor", "action", "study_instance_uids", "detail"
     assert [tuple(event[name] for name in names) for event in events] == [
-        ("admin", "read-audit", "", ""),
-        ("clinician", "open-case", uid, source),
-        ("clinician", "view-exam", uid, ""),
-        ("clinician", "open-case", uid, source),
+        ("admin", "read-audit", [], ""),
+        ("clinician", "denied", [], "GET /api/v1/audit"),
+        ("clinician", "denied", [], "GET /audit"),
+        ("clinician", "open-case", [uid], f"from exam {source}"),
+        ("clinician", "view", [uid], ""),
+        ("clinician", "open-case", [uid], f"from exam {source}"),
     ]
 
 

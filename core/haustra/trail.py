@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from dataclasses import astuple, dataclass, fields
 from datetime import UTC, date, datetime, time
@@ -16,6 +17,7 @@ from haustra.database import Database
 from haustra.schema import audit_events, audit_exams, audit_patients, patients, studies
 
 _BATCH = 200
+_FORMULA = re.compile(r'(?:^|(?<=[;\t\r\n]))(?=[\s"]*[-=+@\uff0b\uff0d\uff1d\uff20])')
 Text = Annotated[str, StringConstraints(strip_whitespace=True)]
 Day = Annotated[date, Field(ge=date(1971, 1, 1), le=date(9000, 1, 1))]
 
@@ -100,9 +102,8 @@ def as_csv(database: Database, who: Actor, wanted: Filter) -> Iterator[bytes]:
 
 
 def _inert(cell: object) -> str:
-    """A spreadsheet would run a cell that begins like a formula."""
-    text = str(cell)
-    return f"'{text}" if text.lstrip().startswith(tuple("=+-@＝＋－＠")) else text  # noqa: RUF001
+    """A spreadsheet would run what begins like a formula, and may split cells at semicolons."""
+    return _FORMULA.sub("'", str(cell))
 
 
 def _conditions(wanted: Filter) -> Iterator[sa.ColumnElement[bool]]:

@@ -4,11 +4,17 @@ import re
 import subprocess
 import sys
 from contextlib import contextmanager
+from threading import Thread
+
+from werkzeug.serving import make_server
 
 from haustra import accounts, audit, trail
 from haustra.accounts import Kind, Principal, Role
 from haustra.archive import Archive
 from haustra_server.web.app import create_app
+from tests.harness.clinic import mark
+from tests.harness.in_process import indexed
+from tests.harness.objects import image, rendered
 from tests.harness.processes import is_listening, wait_until
 
 PASSWORD = "a long enough password"
@@ -57,6 +63,41 @@ def events(archive, **wanted):
     return [one for one in found[::-1] if (one.actor, one.action) != ("test", "read-audit")]
 
 
+def two_patients(archive):
+    """Index an exam of each, and return the frames. The first has the id 1 in every table."""
+    frames = [
+        image(
+            rendered(0, visit),
+            name,
+            PatientName=f"{name}^Zed",
+            PatientID=f"ID-{name.upper()}",
+            PatientBirthDate=f"195{visit}1112",
+            AccessionNumber=f"ACC-{name}",
+            StudyDate=f"202{5 - visit}0101",
+        )
+        for visit, name in enumerate(["Quixley", "Vorpal"])
+    ]
+    indexed(archive, *frames)
+    for frame in frames:
+        mark(archive, frame, segment="sigmoid", note=f"Call {frame.PatientName.family_name}")
+    return frames
+
+
+def identifiers(frame):
+    """What names the patient of one of `two_patients`' frames, as a pattern."""
+    born = frame.PatientBirthDate
+    uids = frame.StudyInstanceUID, frame.SeriesInstanceUID, frame.SOPInstanceUID
+    words = frame.PatientName.family_name, born, f"{born[:4]}-{born[4:6]}-{born[6:]}", *uids
+    return re.compile("|".join(rf"(?<![\d.]){re.escape(word)}" for word in words), re.IGNORECASE)
+
+
+def address_part(frame, rule, name):
+    """The value that makes a part of a route's address name the first of `two_patients`."""
+    if name == "uid":
+        return frame.StudyInstanceUID if "/studies/" in str(rule) else frame.SOPInstanceUID
+    return frame.get(name, 2 if name == "b" else 1)
+
+
 def routes(app, value=lambda rule, name: "1"):
     """Each rule and method, with an address whose parts `value` gives."""
     for rule in sorted(app.url_map.iter_rules(), key=lambda rule: (rule.rule, rule.endpoint)):
@@ -79,3 +120,14 @@ def web_server(deployment):
     finally:
         process.terminate()
         process.wait(120)
+
+
+@contextmanager
+def served(app):
+    """An application on a real port, from a thread of this process. Yields its address."""
+    server = make_server("127.0.0.1", 0, app, threaded=True)
+    Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    try:
+        yield f"http://127.0.0.1:{server.port}"
+    finally:
+        server.shutdown()

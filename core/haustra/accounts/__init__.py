@@ -1,7 +1,7 @@
 """Users, tokens and log-ins. Only hashes of their secrets are stored."""
 
 from haustra.accounts.log_ins import log_in, log_in_from_provider
-from haustra.accounts.principals import Days, Kind, Principal, Role
+from haustra.accounts.principals import USER_ROLES, Days, Kind, Principal, Role
 from haustra.accounts.tokens import (
     TOKEN_DAYS,
     ApiToken,
@@ -25,6 +25,7 @@ from haustra.accounts.users import (
 __all__ = [
     "MIN_PASSWORD_LENGTH",
     "TOKEN_DAYS",
+    "USER_ROLES",
     "ApiToken",
     "Changes",
     "Days",

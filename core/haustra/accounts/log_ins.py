@@ -41,8 +41,12 @@ def log_in(
     # An unknown name takes as long as a wrong password, so that timing reveals no names.
     stored = (user.password_hash if user else "") or _decoy_hash()
     right = check_password_hash(stored, normalised(password))
+    with database.read() as connection:
+        # Hashing takes long enough for the password to be changed meanwhile.
+        user = connection.execute(_USER.filter_by(name=name, password_hash=stored)).first()
     if not (user and right and user.current):
-        audit.record(database, who, Action.FAILED_LOG_IN, detail="expired" if right else "")
+        detail = "expired" if user and right else ""
+        audit.record(database, who, Action.FAILED_LOG_IN, detail=detail)
         return None
     attempt.succeed(database)
     return Principal(user.name, Role(user.role), user.id, address=address)

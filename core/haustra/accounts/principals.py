@@ -23,6 +23,11 @@ class Role(StrEnum):
     CLINICIAN = "clinician"
     RESEARCHER = "researcher"
     ADMIN = "admin"
+    MONITOR = "monitor"
+    """For tokens alone. It reads counts and metrics."""
+
+
+USER_ROLES = Role.CLINICIAN, Role.RESEARCHER, Role.ADMIN
 
 
 class Kind(StrEnum):

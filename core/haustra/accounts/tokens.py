@@ -21,7 +21,7 @@ from haustra.accounts.principals import (
 )
 from haustra.audit import Action, Actor, ActorKind
 from haustra.database import Database, Lock, Now
-from haustra.errors import NotFoundError, UnavailableError
+from haustra.errors import NotFoundError, StaleError, UnavailableError
 from haustra.schema import tokens, users
 
 TOKEN_DAYS = 365
@@ -132,9 +132,11 @@ def _insert(
     connection: sa.Connection, holder: Principal, kind: Kind, expiry: sa.ColumnElement[float] | None
 ) -> tuple[int, str]:
     check_name(holder.name)
-    owner = sa.exists().where(users.c.id == holder.user_id)
+    # The request that asks for it was admitted before the lock was taken.
+    role = Role.ADMIN if kind is Kind.API else holder.role
+    owner = sa.exists().where(users.c.id == holder.user_id, users.c.role == role)
     if holder.user_id and not connection.scalar(sa.select(owner)):
-        raise NotFoundError("The user has been removed")
+        raise StaleError("The user has just been changed or removed")
     secret = f"hst_{secrets.token_urlsafe(32)}"
     connection.execute(tokens.delete().where(tokens.c.kind != Kind.API, ~unexpired(tokens)))
     insert = tokens.insert().values(created_at=Now(), expires_at=expiry).returning(tokens.c.id)

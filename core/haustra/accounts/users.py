@@ -13,6 +13,7 @@ from werkzeug.security import generate_password_hash
 
 from haustra import audit
 from haustra.accounts.principals import (
+    USER_ROLES,
     Days,
     Kind,
     Role,
@@ -69,6 +70,7 @@ def add_user(
     database: Database, by: Actor, name: str, role: Role, password: str, days: float | None = None
 ) -> User:
     check_name(name := folded(name))
+    _check_role(role)
     values = {"role": role, "password_hash": _hashed(password), "expires_at": in_days(days)}
     with database.write(Lock.ACCOUNTS) as connection:
         if connection.scalar(sa.select(users.c.id).filter_by(name=name)):
@@ -93,6 +95,7 @@ def change_user(
         said.append("new password")
     with _changing(database, name) as (connection, user):
         if changes.role and changes.role != user.role:
+            _check_role(changes.role)
             values["role"] = changes.role
             said.append(f"{user.role} to {changes.role}")
         if values and user.subject:
@@ -146,6 +149,11 @@ def _find(connection: sa.Connection, name: str) -> sa.Row[Any]:
 def _described(row: sa.Row[Any]) -> User:
     expiry = as_time(row.expires_at)
     return User(row.name, Role(row.role), row.subject is not None, expiry, not row.current)
+
+
+def _check_role(role: Role) -> None:
+    if role not in USER_ROLES:
+        raise InvalidInputError(f"Only a token can have the {role} role")
 
 
 def _hashed(password: str) -> str:

@@ -5,15 +5,14 @@ from datetime import datetime
 import click
 
 from haustra import accounts
-from haustra.accounts import Changes, Role
+from haustra.accounts import USER_ROLES, Changes, Role
 from haustra.accounts.principals import MOST_DAYS
 from haustra.audit import command_line
 from haustra.settings import Settings
 from haustra_server.cli.opening import open_archive
 from haustra_server.cli.tables import print_table
 
-_ROLE = click.Choice(Role, case_sensitive=False)
-_role = click.option("--role", type=_ROLE, required=True)
+_USER_ROLE = click.Choice(USER_ROLES, case_sensitive=False)
 _days = click.option("--days", type=click.FloatRange(0, MOST_DAYS), help="Expire after this long.")
 _no_expiry = click.option("--no-expiry", is_flag=True, help="Never expire.")
 
@@ -25,7 +24,7 @@ def token() -> None:
 
 @token.command()
 @click.argument("name")
-@_role
+@click.option("--role", type=click.Choice(Role, case_sensitive=False), required=True)
 @_days
 @_no_expiry
 @click.pass_obj
@@ -65,7 +64,7 @@ def user() -> None:
 
 @user.command()
 @click.argument("name")
-@_role
+@click.option("--role", type=_USER_ROLE, required=True)
 @_days
 @click.pass_obj
 def add(settings: Settings, name: str, role: Role, days: float | None) -> None:
@@ -76,7 +75,7 @@ def add(settings: Settings, name: str, role: Role, days: float | None) -> None:
 
 @user.command()
 @click.argument("name")
-@click.option("--role", type=_ROLE)
+@click.option("--role", type=_USER_ROLE)
 @click.option("--password", is_flag=True, help="Ask for a new password.")
 @click.option("--days", type=click.FloatRange(0, MOST_DAYS), help="Expire then. 0 suspends.")
 @_no_expiry

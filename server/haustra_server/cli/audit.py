@@ -1,5 +1,7 @@
 """`haustra audit`."""
 
+import sys
+
 import click
 from pydantic import ValidationError
 
@@ -29,7 +31,7 @@ def audit(settings: Settings, /, limit: int, as_csv: bool, **given: str | None) 
         raise click.UsageError(explain(error)) from None
     database = open_archive(settings).database
     if as_csv:
-        click.get_binary_stream("stdout").writelines(trail.as_csv(database, command_line(), wanted))
+        sys.stdout.buffer.writelines(trail.as_csv(database, command_line(), wanted))
         return
     events = trail.read(database, command_line(), wanted, limit, most_exams=1)
     print_table(["When", "Who", "Kind", "From", "What", "Detail", "Exams"], map(_cells, events))

@@ -8,7 +8,7 @@ from flask.typing import ResponseReturnValue
 from pydantic import ValidationError
 
 from haustra import accounts
-from haustra.accounts import Changes, Role
+from haustra.accounts import USER_ROLES, Changes, Role
 from haustra.audit import ActorKind
 from haustra.errors import InvalidInputError, NotFoundError, explain
 from haustra_server.api.account_routes import NewToken, NewUser
@@ -18,7 +18,7 @@ from haustra_server.web.auditing import unrecorded
 from haustra_server.web.context import address, archive, principal
 
 blueprint = Blueprint("account_pages", __name__)
-blueprint.context_processor(lambda: {"shortest": accounts.MIN_PASSWORD_LENGTH, "roles": [*Role]})
+blueprint.context_processor(lambda: {"shortest": accounts.MIN_PASSWORD_LENGTH})
 
 
 @blueprint.get("/accounts")
@@ -26,9 +26,8 @@ blueprint.context_processor(lambda: {"shortest": accounts.MIN_PASSWORD_LENGTH, "
 @unrecorded
 def show(**said: object) -> str:
     users, tokens = accounts.all_users(archive().database), accounts.api_tokens(archive().database)
-    return render_template(
-        "accounts.html", users=users, tokens=tokens, token_days=accounts.TOKEN_DAYS, **said
-    )
+    choices = {"user_roles": USER_ROLES, "token_roles": [*Role], "token_days": accounts.TOKEN_DAYS}
+    return render_template("accounts.html", users=users, tokens=tokens, **choices, **said)
 
 
 @blueprint.post("/accounts/users")
@@ -87,7 +86,7 @@ def revoke_token(token_id: int) -> ResponseReturnValue:
 
 
 @blueprint.route("/password", methods=["GET", "POST"])
-@allow(*Role)
+@allow(*USER_ROLES)
 @unrecorded
 def password() -> ResponseReturnValue:
     user = principal()

@@ -42,6 +42,12 @@ def public(view: View) -> View:
     return marking(public=True)(view)
 
 
+def may_open(endpoint: str) -> bool:
+    return g.principal.role in getattr(
+        current_app.view_functions[endpoint], "roles", _IDENTIFIED_DATA
+    )
+
+
 def check_access() -> None:
     if request.endpoint == "static" or marked("public"):
         request.max_content_length = _MOST_ANONYMOUS_BYTES
@@ -58,7 +64,7 @@ def check_access() -> None:
         raise Unauthorized(
             "Log in, or send a valid token", www_authenticate=WWWAuthenticate("Bearer")
         )
-    if request.endpoint and g.principal.role not in (marked("roles") or _IDENTIFIED_DATA):
+    if request.endpoint and not may_open(request.endpoint):
         wanted = f"{request.method} {request.url_rule}"
         audit.record(archive().database, g.principal, audit.Action.DENIED, detail=wanted)
         raise ForbiddenError(f"The {g.principal.role} role may not do this")

@@ -21,16 +21,24 @@ def _start() -> None:
     g.began = time.perf_counter()
 
 
+def seconds_so_far() -> float:
+    return time.perf_counter() - float(g.began)
+
+
 def _write(response: Response) -> Response:
     route, who = str(request.url_rule or "-"), g.get("principal")
+    fields = {
+        "method": request.method,
+        "route": route,
+        "status": response.status_code,
+        "ms": round(1000 * seconds_so_far()),
+        "actor": who.name if who else "-",
+        "address": address(),
+    }
     log.log(
         logging.DEBUG if route in _POLLED and response.status_code < 400 else logging.INFO,
-        "%s %s %d, %.0f ms, %s at %s",
-        request.method,
-        route,
-        response.status_code,
-        1000 * (time.perf_counter() - g.get("began", time.perf_counter())),
-        who.name if who else "-",
-        address(),
+        "%(method)s %(route)s %(status)d, %(ms)d ms, %(actor)s at %(address)s",
+        fields,
+        extra=fields,
     )
     return response

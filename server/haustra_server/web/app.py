@@ -9,21 +9,24 @@ from flask_openapi3.openapi import OpenAPI
 from pydantic import ValidationError
 from werkzeug.middleware.proxy_fix import ProxyFix
 
-from haustra.accounts import Role
+from haustra.accounts import USER_ROLES
 from haustra.archive import Archive
 from haustra.errors import InvalidInputError, explain
-from haustra_server import viewer
-from haustra_server.web import access_log, auditing, headers, limits, sessions
+from haustra_server import dicomweb, viewer
+from haustra_server.web import access_log, auditing, failures, headers, limits, metrics, sessions
 from haustra_server.web.access import allow, check_access, csrf, public
-from haustra_server.web.failures import Problem, answer_failure, guard_stream
+from haustra_server.web.failures import Problem
 
 _API = (
     "account_routes",
     "archive_routes",
     "audit_routes",
+    "export_routes",
     "frame_routes",
     "lesion_routes",
     "misfile_routes",
+    "opt_out_routes",
+    "pacs_routes",
     "search_routes",
 )
 
@@ -58,21 +61,22 @@ def create_app(archive: Archive) -> OpenAPI:
     app.after_request(headers.protect)
     app.before_request(check_access)
     limits.install(app)
-    app.after_request(guard_stream)
+    failures.install(app)
     auditing.install(app)
-    app.register_error_handler(Exception, answer_failure)
     csrf.init_app(app)
 
     app.add_url_rule("/healthz", "health", public(lambda: {"status": "ok"}))
-    described = allow(*Role)(auditing.unrecorded(lambda: app.api_doc))
+    described = allow(*USER_ROLES)(auditing.unrecorded(lambda: app.api_doc))
     app.add_url_rule("/api/v1/openapi.json", "openapi", described)
     for routes in _API:
         app.register_api(pkgutil.resolve_name(f"haustra_server.api.{routes}:blueprint"))
+    app.register_blueprint(metrics.blueprint)
     app.register_blueprint(sessions.blueprint)
     if settings.oidc_issuer:
         from haustra_server.web import single_sign_on
 
         single_sign_on.install(app, settings)
+    dicomweb.register(app)
     viewer.register(app)
     return app
 

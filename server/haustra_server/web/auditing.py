@@ -1,8 +1,9 @@
 """Recording requests in the audit trail, in such a way that no route can forget it.
 
 Every successful request is recorded before its answer leaves, with the exams that its address
-names and those of the records that it put into a template or into JSON. A route may name the
-action with `recorded_as`, write its own event with `record`, or be marked `unrecorded`.
+names and those of the records that it put into a template or into JSON. A refusal is recorded if
+it shows such records, as a form does that comes back with an error. A route may name the action
+with `recorded_as`, write its own event with `record`, or be marked `unrecorded`.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -62,13 +63,17 @@ def _note_context(_: Flask, context: dict[str, Any], **__: object) -> None:
 
 def _record_the_request(response: Response) -> Response:
     exempt = g.get("recorded") or marked("unrecorded") or request.method == "OPTIONS"
-    if exempt or not g.get("principal") or response.status_code >= 400:
+    if exempt or not g.get("principal") or response.status_code >= 500:
         return response
+    refused = response.status_code >= 400
     try:
         with archive().database.read() as connection:
-            exams = exams_in(connection, _addressed(), g.get("shown"))
-        action, detail = marked("event") or _usual_event(bool(exams))
-        record(action, exams, detail)
+            exams = exams_in(connection, None if refused else _addressed(), g.get("shown"))
+        if not refused:
+            action, detail = marked("event") or _usual_event(bool(exams))
+            record(action, exams, detail)
+        elif exams:
+            record(Action.VIEW, exams)
     except Exception as error:
         response.close()
         return answer_failure(error)

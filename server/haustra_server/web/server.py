@@ -9,7 +9,7 @@ from gunicorn.app.base import BaseApplication
 from haustra.archive import Archive
 from haustra.settings import Settings
 from haustra_server.web.tls import Certificate
-from haustra_server.web.worker import Worker
+from haustra_server.web.worker import LONGEST_LINE, MOST_HEADERS, Worker
 
 _THREADS = 384
 """Started as they are needed. Most wait for a client; `limits.AT_WORK` bounds those at work."""
@@ -29,11 +29,12 @@ class WebServer(BaseApplication):  # type: ignore[misc]
             "worker_class": Worker,
             "threads": _THREADS,
             "worker_connections": _CONNECTIONS,
-            "limit_request_line": 8190,
+            "limit_request_line": LONGEST_LINE,
+            "limit_request_field_size": LONGEST_LINE,
+            "limit_request_fields": MOST_HEADERS,
             # For a process that hangs as a whole. A long request does not count.
             "timeout": 120,
             "graceful_timeout": 10,
-            # Its warnings quote malformed requests, whose addresses may name a patient.
             "loglevel": "error",
             "control_socket_disable": True,
             "post_worker_init": lambda _: self._ready(),

@@ -11,7 +11,7 @@ from itsdangerous import URLSafeSerializer
 from werkzeug import Response
 
 from haustra import accounts, audit
-from haustra.accounts import Kind, Principal, Role
+from haustra.accounts import USER_ROLES, Kind, Principal, Role
 from haustra.accounts.principals import folded
 from haustra.audit import Action
 from haustra.errors import TooManyAttemptsError
@@ -52,7 +52,7 @@ def log_in_by_link(token: str) -> ResponseReturnValue:
 
 
 @blueprint.post("/logout")
-@allow(*Role)
+@allow(*USER_ROLES)
 @auditing.recorded_as(Action.LOG_OUT)
 def log_out() -> ResponseReturnValue:
     accounts.spend_token(archive().database, session.get("token", ""), Kind.SESSION)
@@ -71,7 +71,8 @@ def begin(user: Principal, means: str, wanted: str) -> Response:
         accounts.spend_token(archive().database, former, Kind.SESSION)
     session.clear()
     renew(user)
-    return redirect(wanted if re.fullmatch(r"/(?!/)[^\\\s\x00-\x1f]*", wanted) else "/")
+    home = url_for("export_pages.show") if user.role is Role.RESEARCHER else "/"
+    return redirect(wanted if re.fullmatch(r"/(?!/)[^\\\s\x00-\x1f]+", wanted) else home)
 
 
 def renew(user: Principal) -> None:

@@ -90,14 +90,19 @@ def role_of(claims: Mapping[str, Any], settings: Settings) -> Role | None:
 
 def _claims(settings: Settings) -> dict[str, Any]:
     with _provider() as provider:
-        ours = {"aud": {"essential": True, "value": settings.oidc_client_id}}
+        # Given any options, Authlib before 1.10 checks no issuer unless they name one.
+        expected = {"iss": provider.server_metadata["issuer"], "aud": settings.oidc_client_id}
+        ours = {claim: {"essential": True, "value": value} for claim, value in expected.items()}
         token = provider.authorize_access_token(claims_options=ours)
         if not (claims := token.get("userinfo")):
             raise AuthlibBaseError("no_id_token")
         # With the code flow, a provider may give claims only here (OpenID Connect Core 5.4).
         missing = _claim(claims, settings.oidc_role_claim) is None
         if missing and "userinfo_endpoint" in provider.server_metadata:
-            return {**provider.userinfo(token=token), **claims}
+            more = provider.userinfo(token=token)
+            if more.get("sub") != claims["sub"]:
+                raise AuthlibBaseError("userinfo_of_another_subject")
+            return {**more, **claims}
         return dict(claims)
 
 

@@ -57,6 +57,8 @@ class Certificate:
         if b"ENCRYPTED" in content:
             raise InvalidInputError(f"{key} needs a passphrase; remove it with `openssl pkey`")
         context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        # HTTP marks its own ends. Without this, OpenSSL 3 lets no refusal reach a slow client.
+        context.options |= getattr(ssl, "OP_IGNORE_UNEXPECTED_EOF", 0)
         try:
             context.load_cert_chain(chain, key)
         except OSError as error:

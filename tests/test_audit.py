@@ -1,0 +1,192 @@
+"""No route shows a patient unrecorded or to the wrong role, and the trail can be read."""
+
+import csv
+import logging
+import re
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+import pytest
+from flask import render_template_string
+from hypothesis import given
+from hypothesis import strategies as st
+
+from haustra import audit, catalog, trail
+from haustra.accounts import Role
+from haustra.audit import Action, Actor
+from haustra.errors import UnavailableError
+from haustra.schema import patients
+from haustra.settings import Settings
+from haustra_server.cli.opening import open_archive
+from haustra_server.web.app import create_app
+from tests.harness.lesions import exam
+from tests.harness.web import (
+    TESTER,
+    address_part,
+    bearer,
+    events,
+    identifiers,
+    routes,
+    two_patients,
+)
+
+TEXT = re.compile(r"text/|application/(\w+\+)?(json|xml)")
+
+
+@pytest.fixture
+def embedded(tmp_path):
+    opened = open_archive(Settings(data=tmp_path / "data"))
+    yield opened
+    opened.database.engine.dispose()
+
+
+def sweep(archive, app, frames, role):
+    """Ask each route about the first patient, and delete last. Yields answers and their events."""
+    ours, theirs = frames
+    queries = {
+        "search.matches": {"other": theirs.SOPInstanceUID},
+        "worklist.follow_link": {"accession": ours.AccessionNumber},
+    }
+    every = routes(app, partial(address_part, ours))
+    for rule, method, path in sorted(every, key=lambda r: (r[1] != "GET", r[1] == "DELETE")):
+        headers = {"Accept": "*/*"} | (bearer(archive, role) if role else {})
+        last = max((event.id for event in newest(archive, 1)), default=0)
+        query = queries.get(rule.endpoint)
+        answer = app.test_client().open(
+            path, method=method, headers=headers, query_string=query, buffered=True
+        )
+        new = [event for event in newest(archive, 6) if event.id > last and event.actor == "t"]
+        yield rule, method, answer, new
+
+
+def newest(archive, count):
+    return trail.read(archive.database, TESTER, trail.Filter(actor="t"), count)
+
+
+def shows(answer, frame):
+    """Whether an answer names the frame's patient, beyond repeating the address."""
+    text = answer.data.decode(errors="replace") + str(answer.headers)
+    return bool(
+        {*identifiers(frame).findall(text)} - {*identifiers(frame).findall(answer.request.url)}
+    )
+
+
+def is_media(answer):
+    return answer.status_code < 300 and answer.data and not TEXT.match(answer.mimetype)
+
+
+def test_no_route_shows_a_patient_to_the_wrong_role_unrecorded_or_in_the_log(
+    embedded, monkeypatch, caplog
+):
+    """It walks the URL map, so it covers a new route as it is."""
+    frames, app = two_patients(embedded), create_app(embedded)
+    monkeypatch.setattr(audit, "SITTING_SECONDS", 0)
+    for package in "haustra", "haustra_dicom", "haustra_server":
+        caplog.set_level(logging.DEBUG, package)
+
+    faults, showing = [], set()
+    for role in None, Role.RESEARCHER, Role.ADMIN:
+        for rule, method, answer, new in sweep(embedded, app, frames, role):
+            place = f"{method} {rule}, as {role}"
+            shown = {frame.StudyInstanceUID for frame in frames if shows(answer, frame)}
+            if is_media(answer):
+                shown.add(frames[0].StudyInstanceUID)
+            if answer.status_code >= 500:
+                faults.append(f"{place}: {answer.status}")
+            if shown and role is not Role.ADMIN:
+                faults.append(f"{place}: shows a patient")
+            recorded = {uid for event in new for uid in event.study_instance_uids}
+            if shown - recorded and Action.READ_AUDIT not in {event.action for event in new}:
+                faults.append(f"{place}: shows an exam that no event names")
+            changed = method != "GET" and answer.status_code in (201, 202, 204, 303)
+            if changed and not new:
+                faults.append(f"{place}: no event")
+            if any(identifiers(frame).search(e.detail) for frame in frames for e in new):
+                faults.append(f"{place}: an event's detail names a patient")
+            showing |= {rule.rule} if shown else set()
+
+    assert not faults, "\n".join(faults)
+    assert len(showing) > 20 and "/api/v1/studies 200" in caplog.text
+    assert not any(identifiers(frame).search(caplog.text) for frame in frames)
+
+
+def test_a_new_route_is_closed_and_recorded_without_a_word_and_even_in_a_refusal(embedded):
+    def route(status):
+        with embedded.database.read() as connection:
+            exams = catalog.list_exams(connection, limit=9)
+        return render_template_string("{{ exams }}", exams=exams), status
+
+    uid, app = exam(embedded, "A1").study_instance_uid, create_app(embedded)
+    app.add_url_rule("/new/<int:status>", "new", route)
+    for role, status in (Role.RESEARCHER, 200), (Role.CLINICIAN, 200), (Role.ADMIN, 400):
+        app.test_client().get(f"/new/{status}", headers=bearer(embedded, role))
+    assert [(e.role, e.action, e.study_instance_uids) for e in events(embedded)] == [
+        ("researcher", "denied", []),
+        ("clinician", "view", [uid]),
+        ("admin", "view", [uid]),
+    ]
+
+
+def test_nothing_is_shown_when_the_event_cannot_be_stored(embedded, monkeypatch):
+    @contextmanager
+    def full(lock=None):
+        raise UnavailableError("The disk is full")
+        yield
+
+    exam(embedded, "A1", "Quixley")
+    client, headers = create_app(embedded).test_client(), bearer(embedded)
+    monkeypatch.setattr(embedded.database, "write", full)
+    for path in "/", "/api/v1/studies":
+        answer = client.get(path, headers=headers)
+        assert answer.status_code == 503 and "Quixley" not in answer.text
+    assert client.get("/api/v1/status", headers=headers).status_code == 200
+
+
+def test_an_admin_filters_the_trail_also_by_a_patient_who_was_deleted(archive):
+    gone, kept = (exam(archive, name, name).study_instance_uid for name in ("P1", "P2"))
+    record = partial(audit.record, archive.database)
+    for _ in range(2):
+        record(Actor("Ada"), Action.VIEW, [gone])
+        record(audit.peer("PACS"), Action.SEARCH, [kept, gone, kept])
+    record(Actor("Ada"), Action.DELETE, [gone])
+    with archive.database.write() as connection:
+        connection.execute(patients.delete().filter_by(identifier="P1"))
+    client, headers = create_app(archive).test_client(), bearer(archive)
+
+    def found(**wanted):
+        items = client.get("/api/v1/audit", query_string=wanted, headers=headers).json["items"]
+        return [(e["action"], e["study_instance_uids"]) for e in items if e["actor"] != "t"]
+
+    both = [("search", [kept, gone])] * 2
+    assert found() == [("delete", [gone]), *both, ("view", [gone])], "only views are folded"
+    assert found(patient=" p1") == [(action, [gone]) for action, _ in found()]
+    assert found(study=kept) == [("search", [kept])] * 2
+    assert found(actor="pacs") == found(action="search") == both
+    later = (datetime.now(UTC) + timedelta(days=2)).date()
+    assert found(since=later) == found(patient="P3") == [] and found(until=later) == found()
+    page = client.get("/audit?patient=P2", headers=headers).text
+    assert kept in page and gone not in page
+    readings = events(archive, action="read-audit", actor="t")
+    assert [event.study_instance_uids for event in readings] == [[], [gone], [kept]]
+
+
+def test_the_spreadsheet_has_every_exam_of_every_event(embedded, monkeypatch):
+    monkeypatch.setattr(trail, "_BATCH", 2)
+    uids = [f"1.2.{n}" for n in range(150)]
+    for name in "=1+1", "Zoë", 'a,"b"':
+        audit.record(embedded.database, audit.peer(name), Action.QUERY, uids)
+    client = create_app(embedded).test_client()
+    answer = client.get("/api/v1/audit.csv?action=query", headers=bearer(embedded))
+    rows = csv.DictReader(answer.data.decode("utf-8-sig").splitlines())
+    assert sorted((row["actor"], row["study_instance_uid"]) for row in rows) == sorted(
+        (name, uid) for name in ("'=1+1", "Zoë", 'a,"b"') for uid in uids
+    )
+
+
+@given(st.text('=+-@;\t\n" a\N{FULLWIDTH EQUALS SIGN}'))
+def test_no_cell_becomes_a_formula_wherever_a_spreadsheet_splits_it(text):
+    inert = trail._inert(text)
+    assert inert.replace("'", "") == text
+    for cell in re.split(r"[;\t\n]", inert):
+        assert cell.lstrip('" ')[:1] in ("", "'", "a")
