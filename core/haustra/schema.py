@@ -102,6 +102,8 @@ instances = _table(
     Column("height", Integer),
     Column("bits", Integer),
     _required("indexable", Boolean),
+    # Of a clip, once they are chosen: a JSON list of the frames that are indexed.
+    Column("key_frames", Text),
     # An earlier instance has the same UID and other content.
     _required("conflict", Boolean),
     _required("conflict_accepted", Boolean, server_default="0"),
@@ -170,10 +172,13 @@ jobs = _table(
     _required("skipped", Integer, default=0),
     Column("skipped_frame", Integer),
     Column("skipped_error", Text),
-    # A frame of the object has killed its workers, and was passed over.
-    _required("deadly", Boolean, server_default="0"),
-    # How far the choice of a long object's key frames has come.
+    # How many more turns take one frame each, since a worker died holding the job.
+    _required("careful", Integer, server_default="0"),
+    # Frames that killed their workers and were passed over: a JSON list of [first, last].
+    _required("deadly", server_default="[]"),
+    # How far the choice of a clip's key frames has come, and whether it is complete.
     Column("choice", LargeBinary),
+    _required("chosen", Boolean, server_default="0"),
     # Set once the job has ended without indexing every frame.
     Column("error", Text),
     sa.UniqueConstraint("instance_id", "version_id"),
@@ -334,7 +339,6 @@ errands = _table(
     _child_of(instances, "instance_id", nullable=True),
     _required("details"),
     _required("actor"),
-    _required("role"),
     _required("asked_at", Double),
     _required("state"),
     # When it is next tried, which under a lease is when the lease ends.
@@ -372,7 +376,8 @@ aliases = _table(
 # Files, caches and free pages that a deletion has yet to clear.
 erasures = _table(
     "erasures",
-    _required("sha256"),
+    _required("sha256", index=True),
+    _required("at", Double),
     _required("due_at", Double, index=True),
     _required("cleared_once", Boolean, server_default="0"),
 )

@@ -60,12 +60,14 @@ def upgrade() -> None:
         "erasures",
         sa.Column("id", KEY, nullable=False),
         sa.Column("sha256", sa.Text(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
         sa.Column("due_at", sa.Double(), nullable=False),
         sa.Column("cleared_once", sa.Boolean(), server_default="0", nullable=False),
         sa.PrimaryKeyConstraint("id"),
         sqlite_autoincrement=True,
     )
     op.create_index("ix_erasures_due_at", "erasures", ["due_at"])
+    op.create_index("ix_erasures_sha256", "erasures", ["sha256"])
     op.create_table(
         "fetches",
         sa.Column("study_uid", sa.Text(), nullable=False),
@@ -450,6 +452,7 @@ def upgrade() -> None:
         sa.Column("height", sa.Integer(), nullable=True),
         sa.Column("bits", sa.Integer(), nullable=True),
         sa.Column("indexable", sa.Boolean(), nullable=False),
+        sa.Column("key_frames", sa.Text(), nullable=True),
         sa.Column("conflict", sa.Boolean(), nullable=False),
         sa.Column("conflict_accepted", sa.Boolean(), server_default="0", nullable=False),
         sa.Column("source", sa.Text(), nullable=False),
@@ -478,7 +481,6 @@ def upgrade() -> None:
         sa.Column("instance_id", KEY, nullable=True),
         sa.Column("details", sa.Text(), nullable=False),
         sa.Column("actor", sa.Text(), nullable=False),
-        sa.Column("role", sa.Text(), nullable=False),
         sa.Column("asked_at", sa.Double(), nullable=False),
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("due_at", sa.Double(), nullable=False),
@@ -558,8 +560,10 @@ def upgrade() -> None:
         sa.Column("skipped", sa.Integer(), nullable=False),
         sa.Column("skipped_frame", sa.Integer(), nullable=True),
         sa.Column("skipped_error", sa.Text(), nullable=True),
-        sa.Column("deadly", sa.Boolean(), server_default="0", nullable=False),
+        sa.Column("careful", sa.Integer(), server_default="0", nullable=False),
+        sa.Column("deadly", sa.Text(), server_default="[]", nullable=False),
         sa.Column("choice", sa.LargeBinary(), nullable=True),
+        sa.Column("chosen", sa.Boolean(), server_default="0", nullable=False),
         sa.Column("error", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(["instance_id"], ["instances.id"], ondelete="CASCADE"),
         sa.ForeignKeyConstraint(["version_id"], ["versions.id"], ondelete="CASCADE"),
