@@ -9,6 +9,7 @@ server's processes, after each web process has searched.
 
 import argparse
 import os
+import subprocess
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -93,10 +94,10 @@ def memory_mb(server, similar):
 
 
 def evict(folder):
-    for path in (path for path in folder.rglob("*") if path.is_file()):
-        with path.open("rb") as file:
-            os.fsync(file.fileno())
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    """From the page cache. In other processes, since closing a file drops SQLite's locks on it."""
+    os.sync()
+    drop = "dd", "if={}", "iflag=nocache", "count=0", "status=none"
+    subprocess.run(["find", folder, "-type", "f", "-size", "+1M", "-exec", *drop, ";"], check=True)
 
 
 def time_scans(archive, queries):
@@ -134,6 +135,8 @@ def main():
         similar = [f"/api/v1/instances/{frame.uid}/frames/1/similar" for frame in asked]
         with serving(archive, similar[0]) as (server, _):
             times.append(time_requests(server, similar))
+            urls = (f"/instances/{frame.uid}/frames/1/thumbnail.jpg" for frame in asked)
+            thumbnail = np.mean([len(server.get(path).content) for path in urls])
     starts = []
     for processes, is_cold in (1, True), (1, False), (4, False):
         if is_cold:
@@ -155,7 +158,8 @@ def main():
     print(
         f"Of the top {K} by unrounded likeness, the shortlist of `combined` kept "
         f"{shortlist_recall(archive, queries, built['exact']):.1%}. A frame takes {index:,} bytes "
-        f"in the index, and {built['database_bytes']:,.0f} in the database."
+        f"in the index, and {built['database_bytes']:,.0f} in the database. Showing it adds a "
+        f"thumbnail of {thumbnail:,.0f}, and as another patient's result a second one."
     )
 
 
