@@ -1,6 +1,8 @@
 """The parts of one archive, opened once in each process."""
 
+import shutil
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
@@ -28,12 +30,12 @@ class Archive:
         self.waker = Waker(settings)
 
     @cached_property
-    def identity(self) -> sa.Row[str, str]:
-        """The archive's `uuid`, and the `secret_key` that signs its cookies."""
+    def identity(self) -> sa.Row[str, str, str]:
+        """The archive's `uuid`, the `secret_key` that signs its cookies, and its `epoch`."""
+        columns = schema.archive.c
         with self.database.read() as connection:
-            return connection.execute(
-                sa.select(schema.archive.c.uuid, schema.archive.c.secret_key)
-            ).one()
+            wanted = sa.select(columns.uuid, columns.secret_key, columns.epoch)
+            return connection.execute(wanted).one()
 
     def require_folder(self) -> None:
         """Refuse a data folder that is not this database's, such as a share that is not mounted.
@@ -43,6 +45,12 @@ class Archive:
         mark = self.settings.data / f"archive-{self.identity.uuid}"
         if mark.exists():
             return
+        if {*self.settings.data.glob("archive-*")} - {mark}:
+            raise UnavailableError(
+                f"{mark.parent} is not this archive's data folder, but another's. Check "
+                "HAUSTRA_DATA and HAUSTRA_DATABASE_URL. If its database is lost, run "
+                "`haustra restore --keep-files`"
+            )
         with self.database.write() as connection:
             first = schema.archive.update().filter_by(has_folder=False).values(has_folder=True)
             if connection.execute(first).rowcount:
@@ -58,10 +66,25 @@ class Archive:
     def blobs(self) -> "Blobs":
         from haustra.blobs import Blobs
 
-        return Blobs(self.settings, self.database, self.identity.uuid)
+        return Blobs(self.settings, self.database, self._life)
 
     @cached_property
     def index(self) -> "Index":
         from haustra.index.sync import Index
 
-        return Index(self.database, self.settings.index_root / self.identity.uuid)
+        return Index(self.database, self.index_folder)
+
+    @property
+    def index_folder(self) -> Path:
+        return self.settings.index_root / self._life
+
+    def drop_earlier_indexes(self) -> None:
+        """Remove what this host made of the archive before it was restored."""
+        for folder in self.settings.index_root.glob(f"{self.identity.uuid}*"):
+            if folder != self.index_folder:
+                shutil.rmtree(folder)
+
+    @property
+    def _life(self) -> str:
+        """Names whatever refers to rows by id."""
+        return f"{self.identity.uuid}{self.identity.epoch}"

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
+from itertools import islice
 from typing import TypeVar
 
 import redis
@@ -11,6 +12,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from haustra.database import Database
+from haustra.errors import UnavailableError
 from haustra.schema import features
 from haustra.settings import Settings
 
@@ -49,6 +51,17 @@ class Blobs:
             self._try(lambda client: _put(client, {keys[id_]: blob for id_, blob in fresh.items()}))
             found |= fresh
         return found
+
+    def clear(self) -> None:
+        """Drop all that is cached of this archive."""
+        if not self._redis:
+            return
+        try:
+            keys = self._redis.scan_iter(f"{self._prefix}:*", count=1000)
+            while some := [*islice(keys, 1000)]:
+                self._redis.delete(*some)
+        except redis.RedisError as error:
+            raise UnavailableError(f"The feature cache is not available: {error}") from error
 
     def _try(self, command: Callable[[redis.Redis], T]) -> T | None:
         if not self._redis or time.monotonic() < self._down_until:

@@ -80,6 +80,9 @@ SERVING = (
 )
 """The id of the version that serves searches."""
 
+OPEN_CONFLICT = instances.c.conflict & ~instances.c.conflict_accepted
+"""Whether an instance repeats an earlier one's UID, and no one has looked at the two."""
+
 _JOB = (jobs.c.instance_id == instances.c.id) & (jobs.c.version_id == SERVING)
 _STATE = sa.case(
     (~instances.c.indexable, Indexing.STORED.value),
@@ -167,7 +170,7 @@ def find_exam(connection: sa.Connection, exam_id: int) -> ExamEntry:
 
 def list_instances(
     connection: sa.Connection,
-    *,
+    *conditions: sa.ColumnElement[bool],
     exam_id: int | None = None,
     study_uid: str | None = None,
     state: Indexing | None = None,
@@ -176,7 +179,7 @@ def list_instances(
     offset: int = 0,
 ) -> list[InstanceEntry]:
     """An exam's instances in the order of their numbers; any others in the order received."""
-    wanted = _INSTANCES
+    wanted = _INSTANCES.where(*conditions)
     if exam_id is not None or study_uid is not None:
         exam = studies.c.uid == study_uid if exam_id is None else studies.c.id == exam_id
         wanted = wanted.where(exam).order_by(series.c.id, instances.c.number.nulls_last())

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from haustra.schema import archive, changes
+from haustra.schema import archive, changes, features, versions
 
 
 def record(connection: sa.Connection, version_id: int, feature_ids: Sequence[int]) -> None:
@@ -24,13 +24,26 @@ def record(connection: sa.Connection, version_id: int, feature_ids: Sequence[int
     connection.execute(changes.insert(), rows)
 
 
+def record_instances(connection: sa.Connection, instance_ids: sa.Select[int]) -> None:
+    """`record` for every frame of some instances. Before a deletion, call it first."""
+    current = sa.select(versions.c.id).where(versions.c.state != "retired")
+    theirs = sa.select(*features.c["id", "version_id"]).where(
+        features.c.instance_id.in_(instance_ids)
+    )
+    rows = connection.execute(theirs).all()
+    for version_id in connection.scalars(current).all():
+        record(
+            connection, version_id, sorted(row.id for row in rows if row.version_id == version_id)
+        )
+
+
 def latest(connection: sa.Connection, version_id: int) -> int:
     newest = sa.select(sa.func.max(changes.c.position)).where(changes.c.version_id == version_id)
     return connection.scalar(newest) or 0
 
 
 def after(
-    connection: sa.Connection, version_id: int, position: int, limit: int
+    connection: sa.Connection, version_id: int, position: int, limit: int | None
 ) -> tuple[list[int], int]:
     """The next changed feature ids, each once and in order, and the position reached."""
     rows = connection.execute(
@@ -39,6 +52,5 @@ def after(
         .order_by(changes.c.position)
         .limit(limit)
     ).all()
-    return list(dict.fromkeys(row.feature_id for row in rows)), rows[
-        -1
-    ].position if rows else position
+    reached = rows[-1].position if rows else position
+    return list(dict.fromkeys(row.feature_id for row in rows)), reached

@@ -18,7 +18,13 @@ from haustra.settings import Settings
 Selection = sa.Select[*tuple[Any, ...]]
 """A SELECT with too many columns for their types to be inferred."""
 
-_PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "case_sensitive_like=ON")
+_PRAGMAS = (
+    "journal_mode=WAL",
+    "synchronous=FULL",
+    "foreign_keys=ON",
+    "case_sensitive_like=ON",
+    "secure_delete=ON",
+)
 
 
 class Lock(IntEnum):

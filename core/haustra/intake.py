@@ -8,15 +8,24 @@ from typing import Any
 import sqlalchemy as sa
 
 from haustra import changes, commitment, fetches, ledger, versions
+from haustra.aliases import resolve_renamed
 from haustra.archive import Archive
 from haustra.database import Now, fill_blanks
 from haustra.files import Spool
 from haustra.patients import fold_name, resolve_patient
 from haustra.records import Header
-from haustra.schema import features, instances, series, studies
+from haustra.rejections.applying import withhold
+from haustra.schema import aliases, features, instances, rejections, series, studies
 
 # Building a statement costs several times as much as running it.
-_NAMESAKES = sa.select(instances.c.sha256, instances.c.id).filter_by(uid=sa.bindparam("uid"))
+_SIGNS = sa.select(
+    sa.exists().where(rejections.c.uid == sa.bindparam("uid")).label("rejected"),
+    sa.exists().where(aliases.c.identifier == sa.bindparam("identifier")).label("renamed"),
+).subquery()
+_NAMESAKES = sa.select(_SIGNS, instances.c.sha256, instances.c.id).outerjoin(
+    instances, instances.c.uid == sa.bindparam("uid")
+)
+"""At least one row, which also says whether a note or a former ID needs a closer look."""
 _ADD_INSTANCE = instances.insert().values(received_at=Now()).returning(instances.c.id)
 _FIND = {
     parent.table: sa.select(parent.table)
@@ -31,6 +40,8 @@ class Outcome(StrEnum):
     DUPLICATE = "duplicate"
     CONFLICT = "conflict"
     """Stored, and flagged: an earlier instance has the same UID and other content."""
+    WITHHELD = "withheld"
+    """Kept, but out of every answer: a rejection note names it."""
 
 
 def admit(
@@ -48,7 +59,9 @@ def admit(
 
     def enter(connection: sa.Connection) -> Outcome | set[str]:
         """The outcome, or else the stored files that the object must first be compared with."""
-        namesakes = dict(connection.execute(_NAMESAKES, {"uid": header.instance.uid}).all())
+        given = {"uid": header.instance.uid, "identifier": header.patient.identifier}
+        known = connection.execute(_NAMESAKES, given).all()
+        namesakes = {row.sha256: row.id for row in known if row.id}
         if sha256 in namesakes:  # A resend mends a lost or damaged file.
             archive.files.keep(spool, sha256)
             ledger.retry_failed(connection, namesakes[sha256])
@@ -57,9 +70,12 @@ def admit(
             return Outcome.DUPLICATE
         if unseen := namesakes.keys() - repeats.keys():
             return unseen
+        if known[0].rejected and withhold(connection, header, sha256, spool.size, source):
+            archive.files.keep(spool, sha256)
+            return Outcome.WITHHELD
 
         row = vars(header.instance) | {
-            "series_id": _resolve_series(connection, header),
+            "series_id": _resolve_series(connection, header, renamed=known[0].renamed),
             "sha256": sha256,
             "size": spool.size,
             "conflict": bool(namesakes),
@@ -79,8 +95,9 @@ def admit(
     return outcome
 
 
-def _resolve_series(connection: sa.Connection, header: Header) -> int:
-    patient_id = resolve_patient(connection, header.patient, header.study.uid)
+def _resolve_series(connection: sa.Connection, header: Header, *, renamed: bool) -> int:
+    resolve = resolve_renamed if renamed else resolve_patient
+    patient_id = resolve(connection, header.patient, header.study.uid)
     study = vars(header.study) | {"folded_referrer": fold_name(header.study.referrer)}
     study_id, learnt = _find_or_add(connection, studies.c.patient_id, patient_id, study)
     series_id, more = _find_or_add(connection, series.c.study_id, study_id, vars(header.series))

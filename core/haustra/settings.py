@@ -86,6 +86,17 @@ class Settings(BaseSettings):
     export_days: float = Field(7, gt=0, le=365)
     """How long a finished export stays on the server."""
 
+    rejecting_senders: str | None = None
+    """Whose rejection notes count, with commas between. By default, those of all who may store."""
+    retention_days: int | None = Field(None, ge=1, le=100_000)
+    """Exams that are older are deleted."""
+    retention_gb: float | None = Field(None, gt=0)
+    """While the files are larger than this, the oldest exams are deleted."""
+    retention_grace_days: float = Field(7, ge=0)
+    """How long after its last object arrived an exam is spared."""
+    retention_keeps_lesions: bool = True
+    """Whether an exam in which a lesion is recorded is spared."""
+
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
     log_format: Literal["text", "json"] = "text"
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from haustra import roster
-from haustra.catalog import SERVING
+from haustra.catalog import OPEN_CONFLICT, SERVING
 from haustra.schema import features, instances, jobs, misfiles, patients, studies, versions
 from haustra.versions import UNDER_WAY
 
@@ -21,7 +21,7 @@ class Status:
     failed: int
     """Objects that could not be indexed."""
     conflicts: int
-    """Objects whose UID an earlier object has, with other content."""
+    """Objects whose UID an earlier object has, with other content, and that await review."""
     held_patients: int
     """Patients whose ID was already known with another birth date."""
     misfiles: int
@@ -42,7 +42,7 @@ def read_status(connection: sa.Connection) -> Status:
         _count(features, features.c.version_id == SERVING),
         _count(jobs, current, jobs.c.error.is_(None)),
         _count(jobs, current, jobs.c.error.is_not(None)),
-        _count(instances, instances.c.conflict),
+        _count(instances, OPEN_CONFLICT),
         _count(patients, patients.c.held),
         _count(misfiles, misfiles.c.dismissed_at.is_(None)),
         _count(jobs, jobs.c.version_id.in_(building), jobs.c.error.is_(None)),

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from haustra.catalog import SERVING, ExamEntry, FrameKey, list_exams
 from haustra.database import Selection
-from haustra.schema import archive, instances, jobs, patients, series, studies
+from haustra.schema import archive, instances, jobs, series, studies
 
 MOST_EXAMS = 200
 """Of one patient, accession number or study UID."""
@@ -66,18 +66,6 @@ def linked_exams(connection: sa.Connection, accession: str, study_uid: str) -> l
     """The exams that have exactly what a link gives: one of the two, or both."""
     given = (studies.c.accession, accession), (studies.c.uid, study_uid)
     return list_exams(connection, *(c == value for c, value in given if value), limit=MOST_EXAMS)
-
-
-def namesakes(connection: sa.Connection, limit: int, offset: int) -> list[list[ExamEntry]]:
-    """For each ID that is held for a differing birth date, the exams of all who have it."""
-    held = sa.select(*patients.c["issuer", "identifier"]).where(patients.c.held)
-    held = held.group_by(*held.selected_columns).order_by(sa.func.max(patients.c.id).desc())
-    return [
-        list_exams(
-            connection, patients.c.issuer == issuer, patients.c.identifier == id_, limit=MOST_EXAMS
-        )
-        for issuer, id_ in connection.execute(held.limit(limit).offset(offset)).all()
-    ]
 
 
 def stamp(connection: sa.Connection) -> str:

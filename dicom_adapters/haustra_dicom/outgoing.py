@@ -41,7 +41,7 @@ def outgoing_bytes(archive: Archive, sha256: str) -> Iterator[bytes]:
 
 @contextmanager
 def outgoing_file(archive: Archive, sha256: str) -> Iterator[Path]:
-    """The same, for a sender that needs a path: the stored file, or a copy while the block lasts."""
+    """The same, for a sender that needs a path: the stored file, or a copy for the block."""
     path = archive.files.path(sha256)
     if not (correction := _correction(archive, sha256)):
         yield path

@@ -7,8 +7,10 @@ from haustra.archive import Archive
 from haustra.files import Spool
 from haustra.intake import Outcome, admit
 from haustra.ledger import Priority
+from haustra.rejections.applying import admit_note
 from haustra_dicom.header import MismatchError, read_header
 from haustra_dicom.part10 import read_syntax
+from haustra_dicom.rejection_note import read_note
 
 
 def receive(
@@ -21,10 +23,14 @@ def receive(
     announced: tuple[str, str] | None = None,
 ) -> Outcome:
     """Store a spooled Part 10 file. `announced` is the SOP class and instance that it must hold."""
-    sha256 = spool.finish()
+    spool.flush()
     header = read_header(spool.path, issuer)
+    sha256 = spool.finish()
     if announced and announced != (header.instance.sop_class, header.instance.uid):
         raise MismatchError("The data set's SOP UIDs differ from the request's")
+    if note := read_note(spool.path, header):
+        is_new = admit_note(archive, spool, sha256, header, note, source)
+        return Outcome.STORED if is_new else Outcome.DUPLICATE
     return admit(
         archive,
         spool,
@@ -38,7 +44,10 @@ def receive(
 
 def _same_data_set(new: Path, stored: Path) -> bool:
     """The file meta information only tells which way an object came, so it does not count."""
-    return stored.exists() and _digest(new) == _digest(stored)
+    try:
+        return _digest(stored) == _digest(new)
+    except FileNotFoundError:  # It is lost, or has just been deleted.
+        return False
 
 
 def _digest(path: Path) -> bytes:

@@ -14,6 +14,7 @@ from haustra.settings import Settings
 log = logging.getLogger(__name__)
 
 _UPKEEP_SECONDS = 1.0
+_TENDING_SECONDS = 5.0
 _MISFILE_NICENESS = 10
 
 
@@ -46,6 +47,8 @@ def keeper(settings: Settings, ready: Callable[[], None]) -> None:
     archive = Archive(settings)
     indexed = threading.Event()
     threading.Thread(target=_look_for_misfiles, args=(archive, indexed), daemon=True).start()
+    threading.Thread(target=_tend_records, args=(archive,), daemon=True).start()
+    _attempt(lambda: archive.drop_earlier_indexes())
     while True:
         _attempt(archive.files.sweep)
         _attempt(lambda: uploads.sweep(archive))
@@ -54,6 +57,15 @@ def keeper(settings: Settings, ready: Callable[[], None]) -> None:
         indexed.set()
         purging = _attempt(lambda: versions.purge(archive.database))
         time.sleep(_UPKEEP_SECONDS / 5 if purging else _UPKEEP_SECONDS)
+
+
+def _tend_records(archive: Archive) -> None:
+    from haustra_server.tending import Tender
+
+    tender = Tender(archive)
+    while True:
+        _attempt(tender.tend)
+        time.sleep(_TENDING_SECONDS)
 
 
 def _look_for_misfiles(archive: Archive, indexed: threading.Event) -> None:

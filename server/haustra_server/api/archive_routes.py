@@ -10,6 +10,7 @@ from haustra.accounts import Role
 from haustra.audit import Action
 from haustra.catalog import ExamEntry, Indexing, InstanceEntry
 from haustra.status import Status, read_status
+from haustra_dicom.outgoing import outgoing_file
 from haustra_server.api.common import (
     Choice,
     InstancePath,
@@ -95,9 +96,10 @@ def instance(path: InstancePath, query: Choice) -> Response:
 @blueprint.get("/instances/<uid>/file", responses={200: {"content": {"application/dicom": {}}}})
 @recorded_as(Action.RETRIEVE, "DICOM file")
 def file(path: InstancePath, query: Choice) -> Response:
-    """Fetch the DICOM file as it was received"""
-    stored = archive().files.path(_find(path, query).sha256)
-    response = send_file(stored, "application/dicom", as_attachment=True)
+    """Fetch the DICOM file as it was received, but for an admin's corrections of its patient"""
+    sha256 = _find(path, query).sha256
+    with outgoing_file(archive(), sha256) as file:  # The answer holds it open after the block.
+        response = send_file(file, "application/dicom", True, download_name=f"{sha256}.dcm")
     response.cache_control.no_store = True
     return response
 

@@ -1,17 +1,23 @@
-"""What needs a person: failures, UID conflicts, held patients and possible misfiles."""
+"""What needs a person: failures, UID conflicts, held patients, misfiles and rejections."""
 
 from dataclasses import dataclass
 from functools import partial
 
 import sqlalchemy as sa
-from flask import Blueprint, redirect, render_template, url_for
+from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from haustra import catalog, ledger, misfiles, worklist
+from haustra import catalog, conflicts, corrections, ledger, misfiles, people, worklist
+from haustra.accounts import Role
 from haustra.catalog import ExamEntry, FrameKey, Indexing, InstanceEntry
+from haustra.people import Person
 from haustra.records import FrameRef
+from haustra.rejections import managing
 from haustra.status import read_status
+from haustra_dicom.readmission import undo_note
 from haustra_server.viewer.addresses import page_of
+from haustra_server.viewer.records import said_of
+from haustra_server.web.access import allow
 from haustra_server.web.auditing import unrecorded
 from haustra_server.web.context import archive, principal
 
@@ -38,7 +44,8 @@ def show() -> str:
             failed=page_of(partial(_failed, connection), _ROWS_A_PAGE, "failed"),
             misfiles=page_of(partial(_misfiles, connection), _ROWS_A_PAGE, "misfiles"),
             conflicts=page_of(partial(_conflicts, connection), _ROWS_A_PAGE, "conflicts"),
-            held=page_of(partial(worklist.namesakes, connection), _ROWS_A_PAGE, "held"),
+            held=page_of(partial(_held, connection), _ROWS_A_PAGE, "held"),
+            notes=page_of(partial(managing.list_notes, connection), _ROWS_A_PAGE, "notes"),
         )
 
 
@@ -66,6 +73,59 @@ def dismiss(misfile_id: int) -> ResponseReturnValue:
     return redirect(url_for(".show", _anchor="misfiles"), 303)
 
 
+@blueprint.post("/conflicts/<id:instance_id>/keep")
+@allow(Role.ADMIN)
+@unrecorded
+def keep_both(instance_id: int) -> ResponseReturnValue:
+    conflicts.keep_both(archive().database, principal(), instance_id)
+    return _done("Both objects are kept.")
+
+
+@blueprint.post("/conflicts/<id:instance_id>/delete")
+@allow(Role.ADMIN)
+@unrecorded
+def discard(instance_id: int) -> ResponseReturnValue:
+    return _done(said_of(conflicts.discard(archive(), principal(), instance_id)))
+
+
+@blueprint.post("/held/<id:key>/keep-apart")
+@allow(Role.ADMIN)
+@unrecorded
+def keep_apart(key: int) -> ResponseReturnValue:
+    corrections.keep_apart(archive().database, principal(), key)
+    return _done("They stay different patients.")
+
+
+@blueprint.post("/notes/<id:note_id>/undo")
+@allow(Role.ADMIN)
+@unrecorded
+def undo(note_id: int) -> ResponseReturnValue:
+    undo_note(archive(), principal(), note_id)
+    return _done("The note is undone.")
+
+
+@blueprint.post("/notes/<id:note_id>/erase")
+@allow(Role.ADMIN)
+@unrecorded
+def erase(note_id: int) -> ResponseReturnValue:
+    agreed = request.form.get("objects", 0, type=int)
+    return _done(said_of(managing.erase_withheld(archive(), principal(), note_id, agreed)))
+
+
+def _done(words: str) -> ResponseReturnValue:
+    flash(words, "records")
+    return redirect(url_for(".show"), 303)
+
+
+def _held(
+    connection: sa.Connection, limit: int, offset: int
+) -> list[list[tuple[Person, list[ExamEntry]]]]:
+    return [
+        [(one, worklist.exams_of_patient(connection, one.key)) for one in namesakes]
+        for namesakes in people.held_namesakes(connection, limit, offset)
+    ]
+
+
 def _failed(connection: sa.Connection, limit: int, offset: int) -> list[Filed]:
     found = catalog.list_instances(connection, state=Indexing.FAILED, limit=limit, offset=offset)
     return [_filed(connection, instance) for instance in found]
@@ -73,7 +133,7 @@ def _failed(connection: sa.Connection, limit: int, offset: int) -> list[Filed]:
 
 def _conflicts(connection: sa.Connection, limit: int, offset: int) -> list[list[Filed]]:
     """The first object with each UID, and one that came later."""
-    later = catalog.list_instances(connection, conflict=True, limit=limit, offset=offset)
+    later = catalog.list_instances(connection, catalog.OPEN_CONFLICT, limit=limit, offset=offset)
     pairs = [(catalog.find_instance(connection, one.sop_instance_uid), one) for one in later]
     return [[_filed(connection, instance) for instance in pair] for pair in pairs]
 

@@ -1,6 +1,7 @@
 """Building the application."""
 
 import pkgutil
+from functools import cache
 from importlib.metadata import version
 from typing import NoReturn
 
@@ -15,6 +16,7 @@ from haustra.errors import InvalidInputError, explain
 from haustra_server import dicomweb, viewer
 from haustra_server.web import access_log, auditing, failures, headers, limits, metrics, sessions
 from haustra_server.web.access import allow, check_access, csrf, public
+from haustra_server.web.description import describe
 from haustra_server.web.failures import Problem
 
 _API = (
@@ -27,6 +29,7 @@ _API = (
     "misfile_routes",
     "opt_out_routes",
     "pacs_routes",
+    "record_routes",
     "search_routes",
 )
 
@@ -66,7 +69,7 @@ def create_app(archive: Archive) -> OpenAPI:
     csrf.init_app(app)
 
     app.add_url_rule("/healthz", "health", public(lambda: {"status": "ok"}))
-    described = allow(*USER_ROLES)(auditing.unrecorded(lambda: app.api_doc))
+    described = allow(*USER_ROLES)(auditing.unrecorded(cache(lambda: describe(app))))
     app.add_url_rule("/api/v1/openapi.json", "openapi", described)
     for routes in _API:
         app.register_api(pkgutil.resolve_name(f"haustra_server.api.{routes}:blueprint"))

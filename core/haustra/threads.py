@@ -1,0 +1,30 @@
+"""Working on many files at once. Hashing and the disk leave the interpreter free."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_THREADS = 8
+_AHEAD = 256
+
+
+def failing(passes: Callable[[T], bool], items: Iterable[T]) -> list[T]:
+    """The items that do not pass. Few are queued at a time, so an error or Ctrl-C ends it soon."""
+    with ThreadPoolExecutor(_THREADS) as pool:
+        started = ((item, pool.submit(passes, item)) for item in items)
+        try:
+            return [item for item, passed in _delayed(started) if not passed.result()]
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _delayed(started: Iterable[tuple[T, Future[bool]]]) -> Iterator[tuple[T, Future[bool]]]:
+    queue: deque[tuple[T, Future[bool]]] = deque()
+    for one in started:
+        queue.append(one)
+        if len(queue) > _AHEAD:
+            yield queue.popleft()
+    yield from queue

@@ -1,0 +1,71 @@
+"""Undoing a rejection note: its objects come in again by the way that all objects come."""
+
+import logging
+import shutil
+from contextlib import closing
+from typing import IO, Any, cast
+
+import sqlalchemy as sa
+
+from haustra import aliases, erasure
+from haustra.archive import Archive
+from haustra.audit import Actor
+from haustra.errors import InvalidInputError
+from haustra.holdings import is_intact
+from haustra.ledger import Priority
+from haustra.rejections import marks
+from haustra.rejections.managing import mark_undone, next_to_readmit
+from haustra.removal import drop_if_empty, rearranging, take_out
+from haustra.schema import instances, rejection_notes, series, studies, withheld
+from haustra_dicom.header import read_header
+from haustra_dicom.receive import receive
+
+log = logging.getLogger(__name__)
+
+
+def undo_note(archive: Archive, who: Actor, note_id: int) -> None:
+    mark_undone(archive.database, who, note_id)
+    readmit(archive)
+
+
+def readmit(archive: Archive) -> None:
+    """Take in what undone notes still withhold. The keeper finishes what a killed process began."""
+    while row := next_to_readmit(archive.database):
+        archive.require_folder()
+        try:
+            _receive(archive, row)
+        except InvalidInputError as error:
+            log.error("The rejected object %s must be sent again: %s", row.sha256, error)
+        _settle(archive, row)
+
+
+def _receive(archive: Archive, row: sa.Row[Any]) -> None:
+    path = archive.files.path(row.sha256)
+    if not is_intact(path, row.sha256):
+        raise InvalidInputError("its file is missing or damaged")
+    said = read_header(path).patient
+    with archive.database.read() as connection:
+        issuer = aliases.issuer_of(connection, row.patient_id, said.identifier)
+    with path.open("rb") as file, closing(archive.files.spool()) as spool:
+        shutil.copyfileobj(file, cast(IO[bytes], spool))
+        receive(archive, spool, source=row.source, priority=Priority.BACKFILL, issuer=issuer)
+
+
+def _settle(archive: Archive, row: sa.Row[Any]) -> None:
+    with rearranging(archive.database) as connection:
+        stored = sa.select(instances.c.id).filter_by(sha256=row.sha256)
+        # Another note may withhold it now, and then the row is that note's.
+        if connection.execute(withheld.delete().filter_by(id=row.id, note_id=row.note_id)).rowcount:
+            marks.restore(connection, row)
+        elif not connection.scalar(sa.select(rejection_notes.c.id).filter_by(id=row.note_id)):
+            _take_back(connection, stored)
+        if not connection.scalar(stored):  # A second copy of an object that is stored, perhaps.
+            erasure.schedule(connection, [row.sha256])
+
+
+def _take_back(connection: sa.Connection, stored: sa.Select[int]) -> None:
+    """The patient was deleted while the object was on its way in."""
+    owner = sa.select(studies.c.patient_id).select_from(instances.join(series).join(studies))
+    if patient_id := connection.scalar(owner.where(instances.c.id.in_(stored.correlate(None)))):
+        take_out(connection, stored.correlate(None))
+        drop_if_empty(connection, patient_id)

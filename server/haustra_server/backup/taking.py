@@ -1,0 +1,158 @@
+"""Bringing a backup up to date, while frames arrive and are deleted."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+import filelock
+import sqlalchemy as sa
+
+from haustra import audit
+from haustra.archive import Archive
+from haustra.audit import Action, Actor
+from haustra.errors import InvalidInputError, UnavailableError
+from haustra.holdings import has_size, held_files, is_intact
+from haustra.threads import failing
+from haustra.verify.files import Track
+from haustra_server.backup import rows
+from haustra_server.backup.folder import BackupFolder, Manifest, copy_checked
+
+_ROUNDS = 8
+
+
+@dataclass(frozen=True)
+class Taken:
+    manifest: Manifest
+    copied: int
+    removed: int
+    lacking: list[str]
+    """Files that are missing or damaged in the archive, and of which the backup has no copy."""
+
+
+def take_backup(
+    archive: Archive, who: Actor, root: Path, *, recheck: bool = False, track: Track = iter
+) -> Taken:
+    """Files already in the backup are known by their size, or with `recheck` by their checksum."""
+    archive.require_folder()
+    with _claimed(archive, root) as (backup, scratch):
+        audit.record(archive.database, who, Action.BACKUP, detail=f"to {root}")
+        sound: set[str] = set()
+        copied: set[str] = set()
+
+        def fetch(files: Mapping[str, int]) -> set[str]:
+            def is_kept(sha256: str) -> bool:
+                copy = backup.file(sha256)
+                if not (is_intact(copy, sha256) if recheck else has_size(copy, files[sha256])):
+                    if not copy_checked(archive.files.path(sha256), copy, sha256):
+                        return False
+                    copied.add(sha256)
+                sound.add(sha256)
+                return True
+
+            return {*failing(is_kept, track(sorted(files.keys() - sound)))}
+
+        # Files go first. So a deletion spoils the snapshot only if it takes a file that arrived
+        # during this very backup, and then another snapshot is taken.
+        fetch(_held_now(archive))
+        for _ in range(_ROUNDS):
+            (scratch / rows.DATABASE_FILE).unlink(missing_ok=True)
+            taken_at = datetime.now(UTC)
+            snapshot = rows.snapshot(archive.database, scratch)
+            held = _held_in(snapshot)
+            lacking = fetch(held)
+            # The second try is for a file that was deleted and has been sent again.
+            if not lacking or (lacking <= _held_now(archive).keys() and lacking == fetch(held)):
+                break
+        else:
+            raise UnavailableError("Objects are deleted as fast as they come. Try again later")
+
+        manifest = Manifest(
+            uuid=archive.identity.uuid,
+            epoch=archive.identity.epoch,
+            taken_at=taken_at,
+            database=_seal(snapshot),
+            files=len(held),
+            bytes=sum(held.values()),
+        )
+        snapshot.replace(backup.database(manifest.database))
+        backup.publish(manifest)
+        removed = _prune(backup, manifest, held)
+    return Taken(manifest, len(copied & held.keys()), removed, sorted(lacking))
+
+
+@contextmanager
+def _claimed(archive: Archive, root: Path) -> Iterator[tuple[BackupFolder, Path]]:
+    """The backup, for this process alone, and an empty folder in it to work in."""
+    data, real = archive.settings.data.resolve(), root.resolve()
+    if real.is_relative_to(data) or data.is_relative_to(real):
+        raise InvalidInputError("A backup must lie apart from the data folder")
+    root.mkdir(mode=0o700, exist_ok=True)
+    backup, mark = BackupFolder(root), root / f"archive-{archive.identity.uuid}"
+    others = {path.name for path in root.iterdir()} - {"lost+found"}
+    if others and (not mark.exists() or others & {"incoming", rows.DATABASE_FILE}):
+        raise InvalidInputError(f"{root} is neither empty nor a backup of this archive")
+    mark.touch(0o600)
+    try:
+        lock = filelock.FileLock(root / "lock", mode=0o600).acquire(blocking=False)
+    except filelock.Timeout:
+        raise UnavailableError(f"Another backup is being written to {root}") from None
+    with lock:
+        _require_same_history(archive, backup)
+        backup.objects.mkdir(mode=0o700, exist_ok=True)
+        shutil.rmtree(scratch := root / "partial", ignore_errors=True)
+        scratch.mkdir(mode=0o700)
+        try:
+            yield backup, scratch
+        finally:
+            shutil.rmtree(scratch)
+
+
+def _require_same_history(archive: Archive, backup: BackupFolder) -> None:
+    """After a restore from an older backup, a newer one may hold the only copy of an exam."""
+    if not (last := backup.manifest()) or last.epoch == archive.identity.epoch:
+        return
+    if not archive.identity.epoch.startswith(epoch_prefix(last)):
+        raise InvalidInputError(
+            f"This archive was not restored from the backup in {backup.root}, which may hold "
+            "exams that it lacks. Choose a new folder"
+        )
+
+
+def epoch_prefix(manifest: Manifest) -> str:
+    """How the epoch of an archive begins that was restored from this backup."""
+    return f"-{manifest.database[:16]}-"
+
+
+def _held_now(archive: Archive) -> dict[str, int]:
+    with archive.database.read() as connection:
+        return held_files(connection)
+
+
+def _held_in(snapshot: Path) -> dict[str, int]:
+    engine = sa.create_engine(
+        sa.URL.create("sqlite", database=str(snapshot)), poolclass=sa.NullPool
+    )
+    with engine.connect() as connection:
+        return held_files(connection)
+
+
+def _seal(snapshot: Path) -> str:
+    with snapshot.open("rb") as file:
+        os.fsync(file.fileno())
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _prune(backup: BackupFolder, manifest: Manifest, held: Collection[str]) -> int:
+    """Let deletions reach the backup, and count the files that go."""
+    for path in backup.root.glob("database-*.sqlite"):
+        if path != backup.database(manifest.database):
+            path.unlink()
+    spent = [path for path in backup.objects.glob("??/*") if path.stem not in held]
+    for path in spent:
+        path.unlink()
+    return len(spent)

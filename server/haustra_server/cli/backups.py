@@ -1,0 +1,73 @@
+"""`haustra backup`, `restore` and `move-to-postgresql`."""
+
+from pathlib import Path
+
+import click
+
+from haustra.audit import command_line
+from haustra.settings import Settings
+from haustra_server.backup import restoring
+from haustra_server.backup.folder import Manifest
+from haustra_server.backup.taking import take_backup
+from haustra_server.cli.opening import open_existing
+from haustra_server.cli.verifying import tracked
+
+_folder = click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+
+
+@click.command()
+@_folder
+@click.option("--recheck", is_flag=True, help="Read the files already there, and mend bad ones.")
+@click.pass_obj
+def backup(settings: Settings, folder: Path, recheck: bool) -> None:
+    """Make a backup in FOLDER, or bring it up to date. The server may be running."""
+    archive = open_existing(settings)
+    taken = take_backup(archive, command_line(), folder.absolute(), recheck=recheck, track=tracked)
+    click.echo(
+        f"The backup holds {_summary(taken.manifest)}. "
+        f"Copied {taken.copied:,}, and removed {taken.removed:,}."
+    )
+    if taken.lacking:
+        raise click.ClickException(
+            f"It lacks {len(taken.lacking):,} of them, which are missing or damaged in the "
+            "archive. Run `haustra verify`"
+        )
+
+
+@click.command()
+@_folder
+@click.option("--keep-files", is_flag=True, help="The data folder is whole; the database is lost.")
+@click.option("--allow-damage", is_flag=True, help="Go on without files that the backup has lost.")
+@click.pass_obj
+def restore(settings: Settings, folder: Path, keep_files: bool, allow_damage: bool) -> None:
+    """Fill an empty archive, embedded or a cluster's, from the backup in FOLDER."""
+    done = restoring.restore(
+        settings,
+        command_line(),
+        folder,
+        keep_files=keep_files,
+        allow_damage=allow_damage,
+        track=tracked,
+    )
+    click.echo(f"Restored {_summary(done.manifest)}.")
+    click.echo("Repeat any deletion, opt-out or revocation that was made after that time.")
+    if done.later:
+        objects = settings.data / "objects"
+        click.echo(f"{done.later:,} files came later. `haustra import {objects}` takes them in.")
+    if done.lacking:
+        raise click.ClickException(
+            f"{len(done.lacking):,} files are lacking. `haustra verify` lists them"
+        )
+
+
+@click.command()
+@click.pass_obj
+def move_to_postgresql(settings: Settings) -> None:
+    """Move the data folder's embedded database to the empty one at HAUSTRA_DATABASE_URL."""
+    restoring.move_to_postgresql(settings, command_line())
+    click.echo("Moved. Keep the two URLs set, and start `haustra serve` and `haustra worker`.")
+
+
+def _summary(manifest: Manifest) -> str:
+    moment = f"{manifest.taken_at.astimezone():%Y-%m-%d %H:%M:%S %Z}"
+    return f"{manifest.files:,} files ({manifest.bytes / 1e9:,.2f} GB), as of {moment}"

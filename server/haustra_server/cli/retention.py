@@ -1,0 +1,43 @@
+"""`haustra retention`."""
+
+import click
+
+from haustra import audit
+from haustra import retention as policy
+from haustra.audit import Action, command_line
+from haustra.errors import InvalidInputError
+from haustra.settings import Settings
+from haustra_server.cli.opening import open_existing
+from haustra_server.cli.tables import print_table
+
+
+@click.command()
+@click.option("--days", type=click.IntRange(1, 100_000), help="Instead of HAUSTRA_RETENTION_DAYS.")
+@click.option("--gb", type=click.FloatRange(0, min_open=True), help="Instead of …_RETENTION_GB.")
+@click.option("--apply/--dry-run", default=False, help="Delete the exams, or only list them.")
+@click.pass_obj
+def retention(settings: Settings, days: int | None, gb: float | None, apply: bool) -> None:
+    """List the exams that the retention policy would delete now. A dry run, unless --apply."""
+    if days or gb:
+        settings = settings.model_copy(update={"retention_days": days, "retention_gb": gb})
+    if not policy.is_set(settings):
+        raise InvalidInputError("No retention policy is set. Try one with --days or --gb")
+    archive = open_existing(settings)
+    with archive.database.read() as connection:
+        plan = policy.plan(connection, settings)
+    if plan.exams:
+        uids = [exam.study_instance_uid for exam in plan.exams]
+        audit.record(archive.database, command_line(), Action.LIST, uids, "retention plan")
+        rows = [
+            (e.day, e.objects, f"{e.size / 1e6:,.1f}", e.study_instance_uid) for e in plan.exams
+        ]
+        print_table(["Date", "Objects", "MB", "Study Instance UID"], rows)
+    if apply:
+        click.echo(f"Deleted {policy.apply(archive, command_line(), plan.exams):,} exams.")
+    else:
+        click.echo(
+            f"{len(plan.exams):,} exams would go, and leave {plan.size_after / 1e9:,.2f} GB of "
+            "files. Nothing was deleted."
+        )
+    if plan.spared:
+        click.echo(f"{plan.spared:,} more are spared, since they have lesions or arrived lately.")

@@ -1,0 +1,44 @@
+"""`haustra verify`."""
+
+from collections.abc import Collection, Iterable
+
+import click
+from rich import progress
+from rich.console import Console
+
+from haustra.settings import Settings
+from haustra_server.cli.opening import open_existing
+from haustra_server.cli.tables import printable
+
+_SHOWN = 20
+
+
+@click.command()
+@click.option("--quick", is_flag=True, help="Check sizes and counts, and read no content.")
+@click.option("--repair", is_flag=True, help="Mend the index and the queue, then check again.")
+@click.option("--all", "show_all", is_flag=True, help=f"List more than {_SHOWN} of each finding.")
+@click.pass_obj
+def verify(settings: Settings, quick: bool, repair: bool, show_all: bool) -> None:
+    """Audit files against rows and this host's index. The status is 0 only if all is well."""
+    from haustra.verify import audit
+
+    archive = open_existing(settings)
+    report = audit.verify(archive, quick=quick, track=tracked)
+    if repair and report.findings:
+        audit.repair(archive, report)
+        report = audit.verify(archive, quick=quick, track=tracked)
+    for fault, subjects in report.findings.items():
+        click.echo(f"{fault.title}: {len(subjects):,}")
+        for subject in subjects if show_all else subjects[:_SHOWN]:
+            click.echo(f"  {printable(subject)}")
+        click.echo(f"  {fault.advice}")
+    checked = f"{report.files:,} files ({report.bytes / 1e9:,.2f} GB) and {report.frames:,} frames"
+    if report.findings:
+        raise click.ClickException(f"Checked {checked}, and not all is well")
+    click.echo(f"Checked {checked}. All is well.")
+
+
+def tracked(files: Collection[str]) -> Iterable[str]:
+    console = Console(stderr=True)
+    quiet = not console.is_terminal
+    return progress.track(files, "Files", console=console, transient=True, disable=quiet)

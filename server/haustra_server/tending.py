@@ -1,0 +1,30 @@
+"""The keeper's care of records: unfinished deletions and undoings, and the retention policy."""
+
+import time
+
+from haustra import audit, erasure, retention
+from haustra.archive import Archive
+from haustra.rejections.managing import next_to_readmit
+
+_FIRST_SECONDS = 300
+"""A policy that was set by mistake can still be taken back."""
+_RETENTION_SECONDS = 3600
+
+
+class Tender:
+    def __init__(self, archive: Archive) -> None:
+        self._archive = archive
+        self._retention_due = time.monotonic() + _FIRST_SECONDS
+
+    def tend(self) -> None:
+        archive = self._archive
+        erasure.catch_up(archive)
+        if next_to_readmit(archive.database):
+            from haustra_dicom.readmission import readmit  # Seldom needed, and it loads pydicom.
+
+            readmit(archive)
+        if retention.is_set(archive.settings) and time.monotonic() >= self._retention_due:
+            self._retention_due = time.monotonic() + _RETENTION_SECONDS
+            with archive.database.read() as connection:
+                plan = retention.plan(connection, archive.settings)
+            retention.apply(archive, audit.system("retention"), plan.exams)
