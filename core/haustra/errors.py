@@ -62,9 +62,9 @@ class ModelError(UnavailableError):
     """A network's weights cannot be loaded."""
 
 
-def explain(error: ValidationError) -> str:
+def explain(error: ValidationError, depth: int = 1) -> str:
     """Each field and what is wrong with it, without the values that were given."""
     return "; ".join(
-        ": ".join([*map(str, problem["loc"][:1]), problem["msg"].removeprefix("Value error, ")])
+        ": ".join([*map(str, problem["loc"][:depth]), problem["msg"].removeprefix("Value error, ")])
         for problem in error.errors()
     )

@@ -12,7 +12,14 @@ import sqlalchemy as sa
 from haustra.database import Database
 from haustra.export import allowed
 from haustra.export.pseudonyms import Pseudonyms, age
-from haustra.schema import export_exams, export_frames, export_marks, instances
+from haustra.schema import (
+    export_exams,
+    export_frames,
+    export_marks,
+    exports,
+    instances,
+    project_frames,
+)
 
 _SIZE = re.compile(r"(?:~|ca?\.? ?|about )?(\d{1,3}(?:[.,]\d)?) ?(mm|cm)\.?", re.I | re.ASCII)
 _LARGEST_MM = 200
@@ -59,6 +66,8 @@ class Entry:
     sha256: str
     study_id: int
     device: str
+    known: bool
+    """Whether the project has exported the frame before."""
 
 
 def _exam_rows(database: Database, export_id: int) -> list[int]:
@@ -86,12 +95,18 @@ def of_exam(connection: sa.Connection, exam_row: int, names: Pseudonyms) -> list
     marked = sa.select(export_marks).join(export_frames).where(*ours)
     for mark in connection.execute(marked.order_by(export_marks.c.number)):
         marks[mark.frame_id].append(_mark(mark, exam.pseudonym, names))
-    frames = sa.select(export_frames, instances.c.sha256).join(instances).where(*ours)
+    project = sa.select(exports.c.project_id).filter_by(id=exam.export_id).scalar_subquery()
+    known = sa.exists().where(
+        project_frames.c.project_id == project,
+        project_frames.c.pseudonym == export_frames.c.pseudonym,
+    )
+    frames = sa.select(export_frames, instances.c.sha256, known.label("known"))
+    frames = frames.join(instances).where(*ours)
     return [
         Entry(
             _facts(exam, f, position, names),
             marks[f.id],
-            *(f.left_out, f.duplicate_of, f.id, f.sha256, f.study_id, f.device),
+            *(f.left_out, f.duplicate_of, f.id, f.sha256, f.study_id, f.device, f.known),
         )
         for position, f in enumerate(connection.execute(frames.order_by(export_frames.c.id)), 1)
     ]

@@ -1,8 +1,9 @@
 """An export's own search index, made from its cleaned frames and nothing else."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import islice, product
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
@@ -20,7 +21,11 @@ from haustra.search.gallery import Gallery
 
 DUPLICATE = "it is a verified duplicate of a frame in another split"
 
-_DTYPES = DTYPES | {"split": np.dtype(np.uint8), "picture": np.dtype(np.uint64)}
+_OWN: dict[str, np.dtype[Any]] = {
+    "split": np.dtype(np.uint8),
+    "known": np.dtype(np.bool_),
+    "picture": np.dtype(np.uint64),
+}
 _ROWS_AT_ONCE = 128
 _COMPARED = 24
 
@@ -30,14 +35,14 @@ class Frames:
 
     def __init__(self, stage: Stage) -> None:
         self._stage = stage
-        self._table = Table(stage.index, _DTYPES)
+        self._table = Table(stage.index, DTYPES | _OWN)
 
     def build(self, entries: Iterable[Entry]) -> None:
         state, patients, exams = self._table.create(), _Numbers(), _Numbers()
         kept = (entry for entry in entries if not entry.left_out)
         while batch := list(islice(kept, _ROWS_AT_ONCE)):
             rows = [self._row(entry, patients, exams) for entry in batch]
-            own = {name: np.array([vars(r)[name] for r in rows], _DTYPES[name]) for name in _OWN}
+            own = {name: np.array([vars(r)[name] for r in rows], _OWN[name]) for name in _OWN}
             state = self._table.append(state, {**as_columns(rows), **own})
         self._table.commit(state)
 
@@ -52,15 +57,17 @@ class Frames:
         return Features.from_row(self._stage.values(frame))
 
     def originals(self) -> Iterator[tuple[int, int | None]]:
-        """Each frame outside training, with a frame of an earlier split that it repeats, if any.
+        """Each frame, with a frame of another split that it repeats, if any.
 
-        Repeats leave the index. The copy in training stays, as a model may have seen it already.
+        Repeats leave the index. The copy that the project has exported before stays, so that no
+        picture changes sides. Otherwise training goes before validation, and that before test.
         """
         state, columns = self._state(), self.columns
-        for split in range(1, len(Split)):
-            earlier = Candidates(np.asarray(columns["split"] < split) & (columns["standing"] > 0))
-            gallery = Gallery(columns, earlier, self._read)
-            for row in np.flatnonzero(columns["split"] == split).tolist():
+        splits, known = columns["split"].copy(), columns["known"].copy()
+        for split, old in product(range(len(Split)), (True, False)):
+            staying = (splits < split) | ((splits > split) & known & (not old))
+            gallery = self.gallery(Candidates(staying & (columns["standing"] > 0)))
+            for row in np.flatnonzero((splits == split) & (known == old)):
                 frame, original = int(columns["feature"][row]), self._original(gallery, row)
                 if original is not None:
                     self._table.erase(state, np.array([row]))
@@ -69,12 +76,12 @@ class Frames:
 
     def _original(self, gallery: Gallery, row: int) -> int | None:
         columns, allowed = gallery.columns, gallery.candidates.allowed
+        if not allowed.any():
+            return None
         # A picture with too few keypoints to verify still equals its exact copy.
         copies = np.flatnonzero(allowed & (columns["picture"] == columns["picture"][row]))
         if len(copies):
             return int(columns["feature"][copies[0]])
-        if not allowed.any():
-            return None
         ours = self.features(int(columns["feature"][row]))
         rows, scores = matching.shortlist(
             *(ours.colour, columns, gallery.candidates, _COMPARED),
@@ -93,6 +100,7 @@ class Frames:
         return SimpleNamespace(
             **self._stage.values(entry.row),
             id=entry.row,
+            known=entry.known,
             patient_id=patients.of(facts.patient_id),
             study_id=exams.of(facts.exam_id),
             date=f"{facts.date:%Y%m%d}" if facts.date else "",
@@ -109,9 +117,6 @@ class Frames:
         if state := self._table.state():
             return state
         raise GoneError("The export's search index is gone, or is of another release")
-
-
-_OWN = "split", "picture"
 
 
 class _Numbers:

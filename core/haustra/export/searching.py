@@ -3,20 +3,20 @@
 The archive's own features are not used, as they were computed before any writing was blanked.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import date
 
 import numpy as np
 import sqlalchemy as sa
-from pydantic import Field
+from pydantic import Field, ValidationError
 
 from haustra import audit, uploads, versions
 from haustra.archive import Archive
 from haustra.arrays import U8
 from haustra.audit import Action, Actor
-from haustra.errors import GoneError, NotFoundError
+from haustra.errors import GoneError, InvalidInputError, NotFoundError, explain
 from haustra.export import entries, projects
 from haustra.export.entries import Entry
 from haustra.export.gallery import Frames
@@ -40,6 +40,13 @@ class Asked(Spelt):
     group: Group = Field(Group.STUDY, description="Each exam's best frame, or every frame.")
     k: int = Field(10, ge=1, le=1000, description="The most results to return.")
     quality: Quality | None = Field(None, description="Whether poor frames are left out.")
+
+
+def parse_asked(given: Mapping[str, object]) -> Asked:
+    try:
+        return Asked.model_validate({name: value for name, value in given.items() if value})
+    except ValidationError as error:
+        raise InvalidInputError(explain(error)) from None
 
 
 @dataclass(frozen=True)
@@ -77,6 +84,7 @@ class Finished:
 
     def page(self, limit: int, offset: int = 0) -> list[Shown]:
         """In the manifest's order."""
+        self._record(Action.VIEW)
         frames = Frames(self._stage).columns["feature"]
         return self._shown(frames[frames > 0][offset : offset + limit].tolist())
 
@@ -85,6 +93,7 @@ class Finished:
 
     def preview(self, frame_id: str) -> bytes:
         """The cleaned picture as a small JPEG."""
+        self._record(Action.VIEW)
         with _still_there():
             return bytes(self._stage.values(self._find(frame_id))["preview"])
 
@@ -100,14 +109,18 @@ class Finished:
             gallery = frames.gallery(scope.candidates(frames.columns, parameters, query.origin))
             hits = RANKINGS[parameters.mode](query, gallery, parameters)
         found = self._shown([int(gallery.columns["feature"][hit.row]) for hit in hits])
-        detail = f"de-identified, in export {self.export.id}"
-        audit.record(self._archive.database, self._who, Action.SEARCH, detail=detail)
+        self._record(Action.SEARCH)
         return [
             replace(
                 shown, score=hit.score, **{k: hit.details.get(k) for k in ("grade", "verified")}
             )
             for shown, hit in zip(found, hits, strict=True)
         ]
+
+    def _record(self, action: Action) -> None:
+        """The export's own event names its exams."""
+        detail = f"de-identified, in export {self.export.id}"
+        audit.record(self._archive.database, self._who, action, detail=detail)
 
     def _stored(self, frames: Frames, frame: int) -> Query:
         columns = frames.columns

@@ -11,6 +11,7 @@ from haustra.database import Lock, Now
 from haustra.errors import InvalidInputError
 from haustra.export import projects, selection
 from haustra.export.cohort import Order
+from haustra.export.projects import Project
 from haustra.export.selection import FRAMES, Selection
 from haustra.export.states import ON_SERVER, State
 from haustra.schema import (
@@ -29,6 +30,8 @@ from haustra.schema import (
 
 MAX_ON_SERVER = 20
 """For each researcher: exports that wait, run, or can be downloaded."""
+MAX_PROJECTS = 5
+"""For each researcher. Each project shifts a date anew, and many shifts would betray the date."""
 _START_SECONDS = 600
 """How long the command line may take to begin its own export."""
 
@@ -39,10 +42,12 @@ def start(archive: Archive, who: Actor, order: Order, *, served: bool = True) ->
     name = secrets.token_hex(8)
     # Opt-outs and merges take this lock too, so each comes wholly before or after the snapshot.
     with archive.database.write(Lock.CATALOGUE) as connection:
-        _check_allowance(connection, who)
+        project = projects.find(connection, who, order.project)
+        if not projects.is_trusted(who):
+            _check_allowance(connection, who, project)
         row = {
             "name": name,
-            "project_id": projects.save(connection, projects.find(connection, who, order.project)),
+            "project_id": projects.save(connection, project),
             "actor": who.name,
             "cohort": order.cohort.in_words(),
             "dicom": order.dicom,
@@ -70,11 +75,16 @@ def exam_uids(connection: sa.Connection, name: str) -> list[str]:
     return list(connection.scalars(held.where(exports.c.name == name).order_by(studies.c.id)))
 
 
-def _check_allowance(connection: sa.Connection, who: Actor) -> None:
+def _check_allowance(connection: sa.Connection, who: Actor, project: Project) -> None:
     theirs = sa.select(sa.func.count()).where(ON_SERVER, exports.c.actor == who.name)
-    if not projects.is_trusted(who) and connection.execute(theirs).scalar_one() >= MAX_ON_SERVER:
+    if connection.execute(theirs).scalar_one() >= MAX_ON_SERVER:
         raise InvalidInputError(
             f"A researcher may have {MAX_ON_SERVER} exports on the server. Cancel one first"
+        )
+    if project.id is None and len(projects.list_projects(connection, who)) >= MAX_PROJECTS:
+        raise InvalidInputError(
+            f"A researcher may begin {MAX_PROJECTS} projects. Use one of them, or ask an admin "
+            "to give you another"
         )
 
 

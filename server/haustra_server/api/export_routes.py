@@ -5,6 +5,7 @@ from typing import Any
 
 from flask import Response, request, url_for
 from flask_openapi3.types import ResponseDict
+from flask_openapi3.utils import parse_body
 from pydantic import BaseModel, Field, RootModel, ValidationError
 
 from haustra.accounts import Role
@@ -19,10 +20,13 @@ from haustra_server.api.search_routes import Upload, uploaded_picture
 from haustra_server.web.access import allow
 from haustra_server.web.auditing import unrecorded
 from haustra_server.web.context import archive, principal
+from haustra_server.web.limits import MAX_JSON_BYTES
 
 blueprint = api_blueprint("exports")
 for_research = allow(Role.RESEARCHER, Role.ADMIN)
 
+# flask-openapi3 would demand the body, so it is described here and read by `_order`.
+blueprint.components_schemas.update(parse_body(Order)[1])
 _ORDER: dict[str, Any] = {
     "requestBody": {
         "required": False,
@@ -65,12 +69,12 @@ class ExportResults(BaseModel):
     results: list[Shown] = Field(description="Highest score first, and never the query itself.")
 
 
-@blueprint.post("/exports/count", responses={200: CohortCount})
+@blueprint.post("/exports/count", responses={200: CohortCount}, openapi_extensions=_ORDER)
 @for_research
 @unrecorded
-def count(body: Order) -> Response:
+def count() -> Response:
     """Count the frames that an export would start from"""
-    return as_json(CohortCount(selection.count(archive(), principal(), body)))
+    return as_json(CohortCount(selection.count(archive(), principal(), _order())))
 
 
 @blueprint.post("/exports", responses={202: ExportState}, openapi_extensions=_ORDER)
@@ -132,6 +136,7 @@ def fetch(path: ExportPath) -> Response:
 
 @blueprint.get("/exports/<export>/frames", responses={200: ExportFrames})
 @for_research
+@unrecorded
 def frames(path: ExportPath, query: Paging) -> Response:
     """List a finished export's frames, in the manifest's order"""
     return as_json(ExportFrames.of(query, _finished(path).page))
@@ -139,6 +144,7 @@ def frames(path: ExportPath, query: Paging) -> Response:
 
 @blueprint.get(f"{_FRAME}/preview.jpg", responses={200: {"content": {"image/jpeg": {}}}})
 @for_research
+@unrecorded
 def preview(path: ExportFramePath) -> Response:
     """A frame's cleaned picture, small"""
     return Response(_finished(path).preview(path.frame_id), mimetype="image/jpeg")
@@ -161,11 +167,16 @@ def by_picture(path: ExportPath, query: ExportSearch, form: Upload) -> Response:
 
 
 def _order() -> Order:
-    """A body under another content type is still read: ignoring it would export everything."""
+    """Nothing that was sent is ignored, since that would export more than was asked for."""
+    if request.values or request.files:
+        raise InvalidInputError(
+            "Send the order as a JSON body, with Content-Type: application/json"
+        )
+    request.max_content_length = MAX_JSON_BYTES
     try:
         return Order.model_validate_json(request.get_data().strip() or "{}")
     except ValidationError as error:
-        raise InvalidInputError(explain(error)) from None
+        raise InvalidInputError(explain(error, depth=2)) from None
 
 
 def _state(name: str) -> Response:

@@ -13,7 +13,7 @@ from haustra.export.listing import Export
 from haustra.export.opt_out_file import read_opt_outs
 from haustra.export.opt_outs import OptOut, PatientId, Recorded
 from haustra.pathology import MAX_BYTES
-from haustra_server.api.common import Given, Page, Paging, Strict, api_blueprint, as_json
+from haustra_server.api.common import Form, Page, Paging, Strict, api_blueprint, as_json
 from haustra_server.web.access import allow
 from haustra_server.web.auditing import unrecorded
 from haustra_server.web.context import archive, principal
@@ -30,7 +30,7 @@ class NewOptOut(Strict):
     issuer: str = Field("", description="Without it, the ID counts under any issuer.")
 
 
-class OptOutFile(Given):
+class OptOutFile(Form):
     file: FileStorage = Field(description="A CSV or XLSX file. Every row is an opt-out.")
     issuer: str = Field("", description="For the rows that name none.")
     column: str = Field("", description="The heading of the IDs, if it is unusual.")

@@ -42,8 +42,9 @@ def work(archive: Archive, job: Job, estimator: DepthEstimator, stopping: thread
     except Exception as error:
         if isinstance(error, UnavailableError) and not isinstance(error, ModelError):
             raise  # Once its lease has run out, it goes on from where it was.
-        log_failure(log, f"Export {job.name} failed", error)
-        leases.fail(archive, job, cause(error))
+        # An export that was cancelled loses its files, and may notice that first.
+        if leases.fail(archive, job, cause(error)):
+            log_failure(log, f"Export {job.name} failed", error)
 
 
 def write_folder(
