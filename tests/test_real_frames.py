@@ -10,6 +10,7 @@ from pydicom import dcmread, uid
 
 from haustra_dicom.pixels import read_frames
 from tests.harness import dcmtk
+from tests.harness.deployment import Deployment
 from tests.harness.objects import image
 from tests.harness.similar_find import find_similar
 
@@ -26,7 +27,7 @@ SYNTAX_OPTIONS = {
 
 
 def clinicdb(test_data, sequences, offsets):
-    """Neighbouring frames, which share a view. `benchmarks.interfaces` sends all of them."""
+    """Neighbouring frames, which share a view."""
     with (test_data / "clinicdb" / "sequences.csv").open() as file:
         rows = list(csv.DictReader(file))
     for sequence in list(dict.fromkeys(row["sequence"] for row in rows))[:sequences]:
@@ -54,10 +55,10 @@ def test_clinicdb_frames_find_their_own_sequence(server, test_data):
     assert_own_sequence_comes_first(server, list(clinicdb(test_data, 6, [2, 3])))
 
 
-def test_the_same_with_dpt(deployment, test_data):
-    deployment.settings["depth_model"] = "dpt"
-    deployment.add_peer()
-    assert_own_sequence_comes_first(deployment.start(), list(clinicdb(test_data, 2, [2, 3])))
+def test_the_same_with_dpt(test_data, tmp_path):
+    with Deployment(tmp_path, depth_model="dpt") as deployment:
+        deployment.add_peer()
+        assert_own_sequence_comes_first(deployment.start(), list(clinicdb(test_data, 2, [2, 3])))
 
 
 def test_every_dicom_file_is_stored_and_shown(server, test_data):

@@ -273,3 +273,4 @@ def assert_nothing_lost(deployment, tally):
 
     answer = deployment.get(f"/instances/{stored[-1].uid}/frames/1/similar", scope="all")
     assert answer.json()["results"], answer.text
+    deployment.run("verify")
