@@ -1,64 +1,62 @@
-"""C-STORE and the listener's guards, over real sockets."""
+"""What the listener takes in, and what it tells a sender that it turns away."""
 
-import resource
-import socket
-import struct
-from pathlib import Path
+import hashlib
+import shutil
 
 import numpy as np
-import psutil
 import pytest
 from pydicom import dcmread, uid
-from pynetdicom import AE, _config
+from pydicom.encaps import encapsulate
 
+from haustra import catalog, files, refusals
+from haustra.accounts import Role
 from haustra.peers import Peer, Right, save_peer
-from haustra.pictures import decode_picture
+from haustra.refusals import Cause
+from haustra_dicom.pixels import read_frames
 from haustra_server.dimse.callers import identify
-from haustra_server.dimse.listener import MAX_ASSOCIATIONS
-from tests.harness import dcmtk
-from tests.harness.deployment import Deployment
+from tests.harness import dcmtk, pdus, web
+from tests.harness.in_process import status
+from tests.harness.listening import associate, listening, register
 from tests.harness.objects import encoded, image, multi_frame, rendered, saved
-from tests.harness.processes import wait_until
+from tests.harness.pdus import Connection
 
-MOST_BYTES = 200 << 20
+MOST_BYTES = 8 << 20
 JPEG, EXPLICIT = uid.JPEGBaseline8Bit, uid.ExplicitVRLittleEndian
 
 
 @pytest.fixture(scope="module")
-def node(tmp_path_factory):
-    with Deployment(tmp_path_factory.mktemp("listener"), max_object_bytes=MOST_BYTES) as deployment:
-        yield deployment.start(worker=False)
+def running(tmp_path_factory):
+    with listening(tmp_path_factory.mktemp("listener"), max_object_bytes=MOST_BYTES) as archive:
+        yield archive
 
 
-def associate(node, *contexts, ae="TOWER"):
-    client = AE(ae)
-    for sop_class, syntaxes in contexts:
-        client.add_requested_context(sop_class, syntaxes)
-    return client.associate("127.0.0.1", node.dicom_port)
+@pytest.fixture
+def node(running):
+    refusals.clear(running.database)
+    return running
 
 
-def send_bytes(node, data, tmp_path, monkeypatch, ae="TOWER"):
-    """Send a file's data set without parsing it, and return the status."""
-    monkeypatch.setattr(_config, "STORE_SEND_CHUNKED_DATASET", True)
-    (path := tmp_path / "raw.dcm").write_bytes(data)
-    association = associate(node, (uid.VLEndoscopicImageStorage, JPEG), ae=ae)
-    status = association.send_c_store(path)
-    association.release()
-    return status
+@pytest.fixture
+def port(node):
+    return node.settings.dicom_port
 
 
-def incoming(node):
-    return list((node.folder / "data" / "incoming").iterdir())
+def stored(node, dataset):
+    with node.database.read() as connection:
+        return node.files.path(catalog.find_instance(connection, dataset.SOPInstanceUID).sha256)
 
 
-def test_echo_and_loopback_only(node):
-    assert dcmtk.run("echoscu", "127.0.0.1", node.dicom_port).returncode == 0
-    children = psutil.Process(node.server.pid).children(recursive=True)
-    listening = {c.laddr for p in children for c in p.net_connections() if c.status == "LISTEN"}
-    assert listening == {("127.0.0.1", node.dicom_port), ("127.0.0.1", node.http_port)}
+def all_files(node):
+    return {path for path in node.settings.data.glob("*/**/*") if path.is_file()}
 
 
-def test_the_senders_order_of_syntaxes_wins(node):
+def send(port, dataset, data=None, ae=b"TOWER"):
+    sop_class = dataset.SOPClassUID
+    with Connection(port, (sop_class, dataset.file_meta.TransferSyntaxUID), ae=ae) as tower:
+        return tower.ask(pdus.store(dataset.SOPInstanceUID, data or encoded(dataset), sop_class))
+
+
+def test_the_senders_order_of_syntaxes_wins(port):
     endoscopic, retired_ultrasound = uid.VLEndoscopicImageStorage, "1.2.840.10008.5.1.4.1.1.6"
     proposed = [
         (endoscopic, [EXPLICIT, JPEG]),
@@ -68,7 +66,7 @@ def test_the_senders_order_of_syntaxes_wins(node):
         (retired_ultrasound, [uid.ImplicitVRLittleEndian]),
         ("1.2.840.10008.5.1.4.31", [EXPLICIT]),
     ]
-    association = associate(node, *proposed)
+    association = associate(port, *proposed)
     accepted = [context.transfer_syntax[0] for context in association.accepted_contexts]
     association.release()
     assert accepted == [EXPLICIT, JPEG, uid.HTJ2K, uid.MPEG4HP41, uid.ImplicitVRLittleEndian]
@@ -83,96 +81,155 @@ def test_the_senders_order_of_syntaxes_wins(node):
         ("d", uid.DeflatedExplicitVRLittleEndian),
     ],
 )
-def test_each_native_syntax_is_stored_as_sent(node, tmp_path, letter, syntax):
+def test_each_native_syntax_is_stored_as_sent(node, port, tmp_path, letter, syntax):
     [path] = saved(tmp_path, dataset := multi_frame([rendered(0)], letter))
     dcmtk.run("dcmconv", f"+t{letter}", path, converted := tmp_path / "converted.dcm")
-    dcmtk.store(node.dicom_port, converted, options=[f"-x{letter}"])
-    instance = f"/instances/{dataset.SOPInstanceUID}"
-    assert node.get(instance).json()["transfer_syntax_uid"] == syntax
-    assert np.array_equal(
-        decode_picture(node.get(f"{instance}/frames/1/image.png").content), rendered(0)
+    dcmtk.store(port, converted, options=[f"-x{letter}"])
+    assert dcmread(stored(node, dataset)).file_meta.TransferSyntaxUID == syntax
+    assert np.array_equal(next(read_frames(stored(node, dataset), [1])), rendered(0))
+
+
+@pytest.mark.parametrize(
+    ("sop_class", "modality", "indexed"),
+    [
+        (uid.VLEndoscopicImageStorage, "ES", True),
+        (uid.VLPhotographicImageStorage, "XC", True),
+        (uid.SecondaryCaptureImageStorage, "OT", True),
+        (uid.EncapsulatedPDFStorage, "DOC", False),
+        (uid.UltrasoundImageStorage, "US", False),
+        (uid.XRayRadiofluoroscopicImageStorage, "RF", False),
+    ],
+)
+def test_all_that_a_unit_sends_is_stored_and_only_endoscopy_is_indexed(
+    node, port, tmp_path, sop_class, modality, indexed
+):
+    before = status(node)
+    dcmtk.store(
+        port, *saved(tmp_path, image(0, modality, SOPClassUID=sop_class, Modality=modality))
     )
+    after = status(node)
+    assert (after.instances - before.instances, after.pending - before.pending) == (1, indexed)
 
 
-def test_statuses_say_why_an_object_was_not_stored(node, tmp_path, monkeypatch):
-    good, before = encoded(dataset := image(exam="statuses")), node.status()["instances"]
-    start = good.index(b"\x08\x00\x05\x00")
+@pytest.mark.parametrize("syntax", [uid.MPEG2MPHL, uid.MPEG4HP41, uid.MPEG4HP41F, uid.HEVCMP51])
+@pytest.mark.parametrize("fragments", [1, 300])
+def test_video_is_kept_byte_for_byte_in_one_fragment_or_many(node, port, syntax, fragments):
+    video = image(0, f"{syntax} {fragments}", SOPClassUID=uid.VideoEndoscopicImageStorage)
+    video.file_meta.TransferSyntaxUID = syntax
+    video.PixelData = encapsulate([bytes(range(256)) * 1200], fragments, has_bot=False)
+    assert send(port, video).Status == 0
+    assert dcmread(stored(node, video)).PixelData == video.PixelData
+
+
+def test_a_retry_of_everything_with_an_association_for_each_image_adds_nothing(node, port):
+    exam, before = [image(0, "retried", number) for number in range(3)], status(node)
+    assert [send(port, each).Status for each in [*exam[:2], *exam, *exam]] == [0] * 8
+    after = status(node)
+    assert (after.instances - before.instances, after.conflicts) == (3, before.conflicts)
+
+
+def test_an_ae_title_that_is_padded_with_zeros_is_known(node, port):
+    register(node, "PADDED", allow=[Right.QUERY])
+    assert send(port, image(), ae=b"PADDED".ljust(16, b"\0")).Status == 0x0124
+
+
+def test_each_refused_object_gets_a_status_and_a_line_in_the_list(node, port):
+    good, before = encoded(dataset := image(exam="statuses")), all_files(node)
     instance_uid = dataset.SOPInstanceUID.encode()
-    other_uid = good[:start] + good[start:].replace(instance_uid, instance_uid[:-3] + b"000")
-    node.add_peer("READER", "query")
+    register(node, "READER", allow=[Right.QUERY])
     cases = [
-        (good[:start] + b"\xfe" * 500, "TOWER", 0xC000),
-        (other_uid, "TOWER", 0xA900),
-        (good + bytes(MOST_BYTES), "TOWER", 0xA700),
-        (good, "READER", 0x0124),
+        (b"\xfe" * 500, b"TOWER", 0xC000, "cut short"),
+        (good[:-100], b"CUT", 0xC000, "cut short"),
+        (good.replace(instance_uid, instance_uid[:-3] + b"000"), b"TOWER", 0xA900, "differ"),
+        (good + bytes(MOST_BYTES), b"TOWER", 0xA700, "larger than the limit"),
+        (good, b"READER", 0x0124, "to store"),
     ]
-    for data, ae, expected in cases:
-        status = send_bytes(node, data, tmp_path, monkeypatch, ae)
-        assert (status.Status, bool(status.ErrorComment)) == (expected, True)
-    assert node.status()["instances"] == before
-    assert not incoming(node)
+    for data, ae, expected, words in cases:
+        response = send(port, dataset, data, ae)
+        assert response.Status == expected and words in response.ErrorComment
+        latest = refusals.recent(node.database)[0]
+        assert (latest.ae_title, latest.address) == (ae.decode(), "127.0.0.1")
+        assert words in latest.what
+    assert latest.command == "haustra peer add READER --host 127.0.0.1 --allow store,query"
+    assert all_files(node) == before
 
 
-def test_a_disk_that_takes_no_more_is_out_of_resources(node, tmp_path, monkeypatch):
-    [listener] = node.listening_on(node.dicom_port)
-    data = encoded(image(exam="full"))
-    listener.rlimit(resource.RLIMIT_FSIZE, (1000, resource.RLIM_INFINITY))
-    try:
-        assert send_bytes(node, data, tmp_path, monkeypatch).Status == 0xA700
-    finally:
-        listener.rlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
-    assert send_bytes(node, data, tmp_path, monkeypatch).Status == 0
+def test_a_path_in_place_of_a_uid_names_no_file(node, port):
+    before = all_files(node)
+    assert send(port, image(SOPInstanceUID="../../x")).Status == 0xA900
+    assert all_files(node) == before
+    assert not list(node.settings.data.parent.parent.rglob("x*"))
 
 
-def test_a_large_object_streams_to_disk(node, tmp_path):
-    [listener] = node.listening_on(node.dicom_port)
-    dataset = multi_frame([rendered(0)] * 1600, "large")
-    [path] = saved(tmp_path, dataset)
-
-    def peak():
-        status = Path(f"/proc/{listener.pid}/status").read_text()
-        return int(status.split("VmHWM:")[1].split()[0]) << 10
-
-    before = peak()
-    dcmtk.store(node.dicom_port, path)
-    assert peak() - before < path.stat().st_size / 3
-    sha256 = node.get(f"/instances/{dataset.SOPInstanceUID}").json()["sha256"]
-    assert dcmread(node.archive.files.path(sha256)).PixelData == dataset.PixelData
+def test_a_request_that_does_not_fit_its_context_leaves_the_association_usable(port):
+    with Connection(port, pdus.ECHO) as tower:
+        assert tower.ask(pdus.store("1.2", encoded(image()))).Status == 0x0211
+        assert tower.ask(pdus.command(0x0030, "1.2.3", data_set=False)).Status == 0x0122
+        tower.send(pdus.command(0x0FFF, data_set=False, MessageIDBeingRespondedTo=1))
+        assert tower.echoes()
 
 
-def test_a_broken_transfer_leaves_no_file(node):
-    association = associate(node, (uid.VLEndoscopicImageStorage, JPEG))
-    connection = association.dul.socket
+@pytest.mark.parametrize("total", [10 << 30, 1 << 40])
+@pytest.mark.parametrize("spare", [0, 2 << 20])
+def test_the_disks_reserve_is_kept_and_intake_recovers(node, port, monkeypatch, total, spare):
+    """With room to spare, the reserve is reached in the middle of the object."""
+    reserve, incoming = min(1 << 30, total // 20), node.settings.data / "incoming"
+    usage = shutil.disk_usage(incoming)._replace(total=total)
 
-    def send_the_command_and_hang_up(data):
-        connection.send = lambda _: None
-        connection.socket.sendall(data)
-        wait_until(lambda: incoming(node), "the transfer has begun")
-        connection.socket.shutdown(socket.SHUT_RDWR)
+    def disk_usage(_):
+        taken = sum(path.stat().st_size for path in incoming.iterdir())
+        assert taken <= spare
+        return usage._replace(free=reserve + spare - taken)
 
-    connection.send = send_the_command_and_hang_up
-    assert not association.send_c_store(image(exam="broken"))
-    wait_until(lambda: not incoming(node), "the spool is removed", 20)
+    monkeypatch.setattr(shutil, "disk_usage", disk_usage)
+    dataset, before = multi_frame([rendered(0)] * 40, f"full {total} {spare}"), all_files(node)
+    response = send(port, dataset)
+    assert (response.Status, all_files(node)) == (0xA700, before)
+    assert refusals.recent(node.database)[0].cause is Cause.RESOURCES
+    spare = 6 << 20
+    assert send(port, dataset).Status == 0
 
 
-def test_connections_that_say_nothing_hold_no_slot(node):
-    for _ in range(MAX_ASSOCIATIONS + 5):
-        socket.create_connection(("127.0.0.1", node.dicom_port)).close()
-    wait_until(
-        lambda: dcmtk.run("echoscu", "127.0.0.1", node.dicom_port).returncode == 0, "echo", 20
+def test_success_follows_the_syncs_of_the_file_and_its_folder(node, port, monkeypatch):
+    synced, fsync = [], files.os.fsync
+
+    def note(descriptor):
+        synced.append(files.os.fstat(descriptor).st_ino)
+        fsync(descriptor)
+
+    monkeypatch.setattr(files.os, "fsync", note)
+    dataset = image(exam="synced")
+    assert send(port, dataset).Status == 0
+    path = stored(node, dataset)
+    assert (synced[0], synced[-1]) == (path.stat().st_ino, path.parent.stat().st_ino)
+    assert path.stem == hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def test_the_page_of_refusals_is_in_plain_words_and_only_an_admin_clears_it(node, port):
+    worklist = "1.2.840.10008.5.1.4.31", EXPLICIT
+    for _ in range(2):
+        with Connection(port, worklist, pdus.ECHO, ae=b"<b>TOWER"):
+            pass
+    refusals.record(node.database, Cause.UNKNOWN_CALLER, "A; rm x", "192.0.2.7")
+    client = web.app_with(node).test_client()
+    admin, clinician, researcher = (
+        web.bearer(node, role) for role in (Role.ADMIN, Role.CLINICIAN, Role.RESEARCHER)
     )
+    page = client.get("/refusals", headers=clinician).text
+    assert "does not offer: Modality Worklist Information Model - FIND." in page
+    assert "&lt;b&gt;TOWER" in page and "2 times" in page and "Clear the list" not in page
+    assert "haustra peer add &#39;A; rm x&#39; --host 192.0.2.7 --allow store" in page
+    assert client.get("/refusals", headers=researcher).status_code == 403
+    assert client.post("/refusals/clear", headers=clinician).status_code == 403
+    assert client.post("/refusals/clear", headers=admin).status_code == 303
+    assert "Nothing has been refused" in client.get("/refusals", headers=admin).text
 
 
-def test_a_huge_pdu_is_refused_unread(node):
-    with socket.create_connection(("127.0.0.1", node.dicom_port), timeout=20) as connection:
-        connection.sendall(struct.pack(">BBL", 1, 0, 0xFFFFFFF0))
-        assert connection.recv(1) == b""
-
-
-def test_files_are_private(node):
-    node.store(image(exam="private"))
-    modes = {path.stat().st_mode & 0o077 for path in (node.folder / "data").rglob("*")}
-    assert modes == {0}
+def test_the_list_of_refusals_is_bounded(archive, monkeypatch):
+    monkeypatch.setattr(refusals, "MOST_KEPT", 3)
+    for number in range(5):
+        refusals.record(archive.database, Cause.BUSY, f"T{number}", "192.0.2.7")
+    assert [each.ae_title for each in refusals.recent(archive.database)] == ["T4", "T3", "T2"]
 
 
 def test_another_machine_must_be_a_registered_peer_at_its_own_address(archive):

@@ -30,8 +30,8 @@ def _require_room(folder: Path) -> None:
 class Spool:
     """A file on its way in, hashed as it is written. Closing removes it unless it was kept.
 
-    A write that fails is not raised until `finish`, so that a receiver can read the rest of the
-    message and answer with the cause.
+    A write that fails is not raised until `flush` or `finish`, so that a receiver can read the
+    rest of the message and answer with the cause.
     """
 
     def __init__(self, folder: Path, limit: int) -> None:
@@ -58,21 +58,27 @@ class Spool:
             self._file.write(data)
             if self.size - self._stepped >= _STEP_BYTES:
                 _require_room(self.path.parent)
-                # This starts the writing to disk, which then overlaps with the rest's arrival.
-                os.posix_fadvise(self._file.fileno(), self._stepped, 0, os.POSIX_FADV_DONTNEED)
-                self._stepped = self.size
+                self.flush()
             self._digest.update(data)
         except (OSError, TooLargeError) as error:
             self._error = error
             self.close()
 
+    def flush(self) -> None:
+        """Make all that was written readable, and set the disk to work on it without waiting."""
+        os.posix_fadvise(self._flushed(), self._stepped, 0, os.POSIX_FADV_DONTNEED)
+        self._stepped = self.size
+
     def finish(self) -> str:
         """Put all that was written on the disk, and return its SHA-256."""
+        os.fsync(self._flushed())
+        return self._digest.hexdigest()
+
+    def _flushed(self) -> int:
         if self._file is None:
             raise self._error or OSError("The transfer was broken off")
         self._file.flush()
-        os.fsync(self._file.fileno())
-        return self._digest.hexdigest()
+        return self._file.fileno()
 
     def close(self) -> None:
         file, self._file = self._file, None
@@ -109,6 +115,17 @@ class FileStore:
     def sweep(self) -> None:
         """Remove what killed receivers left behind."""
         remove_older(self._incoming, _ABANDONED_SECONDS)
+
+
+def cache_path(stored: Path, name: str) -> Path | None:
+    """Where to keep something derived from a stored file, so that a deletion clears it too.
+
+    None for a file that is not in a store.
+    """
+    objects = stored.parent.parent
+    if (objects.name, len(stored.stem)) != ("objects", 64):
+        return None
+    return objects.with_name("thumbnails") / stored.parent.name / f"{stored.stem}-{name}"
 
 
 def sync_folder(folder: Path) -> None:

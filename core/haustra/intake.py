@@ -4,13 +4,14 @@ from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import sqlalchemy as sa
 
 from haustra import changes, commitment, fetches, ledger, versions
 from haustra.aliases import resolve_renamed
 from haustra.archive import Archive
-from haustra.database import Now, fill_blanks
+from haustra.database import Database, Now, fill_blanks
 from haustra.files import Spool
 from haustra.patients import fold_name, resolve_patient
 from haustra.records import Header
@@ -21,11 +22,14 @@ from haustra.schema import aliases, features, instances, rejections, series, stu
 _SIGNS = sa.select(
     sa.exists().where(rejections.c.uid == sa.bindparam("uid")).label("rejected"),
     sa.exists().where(aliases.c.identifier == sa.bindparam("identifier")).label("renamed"),
+    sa.exists()
+    .where(series.c.id == sa.bindparam("series_id"), series.c.uid == sa.bindparam("series_uid"))
+    .label("filed"),
 ).subquery()
 _NAMESAKES = sa.select(_SIGNS, instances.c.sha256, instances.c.id).outerjoin(
     instances, instances.c.uid == sa.bindparam("uid")
 )
-"""At least one row, which also says whether a note or a former ID needs a closer look."""
+"""At least one row, which also says whether a note, a former ID or the series needs a look."""
 _ADD_INSTANCE = instances.insert().values(received_at=Now()).returning(instances.c.id)
 _FIND = {
     parent.table: sa.select(parent.table)
@@ -33,6 +37,11 @@ _FIND = {
     .filter_by(uid=sa.bindparam("uid"))
     for parent in (studies.c.patient_id, series.c.study_id)
 }
+
+# An object that says the same of its patient, exam and series as an earlier one has nothing to
+# add, and goes into that one's series if it is still there.
+_recent_series: WeakKeyDictionary[Database, dict[object, int | None]] = WeakKeyDictionary()
+_MOST_RECENT = 256
 
 
 class Outcome(StrEnum):
@@ -56,10 +65,18 @@ def admit(
 ) -> Outcome:
     """Store a finished spool. On return its file and its rows are durable."""
     repeats = {sha256: True}
+    recent = _recent_series.setdefault(archive.database, {})
+    filing = header.patient, header.study, header.series
+    series_id = recent.get(filing)
 
     def enter(connection: sa.Connection) -> Outcome | set[str]:
         """The outcome, or else the stored files that the object must first be compared with."""
-        given = {"uid": header.instance.uid, "identifier": header.patient.identifier}
+        nonlocal series_id
+        given: dict[str, object] = {
+            "uid": header.instance.uid,
+            "identifier": header.patient.identifier,
+        }
+        given |= {"series_id": series_id, "series_uid": header.series.uid}
         known = connection.execute(_NAMESAKES, given).all()
         namesakes = {row.sha256: row.id for row in known if row.id}
         if sha256 in namesakes:  # A resend mends a lost or damaged file.
@@ -74,8 +91,10 @@ def admit(
             archive.files.keep(spool, sha256)
             return Outcome.WITHHELD
 
+        if known[0].renamed or not known[0].filed:
+            series_id = _resolve_series(connection, header, renamed=known[0].renamed)
         row = vars(header.instance) | {
-            "series_id": _resolve_series(connection, header, renamed=known[0].renamed),
+            "series_id": series_id,
             "sha256": sha256,
             "size": spool.size,
             "conflict": bool(namesakes),
@@ -91,6 +110,9 @@ def admit(
     while isinstance(outcome := archive.database.catalogue.write(enter), set):
         # Comparing large files takes long, so it is done outside the lock.
         repeats |= {other: same_content(spool.path, archive.files.path(other)) for other in outcome}
+    if len(recent) >= _MOST_RECENT:
+        recent.clear()
+    recent[filing] = series_id
     archive.waker.wake()
     return outcome
 

@@ -86,6 +86,13 @@ class _Walk:
             if tag == _ITEM_END:
                 break
             start = self.at
+            offset = start - self._window_at
+            plain = vr not in _MAY_HOLD_ITEMS and tag < _PIXEL_DATA
+            if plain and offset + length <= len(self._window):  # Most of a header, made quick.
+                if tag in wanted:
+                    found[tag] = vr, self._window[offset : offset + min(length, _LONGEST_KEPT)]
+                self.at += length
+                continue
             # Of a repeated element the last counts, as in pydicom, unless finding its end is work.
             keep = tag in wanted and not (length == _UNDEFINED and tag in found)
             value = self._peek(min(length, _LONGEST_KEPT)) if keep else b""

@@ -27,6 +27,7 @@ def peer() -> None:
 @click.option("--port", type=click.IntRange(1, 65535), help="The port that it listens on.")
 @click.option("--allow", required=True, callback=_rights, help="Any of store,query,retrieve.")
 @click.option("--issuer", default="", help="For its patient IDs, where objects name no issuer.")
+@click.option("--tls", is_flag=True, help="Call it over TLS, and refuse it without.")
 @click.pass_obj
 def add(
     settings: Settings,
@@ -35,10 +36,11 @@ def add(
     port: int | None,
     allow: frozenset[Right],
     issuer: str,
+    tls: bool,
 ) -> None:
     """Register a peer, or replace the one with this AE title."""
     peers.save_peer(
-        open_archive(settings).database, Peer(ae_title, host, port, allow, issuer.strip())
+        open_archive(settings).database, Peer(ae_title, host, port, allow, issuer.strip(), tls)
     )
 
 
@@ -47,8 +49,23 @@ def add(
 def list_peers(settings: Settings) -> None:
     """List the peers."""
     known = peers.all_peers(open_archive(settings).database).values()
-    rows = [(p.ae_title, p.host, p.port, ",".join(sorted(p.allow)), p.issuer) for p in known]
-    print_table(["AE title", "Host", "Port", "Allowed", "Issuer"], rows)
+    rows = [
+        (p.ae_title, p.host, p.port, ",".join(sorted(p.allow)), p.issuer, "yes" if p.tls else "no")
+        for p in known
+    ]
+    print_table(["AE title", "Host", "Port", "Allowed", "Issuer", "TLS"], rows)
+
+
+@peer.command()
+@click.argument("ae_title", metavar="AE")
+@click.pass_obj
+def echo(settings: Settings, ae_title: str) -> None:
+    """Check that a peer answers a C-ECHO."""
+    from haustra_server.dimse import outbound
+
+    called = peers.find_peer(open_archive(settings).database, ae_title)
+    outbound.echo(settings, called)
+    click.echo(f"{ae_title} at {called.host}:{called.port} answers{' over TLS' * called.tls}")
 
 
 @peer.command()

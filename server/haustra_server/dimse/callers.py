@@ -78,9 +78,14 @@ def refusal(
     elif not storing:
         note_refusal(database, caller, Cause.REQUEST, comment)
     else:
-        ours = status == statuses.OUT_OF_RESOURCES and not isinstance(error, TooLargeError)
-        note_refusal(database, caller, Cause.RESOURCES if ours else Cause.OBJECT, comment)
+        note_refused_object(database, caller, error, status)
     return request.response(status, comment)
+
+
+def note_refused_object(database: Database, caller: Caller, error: Exception, status: int) -> None:
+    ours = status == statuses.OUT_OF_RESOURCES and not isinstance(error, TooLargeError)
+    cause = Cause.RESOURCES if ours else Cause.OBJECT
+    note_refusal(database, caller, cause, statuses.comment(error))
 
 
 def parse_address(address: str) -> IPv4Address | IPv6Address:

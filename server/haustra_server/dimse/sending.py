@@ -68,6 +68,6 @@ def _converted(settings: Settings, path: Path, syntax: uid.UID) -> Iterator[Bina
     with closing(FileStore(settings.data, settings.max_object_bytes).spool()) as spool:
         implicit = syntax == uid.ImplicitVRLittleEndian
         write_uncompressed(path, cast(BinaryIO, spool), implicit=implicit)
-        spool.finish()
+        spool.flush()
         with spool.path.open("rb") as file:
             yield file
