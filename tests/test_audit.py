@@ -3,6 +3,7 @@
 import csv
 import logging
 import re
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -48,16 +49,20 @@ def sweep(archive, app, frames, role):
         "search.matches": {"other": theirs.SOPInstanceUID},
         "worklist.follow_link": {"accession": ours.AccessionNumber},
     }
+    forms = {"/patients/<id:key>": {"sex": "O"}}
     every = routes(app, partial(address_part, ours))
-    for rule, method, path in sorted(every, key=lambda r: (r[1] != "GET", r[1] == "DELETE")):
+    for rule, method, path in sorted(every, key=harm):
         headers = {"Accept": "*/*"} | (bearer(archive, role) if role else {})
         last = max((event.id for event in newest(archive, 1)), default=0)
-        query = queries.get(rule.endpoint)
-        answer = app.test_client().open(
-            path, method=method, headers=headers, query_string=query, buffered=True
-        )
+        sent = {"query_string": queries.get(rule.endpoint), "data": forms.get(rule.rule)}
+        answer = app.test_client().open(path, method=method, headers=headers, buffered=True, **sent)
         new = [event for event in newest(archive, 6) if event.id > last and event.actor == "t"]
         yield rule, method, answer, new
+
+
+def harm(route):
+    _, method, path = route
+    return method != "GET", bool(re.search("DELETE|delete|merge|move", method + path))
 
 
 def newest(archive, count):
@@ -146,8 +151,9 @@ def test_nothing_is_shown_when_the_event_cannot_be_stored(embedded, monkeypatch)
 def test_an_admin_filters_the_trail_also_by_a_patient_who_was_deleted(archive):
     gone, kept = (exam(archive, name, name).study_instance_uid for name in ("P1", "P2"))
     record = partial(audit.record, archive.database)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: record(Actor("Ada"), Action.VIEW, [gone]), range(4)))
     for _ in range(2):
-        record(Actor("Ada"), Action.VIEW, [gone])
         record(audit.peer("PACS"), Action.SEARCH, [kept, gone, kept])
     record(Actor("Ada"), Action.DELETE, [gone])
     with archive.database.write() as connection:

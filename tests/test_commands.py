@@ -80,6 +80,7 @@ def test_tokens_users_and_peers(run):
     assert "added user chief" in run("audit", "--csv", "--since", "2020-01-01").stdout
     run("peer", "add", "ROOM 1", "--host", "localhost", "--port", 104, "--allow", "Store, query")
     assert "query,store" in run("peer", "list").stdout
+    assert "peer ROOM 1 at localhost: query,store" in run("audit", "--limit", 2).stdout
     for command in (
         ("token", "revoke", "reports"),
         ("user", "remove", "doctor"),

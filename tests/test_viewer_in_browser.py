@@ -9,6 +9,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from PIL import Image
 from playwright.sync_api import expect
+from pydicom.encaps import encapsulate
 
 from haustra.pictures import encode_jpeg
 from tests.harness.browser import chromium, log_in
@@ -399,7 +400,7 @@ def test_a_long_exam_fetches_only_the_thumbnails_in_view(page, site, at):
 
 def test_a_failure_is_explained_and_retried_and_conflicts_are_listed(page, site, at, complaints):
     [damaged] = exam("damaged", MARKUP, "20190101", view(2))
-    damaged.PixelData = damaged.PixelData[:300]
+    damaged.PixelData = encapsulate([encode_jpeg(view(2))[:300]])
     [held] = exam("held", YAMADA | {"PatientBirthDate": "19990909"}, "20180101", view(3))
     put(site.archive, damaged)
     put(site.archive, held)
@@ -441,4 +442,39 @@ def test_a_lost_connection_and_an_ended_session_are_said(page, at, clinic, compl
     expect(page.locator("#trouble")).to_contain_text("session has ended")
     page.reload()
     expect(page.get_by_role("heading", name="Log in")).to_be_visible()
+    accessible(page)
+
+
+def test_an_admin_adds_a_user_and_a_token_and_reads_the_trail(open_page):
+    page, password = open_page(), "a long enough password"
+    page.goto("/accounts")
+    form = page.get_by_role("form", name="New user")
+    form.get_by_label("Name").fill("Zoë O'Neill")
+    form.get_by_label("Password").fill(password)
+    button(page, "Add user").click()
+    button(page, "Change zoë o'neill").click()
+    page.get_by_role("dialog").get_by_label("Role").select_option("admin")
+    button(page, "Save").click()
+    expect(page.get_by_text("The user was saved")).to_be_visible()
+
+    button(page, "Log out doctor").click()
+    page.get_by_label("Name").fill("zoë o'neill")
+    page.get_by_label("Password").fill(password)
+    button(page, "Log in").click()
+    page.get_by_role("link", name="Accounts").click()
+    form = page.get_by_role("form", name="New token")
+    form.get_by_label("Name").fill("prometheus")
+    form.get_by_label("Role").select_option("monitor")
+    button(page, "Create token").click()
+    expect(page.locator("#secret")).to_contain_text("hst_")
+    accessible(page)
+    button(page, "Revoke prometheus").click()
+    button(page, "Revoke").click()
+    expect(page.get_by_text("The token was revoked")).to_be_visible()
+
+    page.get_by_role("link", name="Audit").click()
+    page.get_by_label("Who").fill("Zoë O'Neill")
+    button(page, "Filter").click()
+    expect(page.locator(".events tbody")).not_to_contain_text("added user")
+    expect(page.locator(".events tbody")).to_contain_text("revoked token")
     accessible(page)

@@ -7,6 +7,7 @@ import hmac
 import json
 import os
 import pwd
+import threading
 import time
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
@@ -103,6 +104,8 @@ def command_line() -> Actor:
 
 
 _recent: WeakKeyDictionary[Database, dict[int, float]] = WeakKeyDictionary()
+# A page's pictures are asked for at once. Each repeat waits until the first event is durable.
+_WRITING = [threading.Lock() for _ in range(64)]
 _EVENT = audit_events.insert().values(at=Now()).returning(audit_events.c.id)
 _EXAMS = {
     dialect: sa.text(
@@ -126,14 +129,15 @@ def record(
     uids = tuple(dict.fromkeys(exams))
     recent = _recent.setdefault(database, {})
     key, now = hash((who, action, uids, detail)), time.monotonic()
-    if recent.get(key, now) > now:
-        return
-    with database.write() as connection:
-        record_in(connection, who, action, uids, detail)
-    if action in _FOLDED:
-        if len(recent) >= _MOST_REMEMBERED:
-            recent.clear()
-        recent[key] = now + SITTING_SECONDS
+    with _WRITING[key % len(_WRITING)]:
+        if recent.get(key, now) > now:
+            return
+        with database.write() as connection:
+            record_in(connection, who, action, uids, detail)
+        if action in _FOLDED:
+            if len(recent) >= _MOST_REMEMBERED:
+                recent.clear()
+            recent[key] = now + SITTING_SECONDS
 
 
 def record_in(

@@ -95,7 +95,9 @@ def address_part(frame, rule, name):
     """The value that makes a part of a route's address name the first of `two_patients`."""
     if name == "uid":
         return frame.StudyInstanceUID if "/studies/" in str(rule) else frame.SOPInstanceUID
-    return frame.get(name, 2 if name == "b" else 1)
+    if name == "tag":
+        return "7FE00010"
+    return frame.get(name, 2 if name in ("b", "into", "to") else 1)
 
 
 def routes(app, value=lambda rule, name: "1"):

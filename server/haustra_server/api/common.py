@@ -42,6 +42,17 @@ def _schema(model: type[Given]) -> dict[str, Any]:
     return model.model_json_schema(by_alias=True)
 
 
+class Form(Given):
+    """flask-openapi3 would read a text field as JSON, unless the schema calls it a file."""
+
+    @classmethod
+    def model_json_schema(cls, *args: Any, **options: Any) -> dict[str, Any]:
+        if args or options:
+            return super().model_json_schema(*args, **options)
+        file = {"type": "string", "format": "binary"}
+        return {"properties": dict.fromkeys(cls.model_fields, file)}
+
+
 class Strict(Given):
     """A misspelt parameter is an error, not a filter that silently does nothing."""
 

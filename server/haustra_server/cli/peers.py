@@ -2,7 +2,7 @@
 
 import click
 
-from haustra import peers
+from haustra import audit, peers
 from haustra.peers import Peer, Right
 from haustra.settings import Settings
 from haustra_server.cli.opening import open_archive
@@ -39,9 +39,10 @@ def add(
     tls: bool,
 ) -> None:
     """Register a peer, or replace the one with this AE title."""
-    peers.save_peer(
-        open_archive(settings).database, Peer(ae_title, host, port, allow, issuer.strip(), tls)
-    )
+    database = open_archive(settings).database
+    peers.save_peer(database, Peer(ae_title, host, port, allow, issuer.strip(), tls))
+    detail = f"peer {ae_title} at {host}: {','.join(sorted(allow))}"
+    audit.record(database, audit.command_line(), audit.Action.CONFIGURE, detail=detail)
 
 
 @peer.command("list")
@@ -73,4 +74,7 @@ def echo(settings: Settings, ae_title: str) -> None:
 @click.pass_obj
 def remove(settings: Settings, ae_title: str) -> None:
     """Remove a peer."""
-    peers.remove_peer(open_archive(settings).database, ae_title)
+    database = open_archive(settings).database
+    peers.remove_peer(database, ae_title)
+    detail = f"removed peer {ae_title}"
+    audit.record(database, audit.command_line(), audit.Action.CONFIGURE, detail=detail)

@@ -35,6 +35,8 @@ def install(app: Flask) -> None:
 def _admit() -> None:
     _refuse_nul("address", "\0" in request.path or b"%00" in request.query_string)
     if request.mimetype in _FORMS:
+        if None in request.form or None in request.files:
+            raise InvalidInputError("A part of the form has no name")
         fields = request.form.items(multi=True)
         _refuse_nul("form", any("\0" in name or "\0" in value for name, value in fields))
     elif request.is_json:

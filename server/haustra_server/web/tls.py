@@ -42,8 +42,9 @@ class Certificate:
                 log.error("The former certificate stays in use. %s", error)
         return self._context
 
-    def _read_stamps(self) -> list[int]:
-        return [path.stat().st_ctime_ns for path in self._files if path.exists()]
+    def _read_stamps(self) -> list[tuple[int, int]]:
+        found = [path.stat() for path in self._files if path.exists()]
+        return [(file.st_ctime_ns, file.st_size) for file in found]
 
     def _load(self) -> ssl.SSLContext:
         chain, key = self._files
