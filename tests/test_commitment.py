@@ -16,7 +16,8 @@ from haustra_server.pacs.runner import Runner
 from tests.harness import pacs as harness
 from tests.harness.in_process import put
 from tests.harness.lesions import read
-from tests.harness.pacs import exam, register, run_errands
+from tests.harness.listening import register
+from tests.harness.pacs import exam, run_errands
 from tests.harness.processes import free_port, wait_until
 from tests.harness.web import events
 
@@ -37,7 +38,7 @@ def unit(urls, tower, tmp_path):
         Listener(archive),
     ):
         tower.meet(archive)
-        register(archive, tower.ae_title, tower.dicom_port, rights=[Right.STORE])
+        register(archive, tower.ae_title, tower.dicom_port, allow=[Right.STORE])
         yield archive
 
 

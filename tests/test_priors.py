@@ -11,7 +11,8 @@ from haustra_server.pacs.runner import Runner
 from tests.harness import pacs as harness
 from tests.harness.in_process import indexed, put
 from tests.harness.lesions import write
-from tests.harness.pacs import all_errands, exam, register, run_errands, stored, uids, with_settings
+from tests.harness.listening import register
+from tests.harness.pacs import all_errands, exam, run_errands, stored, uids, with_settings
 from tests.harness.processes import free_port, wait_until
 from tests.harness.web import TESTER, events
 

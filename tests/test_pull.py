@@ -9,14 +9,14 @@ from pydicom import dcmread
 
 from haustra import removal, schema
 from haustra.ledger import Priority
-from haustra.peers import Peer, Right, save_peer
 from haustra_server.dimse.listener import Listener
 from haustra_server.pacs import pulling
 from tests.harness import pacs as harness
 from tests.harness.deployment import Deployment
 from tests.harness.in_process import put
+from tests.harness.listening import register
 from tests.harness.objects import multi_frame, rendered
-from tests.harness.pacs import GREY, all_errands, command, exam, register, stored, uids
+from tests.harness.pacs import GREY, all_errands, command, exam, stored, uids
 from tests.harness.processes import free_port, wait_until
 from tests.harness.web import TESTER, events
 
@@ -135,6 +135,16 @@ def test_each_failure_is_named_with_its_cause(unit, pacs, monkeypatch):
     assert f"127.0.0.1:{port} cannot be reached" in pull(unit, "2023").stderr
 
 
+@pytest.mark.parametrize("place", [0, 2])
+def test_an_object_that_cannot_come_keeps_no_other_away(unit, pacs, place):
+    datasets = exam(f"private {place}", day := f"2021010{place + 1}", 3)
+    datasets[place].SOPClassUID = "1.2.3.4"
+    pacs.hold(*datasets)
+    said = pull(unit, day)
+    assert (said.exit_code, counts(said, "Missing")) == (1, [1, 1])
+    assert stored(unit) == uids(datasets[:place], datasets[place + 1 :])
+
+
 def test_a_cap_that_no_query_gets_round_is_reported(unit, pacs):
     for name in "abcd":
         pacs.hold(*exam(name, "20200606"))
@@ -159,8 +169,7 @@ def test_a_pacs_with_tls_that_serves_only_those_whom_it_knows(unit, tmp_path, mo
         Listener(harness.with_settings(unit, **files, dicom_tls_verify_clients=True)),
     ):
         strict.hold(*PAIR[0], *PAIR[1])
-        peer = Peer("ORTHANC", "127.0.0.1", strict.dicom_port, frozenset(Right), tls=True)
-        save_peer(unit.database, peer)
+        register(unit, strict.ae_title, strict.dicom_port, tls=True)
         assert "Does it know HAUSTRA" in pull(unit, "2023").stderr
         node = {"AET": "HAUSTRA", "Host": "127.0.0.1", "Port": unit.settings.dicom_port}
         strict.ask("PUT", "/modalities/haustra", json=node | {"UseDicomTls": True})

@@ -1,5 +1,6 @@
 """Depth maps and confirmed priors, as Orthanc receives them and dciodvfy judges them."""
 
+import re
 import threading
 from contextlib import ExitStack
 from io import BytesIO
@@ -27,8 +28,9 @@ from tests.harness import pacs as harness
 from tests.harness.browser import chromium, log_in
 from tests.harness.in_process import indexed, put, status
 from tests.harness.lesions import lesion, read, write
+from tests.harness.listening import register
 from tests.harness.objects import multi_frame, rendered
-from tests.harness.pacs import command, errors_of, exam, register, run_errands
+from tests.harness.pacs import command, errors_of, exam, run_errands
 from tests.harness.processes import free_port
 from tests.harness.web import TESTER, bearer, events
 
@@ -176,7 +178,7 @@ def test_what_cannot_be_sent_is_refused_with_the_cause(unit):
     client, token = create_app(unit).test_client(), bearer(unit)
     depth = f"/api/v1/instances/{source.SOPInstanceUID}/frames/1/depth/send"
     priors = f"/api/v1/studies/{source.StudyInstanceUID}/confirmed-priors/send"
-    register(unit, "TOWER", free_port(), rights=[Right.STORE])
+    register(unit, "TOWER", free_port(), allow=[Right.STORE])
     for address, code, cause in (
         (depth, 409, "not indexed yet"),
         (depth.replace("frames/1", "frames/2"), 404, "no frame 2"),
@@ -226,15 +228,13 @@ def test_the_viewers_button_sends_and_shows_how_it_went(unit, pacs):
         page = browser.new_page()
         page.set_default_timeout(240_000)
         log_in(page.context, site)
-        page.route(
-            "**/results*", lambda route: route.fulfill(body="")
-        )  # Searching is slow to load.
+        # The search code would take longer to load than all else.
+        page.route(re.compile(r"/results\?"), lambda route: route.fulfill(body=""))
         page.goto(f"{site.url}/frames/1-1")
         page.get_by_role("button", name="Send to the PACS").click()
         for name, said in ("depth map", "the depth map"), ("confirmed priors", "the selection"):
             page.get_by_role("button", name=f"Send {name}").click()
             page.get_by_text(f"ORTHANC has stored {said}").wait_for()
-        page.screenshot(path="/tmp/pacs_w/dialog.png")
         assert "1 frame of 1 Jan 2023" in page.locator("#pacs").inner_text()
     sent = pacs.objects(StudyInstanceUID=now.StudyInstanceUID)
     assert sorted(each.Modality for each in sent) == ["KO", "OT"]

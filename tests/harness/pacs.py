@@ -9,12 +9,12 @@ from pydicom import dcmread
 
 from haustra import errands, schema
 from haustra.archive import Archive
-from haustra.peers import Peer, Right, save_peer
 from haustra.settings import Settings
 from haustra_server.cli import main
 from haustra_server.cli.opening import open_archive
 from haustra_server.pacs.runner import attempt
 from tests.harness.lesions import GREY
+from tests.harness.listening import register
 from tests.harness.objects import encoded, image
 from tests.harness.orthanc import Orthanc
 from tests.harness.processes import free_port
@@ -37,7 +37,7 @@ class Pacs(Orthanc):
 
     def meet(self, archive, issuer=""):
         """Register each with the other."""
-        register(archive, self.ae_title, self.dicom_port, issuer)
+        register(archive, self.ae_title, self.dicom_port, issuer=issuer)
         self.know(archive.settings.ae_title, archive.settings.dicom_port)
 
 
@@ -55,10 +55,6 @@ def new_archive(folder, **settings):
 
 def with_settings(archive, **settings):
     return Archive(archive.settings.model_copy(update=settings))
-
-
-def register(archive, ae_title, port, issuer="", rights=Right):
-    save_peer(archive.database, Peer(ae_title, "127.0.0.1", port, frozenset(rights), issuer))
 
 
 def exam(name, day, count=1, picture=GREY, **elements):

@@ -18,6 +18,7 @@ from haustra_server.pacs.remote import Remote
 _AT_ONCE = 100
 _AT_ONCE_PACED = 8
 """A peer sends what a C-MOVE names at full speed, so only the pauses between requests pace it."""
+_FAILURES_IN_A_ROW = 5
 
 
 @dataclass(frozen=True)
@@ -123,15 +124,22 @@ class Puller:
 
     def _fetch(self, exam: RemoteExam, part: _Part, held: dict[str, Held]) -> str:
         """Returns the first problem, if there is any."""
-        problems = []
-        for uids in self._requests(part, held):
-            began, stored = time.monotonic(), self._held(exam) if self.rate else {}
-            classes = {*part.objects.values()}
-            problems.append(self.remote.retrieve(exam.uid, part.series_uid, uids, classes))
-            if self.rate:
-                due = began + (_size(self._held(exam)) - _size(stored)) / self.rate
-                time.sleep(max(0, due - time.monotonic()))
+        problems = [self._request(exam, part, uids) for uids in self._requests(part, held)]
+        if any(problems) and len(part.objects) > 1:
+            # Many a peer stops at the first object that it cannot send, and would do so each time.
+            failures, held = 0, self._held(exam)
+            for uid in part.objects:
+                if uid not in held and failures < _FAILURES_IN_A_ROW:
+                    failures = failures + 1 if self._request(exam, part, [uid]) else 0
         return next(filter(None, problems), "")
+
+    def _request(self, exam: RemoteExam, part: _Part, uids: list[str]) -> str:
+        began, stored = time.monotonic(), self._held(exam) if self.rate else {}
+        problem = self.remote.retrieve(exam.uid, part.series_uid, uids, {*part.objects.values()})
+        if self.rate:
+            due = began + (_size(self._held(exam)) - _size(stored)) / self.rate
+            time.sleep(max(0, due - time.monotonic()))
+        return problem
 
     def _requests(self, part: _Part, held: dict[str, Held]) -> list[list[str]]:
         """The objects that each names. One that names none asks for the whole part."""

@@ -28,9 +28,11 @@ _USUAL_CLASSES = [
     uid.MultiFrameTrueColorSecondaryCaptureImageStorage,
     uid.VideoPhotographicImageStorage,
 ]
-_VIDEO_SYNTAXES = [*NATIVE, uid.JPEGBaseline8Bit, *uid.MPEGTransferSyntaxes]
-# Uncompressed comes first, for a peer that takes the first context in which it can send.
-_STILL_SYNTAXES = [*NATIVE, *sorted(STORAGE_SYNTAXES - {*NATIVE, *uid.MPEGTransferSyntaxes})]
+# Uncompressed comes first, for a peer that takes the first context in which it can send. The
+# unlikely come last, and are left out where there are too many classes.
+_MPEG = uid.MPEGTransferSyntaxes
+_STILL_SYNTAXES = [*NATIVE, *sorted(STORAGE_SYNTAXES - {*NATIVE, *_MPEG}), *_MPEG]
+_VIDEO_SYNTAXES = [*dict.fromkeys([*NATIVE, uid.JPEGBaseline8Bit, *_MPEG, *_STILL_SYNTAXES])]
 
 
 class Remote:
