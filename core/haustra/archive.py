@@ -72,6 +72,7 @@ class Archive:
     def index(self) -> "Index":
         from haustra.index.sync import Index
 
+        self.index_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         return Index(self.database, self.index_folder)
 
     @property

@@ -29,6 +29,8 @@ def _everything(level: Level) -> sa.Select[int, Any]:
     exam = _EXAMS_OF_PATIENT if level is Level.PATIENT else studies.c.uid
     # Without the sum, SQLite would rather walk the table in order than use a key's index.
     wanted = sa.select(key, exam).select_from(joined(level)).order_by(key + sa.literal_column("0"))
+    if level is Level.PATIENT:  # Of some, only rejected objects are held.
+        return wanted.where(sa.exists().where(studies.c.patient_id == patients.c.id))
     return wanted.where(~SHADOWED) if level is Level.IMAGE else wanted
 
 

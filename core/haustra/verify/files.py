@@ -68,11 +68,11 @@ def _strays(archive: Archive, held: Collection[str]) -> Iterator[Path]:
 
 def _exposed(archive: Archive) -> Iterator[Path]:
     """A mounted folder is often open to all. Then whatever lies in it must be private."""
-    for folder in archive.settings.data, archive.settings.index_root:
-        if _is_open(folder) and not (
-            archive.settings.data in folder.parents and not _is_open(archive.settings.data)
-        ):
-            yield from filter(_is_open, sorted(folder.iterdir()))
+    data, index = archive.settings.data, archive.index_folder
+    if _is_open(data):
+        yield from filter(_is_open, sorted(data.iterdir()))
+    if not index.is_relative_to(data) and _is_open(index.parent) and _is_open(index):
+        yield index
 
 
 def _is_open(path: Path) -> bool:

@@ -58,9 +58,10 @@ def restore(
         staged = scratch / rows.DATABASE_FILE
         if not copy_checked(backup.database(manifest.database), staged, manifest.database):
             raise InvalidInputError(f"{backup.database(manifest.database)} is missing or damaged")
-        with rows.opened(scratch) as database, database.write() as connection:
+        with (database := rows.upgraded(scratch)).write() as connection:
             held = held_files(connection)
             _begin_again(connection, who, manifest)
+        database.engine.dispose()  # The last connection to close empties the log into the file.
 
         def is_restored(sha256: str) -> bool:
             path = archive.files.path(sha256)
@@ -92,17 +93,16 @@ def move_to_postgresql(settings: Settings, who: Actor) -> None:
         raise NotFoundError(f"There is no embedded archive in {settings.data}")
     target = Archive(settings)
     _require_unused(target)
-    with rows.opened(settings.data) as database:
-        source = Archive(settings.model_copy(update={"database_url": None, "redis_url": None}))
-        source.database = database
-        source.require_folder()
+    rows.upgraded(settings.data).engine.dispose()
     with rows.alone_with(path) as connection:
-        rows.upload(connection, target.database)
-        audit.record(target.database, who, Action.RESTORE, detail="moved to PostgreSQL")
-        target.database.engine.dispose()
-        _remove_database(path)
-    if source.index_folder != target.index_folder:
-        shutil.rmtree(source.index_folder, ignore_errors=True)
+        try:
+            rows.upload(connection, target.database)
+            _remove_database(path)
+            audit.record(target.database, who, Action.RESTORE, detail="moved to PostgreSQL")
+        finally:
+            target.database.engine.dispose()
+    if settings.index_root != settings.data / "index":
+        shutil.rmtree(settings.data / "index", ignore_errors=True)
 
 
 def _require_unused(archive: Archive) -> None:

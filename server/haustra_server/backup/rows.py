@@ -28,16 +28,12 @@ _OTHERS = sa.text(
 _LOOKS = 50
 
 
-@contextmanager
-def opened(folder: Path) -> Iterator[Database]:
-    """The SQLite file in a folder, made or brought up to date, and closed after the block."""
-    (folder / DATABASE_FILE).touch(0o600)
-    database = Database(Settings.model_construct(data=folder))
-    try:
-        upgrade(database)
-        yield database
-    finally:
-        database.engine.dispose()
+def upgraded(folder: Path) -> Database:
+    """The SQLite file in a folder, made or brought up to date."""
+    if not (path := folder / DATABASE_FILE).exists():
+        path.touch(0o600)
+    upgrade(database := Database(Settings.model_construct(data=folder)))
+    return database
 
 
 @contextmanager
@@ -82,8 +78,7 @@ def snapshot(database: Database, folder: Path) -> Path:
         with database.read() as connection:
             connection.exec_driver_sql("VACUUM INTO ?", (str(path),))
         return path
-    with opened(folder):
-        pass
+    upgraded(folder).engine.dispose()
     with database.read() as connection, closing(sqlite3.connect(path)) as target, _failures():
         connection.execution_options(isolation_level="REPEATABLE READ")
         target.executescript("PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF")

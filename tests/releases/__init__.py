@@ -1,0 +1,1 @@
+"""A small archive of each release, which every later release must open whole."""
