@@ -6,7 +6,6 @@ import sqlalchemy as sa
 
 from haustra import audit, errands
 from haustra.database import Database, Lock, Now
-from haustra.ledger import Priority
 from haustra.schema import (
     audit_events,
     audit_exams,
@@ -17,21 +16,22 @@ from haustra.schema import (
     studies,
 )
 from haustra.schema import errands as errand_rows
-from haustra.settings import Settings
 
 _AWAITED_SECONDS = 86400
 """Some archives answer a C-MOVE at once, and send when their queue or their tapes allow."""
 
-_ARRIVAL = (
-    sa.select(
-        studies.c.id,
-        sa.exists().where(fetches.c.study_uid == studies.c.uid, fetches.c.until > Now()),
-        sa.exists().where(
-            errand_rows.c.study_id == studies.c.id, errand_rows.c.kind == errands.Kind.PRIORS.value
-        ),
-    )
-    .select_from(instances.join(series).join(studies))
-    .where(instances.c.id == sa.bindparam("instance_id"))
+AWAITED = sa.exists().where(
+    fetches.c.study_uid == sa.bindparam("study_uid"), fetches.c.until > Now()
+)
+"""For intake. What a C-MOVE brings comes in as a tower's images do, but is backfill."""
+
+_ASKED = sa.exists().where(
+    errand_rows.c.study_id == series.c.study_id, errand_rows.c.kind == errands.Kind.PRIORS.value
+)
+_UNASKED_EXAM = (
+    sa.select(series.c.study_id)
+    .join(instances)
+    .where(instances.c.id == sa.bindparam("instance_id"), ~_ASKED)
 )
 
 
@@ -77,22 +77,11 @@ def expect(database: Database, study_uid: str, who: audit.Actor, peer: str) -> N
         audit.record_in(connection, who, audit.Action.PULL, [study_uid], f"from {peer}")
 
 
-def on_arrival(
-    connection: sa.Connection, settings: Settings, instance_id: int, priority: Priority
-) -> Priority:
-    """For intake, once an endoscope's image has its row. Returns the priority to index it with.
-
-    What a C-MOVE brings comes in as a tower's images do. It is backfill, and asks for no priors.
-    """
-    if priority is not Priority.LIVE:
-        return priority
-    exam_id, fetched, asked = connection.execute(_ARRIVAL, {"instance_id": instance_id}).one()
-    if fetched:
-        return Priority.BACKFILL
-    if (peer := settings.priors_from) and not asked:
+def ask_for_priors(connection: sa.Connection, peer: str, instance_id: int) -> None:
+    """For intake, with each live image. Only an exam's first adds an errand."""
+    if exam_id := connection.scalar(_UNASKED_EXAM, {"instance_id": instance_id}):
         kind = errands.Kind.PRIORS
         errands.add(connection, kind, peer, str(exam_id), asked_by="Haustra", exam_id=exam_id)
-    return priority
 
 
 def arrived(database: Database, study_uid: str) -> None:

@@ -25,6 +25,7 @@ _SIGNS = sa.select(
     sa.exists()
     .where(series.c.id == sa.bindparam("series_id"), series.c.uid == sa.bindparam("series_uid"))
     .label("filed"),
+    fetches.AWAITED.label("awaited"),
 ).subquery()
 _NAMESAKES = sa.select(_SIGNS, instances.c.sha256, instances.c.id).outerjoin(
     instances, instances.c.uid == sa.bindparam("uid")
@@ -77,6 +78,7 @@ def admit(
             "identifier": header.patient.identifier,
         }
         given |= {"series_id": series_id, "series_uid": header.series.uid}
+        given["study_uid"] = header.study.uid
         known = connection.execute(_NAMESAKES, given).all()
         namesakes = {row.sha256: row.id for row in known if row.id}
         if sha256 in namesakes:  # A resend mends a lost or damaged file.
@@ -102,7 +104,9 @@ def admit(
         }
         instance_id = connection.execute(_ADD_INSTANCE, row).scalar_one()
         if header.instance.indexable:
-            urgency = fetches.on_arrival(connection, archive.settings, instance_id, priority)
+            urgency = ledger.Priority.BACKFILL if known[0].awaited else priority
+            if urgency is ledger.Priority.LIVE and archive.settings.priors_from:
+                fetches.ask_for_priors(connection, archive.settings.priors_from, instance_id)
             ledger.queue_instance(connection, instance_id, urgency)
         archive.files.keep(spool, sha256)  # Last, so that a row that fails leaves no file.
         return Outcome.CONFLICT if namesakes else Outcome.STORED
