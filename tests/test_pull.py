@@ -48,9 +48,7 @@ def pacs(tmp_path_factory):
 
 @pytest.fixture
 def unit(pacs, tmp_path):
-    with harness.new_archive(tmp_path, priors_from="ORTHANC") as archive:
-        pacs.meet(archive, issuer="NORTH")
-        yield archive
+    yield from pacs.supplying(tmp_path)
 
 
 def pull(archive, period, *options):

@@ -40,6 +40,12 @@ class Pacs(Orthanc):
         register(archive, self.ae_title, self.dicom_port, issuer=issuer)
         self.know(archive.settings.ae_title, archive.settings.dicom_port)
 
+    def supplying(self, folder):
+        """For a fixture: a new archive that takes its priors from here."""
+        with new_archive(folder, priors_from=self.ae_title) as archive:
+            self.meet(archive, issuer="NORTH")
+            yield archive
+
 
 def started(tmp_path_factory, **configuration):
     return closing(Pacs(tmp_path_factory.mktemp("orthanc"), **configuration))
