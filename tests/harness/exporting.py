@@ -58,9 +58,6 @@ class CornerCleaner:
         mask[:CORNER, :CORNER] = False
         return Cleaned(rgb[CORNER:, CORNER:] * mask[..., None], mask, CORNER, CORNER, mask.mean())
 
-    def close(self):
-        pass
-
 
 def fill(archive, *datasets):
     for dataset in datasets:

@@ -30,5 +30,5 @@ class HeldBack(StrEnum):
 
     UNKNOWN_LAYOUT = "no endoscope's field of view was recognised"
     NOT_MUCOSA = "the view is not of mucosa, and may be outside the body"
-    TOO_MUCH_TEXT = "writing covers too much of the field of view"
-    TEXT_REMAINS = "writing was still found after blanking"
+    TOO_MUCH_TEXT = "writing, or glare that could hide it, covers half of the field of view"
+    UNCLEAR = "the text detector could not tell writing from tissue"

@@ -4,23 +4,19 @@ On a CPU, torch only compiles the graph, which is kept. Later starts never load 
 """
 
 import ctypes
-import os
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-import platformdirs
 
 from haustra.arrays import F32, U8
-from haustra.files import remove_older, written_atomically
 from haustra_workers.depth.contract import DepthEstimator, Estimates
 from haustra_workers.depth.hub import DINOV2, fingerprint_of, model_folder
+from haustra_workers.depth.kept_graphs import kept_graph
 from haustra_workers.depth.onnx_runtime import OnnxRunner
 from haustra_workers.depth.weights import view_size
 
 SHIPPED_HEAD = Path(__file__).with_name("haustra.safetensors")
-_KEPT_SECONDS = 30 * 86400
 
 
 def load(weights: Path | None, models_dir: Path | None) -> DepthEstimator:
@@ -35,7 +31,8 @@ class Dinov2Estimator:
         self.device = _device()
         self._run: Callable[[U8], list[F32]]
         if self.device == "cpu":
-            self._run = OnnxRunner(self._graph(weights, backbone_folder))
+            graph = kept_graph(self.fingerprint, lambda: self._graph(weights, backbone_folder))
+            self._run = OnnxRunner(graph)
         else:
             from haustra_workers.depth.dinov2_network import load_network
             from haustra_workers.depth.dinov2_runtime import TorchRunner
@@ -47,21 +44,10 @@ class Dinov2Estimator:
         return Estimates(depth, embedding / np.linalg.norm(embedding, axis=1, keepdims=True))
 
     def _graph(self, weights: Path, backbone_folder: Path) -> bytes:
-        code = fingerprint_of(sorted(Path(__file__).parent.glob("*.py")))
-        kept = platformdirs.user_cache_path("haustra") / "graphs" / f"{self.fingerprint}-{code}"
-        with suppress(OSError):
-            return kept.read_bytes()
         from haustra_workers.depth.dinov2_network import load_network
         from haustra_workers.depth.dinov2_runtime import int8_graph
 
-        graph = int8_graph(load_network(weights, backbone_folder), self.size)
-        # A cache that is full or read-only costs only the next start's time.
-        with suppress(OSError), written_atomically(kept) as partial, partial.open("wb") as file:
-            file.write(graph)
-            file.flush()
-            os.fsync(file.fileno())
-            remove_older(kept.parent, _KEPT_SECONDS)
-        return graph
+        return int8_graph(load_network(weights, backbone_folder), self.size)
 
 
 def has_cuda_driver() -> bool:

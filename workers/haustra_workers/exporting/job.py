@@ -115,13 +115,13 @@ def _clean(
     assert estimator
     survey = stage.attempt / "survey"
     survey.mkdir()
-    with closing(Cleaner(survey, archive.settings.models_dir)) as cleaner:
-        versions["depth_model"] = fingerprint(estimator)
-        versions["cleaning_model"] = " ".join(cleaner.versions.values())
-        stage.keep_only_from(repr(versions))
-        passes = Passes(archive, job, stage, cleaner, estimator, pace)
-        passes.survey((0, 0.5))
-        passes.clean((0.5, 0.94))
+    cleaner = Cleaner(survey, archive.settings.models_dir)
+    versions["depth_model"] = fingerprint(estimator)
+    versions["cleaning_model"] = " ".join(cleaner.versions.values())
+    stage.keep_only_from(repr(versions))
+    passes = Passes(archive, job, stage, cleaner, estimator, pace)
+    passes.survey((0, 0.5))
+    passes.clean((0.5, 0.94))
     shutil.rmtree(survey)
     return versions
 

@@ -1,0 +1,116 @@
+"""What to blank for each line that was found, and for writing that could not have been.
+
+A line is often found only in part: the rest runs over a highlight, or over tissue of its own
+colour. Lengths are in a sample's pixels.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from haustra.arrays import F32, U8, Bools
+from haustra.features.masks import dilate, erode
+from haustra_workers.cleaning.lines import HINT, Line, Window
+from haustra_workers.cleaning.sample import Sample, grey
+
+_WASHED_OUT = 228
+"""The grey level from which white writing is lost in the noise."""
+_PALE = 190
+"""The grey level from which small white writing may be."""
+_SMALLEST_WORD = 25, 9
+_FAINT = 18
+"""Grey levels between ink and tissue, under which the detector cannot be relied on."""
+_DIMMEST = 200
+_LONGEST_REST = 14
+"""How far a line is followed past each end, in thicknesses of its core: about ten letters."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Ink:
+    colour: F32
+    sign: int
+    """1 for an ink that is lighter than the tissue, and -1 for a darker one."""
+
+    def lost_on(self, ground: U8) -> Bools:
+        red, green, blue = np.moveaxis(self.sign * (self.colour - ground) < _FAINT, 2, 0)
+        return np.asarray(red & green & blue)
+
+    def shows_in(self, detail: F32, ground: U8) -> Bools:
+        """Where the picture goes about half of the way from the ground to this ink."""
+        way = self.colour - ground
+        length = np.sqrt(np.einsum("yxc,yxc->yx", way, way)) + 1
+        gone = np.einsum("yxc,yxc->yx", detail, way) / length
+        return np.asarray(gone > np.maximum(0.42 * length, _FAINT))
+
+
+def cover(sample: Sample, lines: Sequence[Line]) -> Bools:
+    """Each line with a margin, and wherever it or its neighbours may go on unseen."""
+    covered = np.zeros_like(sample.tissue)
+    for line in lines:
+        size = line.thickness
+        rows, columns = line.window(size + 5, size / 2 + 3.5)
+        # Commas and tails hang below the core.
+        rows = slice(rows.start, rows.stop + round(size / 4))
+        covered[rows, columns] = True
+        for other in lines:
+            if other.sure and _is_stacked(line, other):
+                covered[rows, other.window(size + 5)[1].start : columns.stop] = True
+        if not line.is_word:
+            continue
+        ink = _ink_of(sample, line.window(0, 1))
+        left, right = _ends(sample, line, ink)
+        covered[rows, left:right] = True
+        if line.sure:
+            block = line.window(0, 4 * size + 10)[0]
+            around = block, slice(max(0, left - round(2 * size)), right + round(3 * size))
+            covered[around] |= dilate(ink.lost_on(sample.ground[around]), round(3 * size) | 1, 5)
+    # Between the lines of a block there is nothing worth keeping.
+    return erode(dilate(covered, 9), 9)
+
+
+def unreadable(sample: Sample, chances: F32) -> Bools:
+    """Glare that could hide a word, and pale tissue around any trace of one."""
+    light, (width, height) = grey(sample.ground), _SMALLEST_WORD
+    glare = erode(np.asarray(light > _WASHED_OUT), width, height) & sample.tissue
+    pale = np.asarray(light > _PALE)
+    traces = (chances > 2 * HINT) & pale & sample.tissue
+    # Letters stick out of the glare's sides.
+    return dilate(glare, width + 24, height + 8) | dilate(traces, 91, 45) & dilate(pale, 19, 7)
+
+
+def doubtful(sample: Sample, chances: F32) -> Bools:
+    """Where this frame alone cannot rule out writing that other frames show."""
+    return dilate(np.asarray(grey(sample.ground) > _PALE) | (chances > HINT), 25, 13)
+
+
+def _is_stacked(line: Line, other: Line) -> bool:
+    """Lines of one block start in one column."""
+    near = abs(line.y - other.y) < 4 * other.thickness + 6
+    return near and other.is_word and other.x < line.x < other.x + other.width
+
+
+def _ink_of(sample: Sample, core: Window) -> _Ink:
+    relief = sample.detail[core].sum(axis=2)
+    darkest, lightest = np.quantile(relief, [0.04, 0.96])
+    dark = np.median(sample.rgb[core][relief <= darkest], axis=0)
+    # Outlined and pale writing show dark strokes too, and no tower's dark ink is as light.
+    if -darkest > 1.25 * lightest and dark.mean() < 110:
+        return _Ink(dark.astype(np.float32), -1)
+    light = np.median(sample.rgb[core][relief >= lightest], axis=0).astype(np.float32)
+    # A thin stroke never reaches its ink's full colour.
+    return _Ink(light + max(0, _DIMMEST - light.max()), 1)
+
+
+def _ends(sample: Sample, line: Line, ink: _Ink) -> tuple[int, int]:
+    """The columns at which the ink, or tissue that would hide it, gives way to a clear gap."""
+    band = line.window(_LONGEST_REST * line.thickness + 20 if line.sure else 40, 1)
+    ground = sample.ground[band]
+    inked = ink.shows_in(sample.detail[band], ground) | ink.lost_on(ground) & sample.tissue[band]
+    start = line.x - band[1].start
+    written = inked.sum(axis=0, keepdims=True) >= 2
+    written[:, start : start + line.width] = True
+    gaps = np.flatnonzero(~dilate(written, round(1.6 * line.thickness + 4) | 1, 1))
+    left = gaps[gaps < start].max(initial=0)
+    right = gaps[gaps > start].min(initial=written.size)
+    return max(0, band[1].start + left - 3), band[1].start + right + 3

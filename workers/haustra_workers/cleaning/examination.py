@@ -1,0 +1,53 @@
+"""All that one frame shows by itself."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from haustra.arrays import F32, U8, Bools
+from haustra.export.cleaned import HeldBack
+from haustra.features.field_of_view import find_field_of_view
+from haustra.features.view import FieldOfView
+from haustra_workers.cleaning.cover import cover, doubtful, unreadable
+from haustra_workers.cleaning.detector import Detector
+from haustra_workers.cleaning.lines import HINT, find_lines
+from haustra_workers.cleaning.mucosa import STRANGEST, MucosaCheck
+from haustra_workers.cleaning.sample import sample_of, without_rim
+
+_LARGEST_BLOT = 0.1
+"""Of the sample. Inside what the detector takes for one figure, it overlooks writing."""
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """Three masks of one size, which stretch over the field's box."""
+
+    field: FieldOfView
+    blank: Bools
+    written: Bools
+    """The part of `blank` that is writing for sure, and so tells of other frames."""
+    doubtful: Bools
+
+
+def examine(rgb: U8, detector: Detector, mucosa: MucosaCheck) -> Findings | HeldBack:
+    field = find_field_of_view(rgb)
+    if field.mask.shape == rgb.shape[:2] and field.mask.all():
+        return HeldBack.UNKNOWN_LAYOUT
+    sample = sample_of(rgb, field)
+    chances = detector(sample.raised())
+    lines = find_lines(chances)
+    written = cover(sample, [line for line in lines if line.sure and line.is_word])
+    if mucosa.strangeness(sample.bare(written)) > STRANGEST:
+        return HeldBack.NOT_MUCOSA
+    blank = cover(sample, lines)
+    if _is_blotted(chances, blank):
+        chances = detector(sample.rgb)
+        blank |= cover(sample, find_lines(chances))
+        if _is_blotted(chances, blank):
+            return HeldBack.UNCLEAR
+    blank |= unreadable(sample, chances * ~blank)
+    return Findings(field, *map(without_rim, (blank, written, doubtful(sample, chances))))
+
+
+def _is_blotted(chances: F32, blank: Bools) -> bool:
+    return bool(np.mean((chances > HINT) & ~blank) > _LARGEST_BLOT)
