@@ -207,7 +207,7 @@ def test_an_opt_out_reaches_finished_running_and_later_exports(unit, monkeypatch
     spelt = f"00{ZED['PatientID'].lower().replace('-', ' ')}"
     work_next(unit.archive, interrupting(lambda: told.append(unit.opt_out(spelt))))
     past = [done.rpartition("/")[2]]
-    assert told == [{"added": 1, "already_known": 0, "exports_withdrawn": 2, "past_exports": past}]
+    assert [told[0][n] for n in ("unmatched", "exports_withdrawn", "past_exports")] == [0, 2, past]
     for address in done, running:
         assert unit.state(address) == "withdrawn"
         assert unit.researcher.get(f"{address}/download").status_code == 410
@@ -216,9 +216,9 @@ def test_an_opt_out_reaches_finished_running_and_later_exports(unit, monkeypatch
     assert unit.is_cleared() and len(unit.manifest(unit.finished())) == 1
 
     [listed] = unit.admin.get(f"{API}/opt-outs").json["items"]
-    assert listed["exports"] == past
+    assert listed["exports"] == past and listed["in_archive"]
     assert unit.admin.delete(f"{API}/opt-outs/{listed['id']}").status_code == 204
-    assert unit.count() == 3
+    assert unit.opt_out("nobody-1")["unmatched"] == 1 and unit.count() == 3
 
 
 def test_an_opt_out_outlives_a_new_id_and_a_deletion(unit):

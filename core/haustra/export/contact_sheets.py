@@ -6,7 +6,7 @@ import numpy as np
 from haustra.arrays import U8
 from haustra.export.sinks import Sink
 from haustra.features.view import resize
-from haustra.pictures import decode_picture, encode_jpeg
+from haustra.pictures import encode_jpeg
 
 _SIDE, _CAPTION = 384, 24
 _ACROSS, _DOWN = 5, 4
@@ -26,7 +26,8 @@ class ContactSheets:
         self._tiles: list[U8] = []
 
     def add(self, frame_id: str, jpeg: bytes) -> None:
-        rgb = decode_picture(jpeg)
+        rgb = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR_RGB)
+        assert rgb is not None
         tile = np.full((_SIDE + _CAPTION, _SIDE + 4, 3), _GREY, np.uint8)
         tile[_CAPTION : _CAPTION + len(rgb), : rgb.shape[1]] = rgb
         cv2.putText(tile, frame_id, (2, _CAPTION - 6), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (220,) * 3)

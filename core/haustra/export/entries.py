@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import lru_cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -23,6 +24,7 @@ from haustra.schema import (
 
 _SIZE = re.compile(r"(?:~|ca?\.? ?|about )?(\d{1,3}(?:[.,]\d)?) ?(mm|cm)\.?", re.I | re.ASCII)
 _LARGEST_MM = 200
+_known_device = lru_cache(allowed.device)
 
 
 @dataclass(frozen=True)
@@ -131,7 +133,7 @@ def _facts(exam: Any, frame: Any, position: int, names: Pseudonyms) -> Facts:
         sex=allowed.sex(exam.sex) or None,
         position=position,
         frame_number=frame.number,
-        device=str(allowed.device(frame.device)) or None,
+        device=str(_known_device(frame.device)) or None,
         device_id=names.name("device", frame.device) if frame.device else None,
         procedure=frame.procedure or None,
     )

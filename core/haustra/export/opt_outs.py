@@ -55,6 +55,8 @@ class OptOut:
     issuer: str
     recorded_by: str
     recorded_at: datetime
+    in_archive: bool
+    """Whether it fits a patient. If not, they have not arrived, or the ID or issuer is mistyped."""
     exports: list[str]
     """The finished exports that held a patient with this ID, oldest first."""
 
@@ -62,6 +64,8 @@ class OptOut:
 @dataclass(frozen=True)
 class Recorded:
     added: int
+    unmatched: int
+    """How many of those fit no patient in the archive."""
     already_known: int
     exports_withdrawn: int
     past_exports: list[str]
@@ -83,10 +87,11 @@ _NAMES = sa.union_all(
 _FITS = (opt_outs.c.folded == folded(_NAMES.c.identifier)) & sa.or_(
     opt_outs.c.issuer == "",
     _NAMES.c.issuer == "",
-    sa.func.lower(opt_outs.c.issuer) == sa.func.lower(_NAMES.c.issuer),
+    folded(opt_outs.c.issuer) == folded(_NAMES.c.issuer),
 )
 OPTED_OUT = sa.select(_NAMES.c.patient_id).join(opt_outs, _FITS).correlate(None)
 """The ids of the archive's patients who have opted out."""
+_IN_ARCHIVE = opt_outs.c.id.in_(sa.select(opt_outs.c.id).join(_NAMES, _FITS).correlate(None))
 
 
 def add(database: Database, who: Actor, given: Sequence[PatientId]) -> Recorded:
@@ -101,9 +106,10 @@ def add(database: Database, who: Actor, given: Sequence[PatientId]) -> Recorded:
         theirs = theirs.where(studies.c.patient_id.in_(OPTED_OUT))
         exams = [uid for patient, uid in connection.execute(theirs) if patient not in before]
         audit.record_in(connection, who, Action.OPT_OUT, exams, f"{added} added")
-        new = connection.scalars(sa.select(opt_outs.c.folded).where(opt_outs.c.id > newest))
-        past = _holding(connection, new)
-        return Recorded(added, len(pairs) - added, _withdraw_exports(connection), past)
+        new = sa.select(opt_outs.c.folded).where(opt_outs.c.id > newest)
+        unmatched = len(connection.scalars(new.where(~_IN_ARCHIVE)).all())
+        past = _holding(connection, connection.scalars(new))
+        return Recorded(added, unmatched, len(pairs) - added, _withdraw_exports(connection), past)
 
 
 def remove(database: Database, who: Actor, opt_out_id: int) -> None:
@@ -122,7 +128,8 @@ def find(
     connection: sa.Connection, identifier: str = "", *, limit: int, offset: int = 0
 ) -> list[OptOut]:
     """Newest first: all, or those that fit an ID."""
-    wanted = sa.select(opt_outs).order_by(opt_outs.c.id.desc()).limit(limit).offset(offset)
+    wanted = sa.select(opt_outs, _IN_ARCHIVE.label("in_archive"))
+    wanted = wanted.order_by(opt_outs.c.id.desc()).limit(limit).offset(offset)
     if identifier:
         wanted = wanted.where(opt_outs.c.folded == folded(identifier))
     return [
@@ -132,6 +139,7 @@ def find(
             row.issuer,
             row.actor,
             datetime.fromtimestamp(row.at, UTC),
+            row.in_archive,
             _holding(connection, [row.folded]),
         )
         for row in connection.execute(wanted).all()

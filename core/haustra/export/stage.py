@@ -5,13 +5,13 @@ files/     each frame's pictures, until they are packed
 LEASE/     one attempt's survey of writing, search index and ZIP file
 """
 
+import errno
 import json
-import os
 import shutil
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-from zipfile import ZipFile
 
 from haustra.errors import HaustraError
 from haustra.export.states import root
@@ -51,7 +51,11 @@ class Stage:
             note.write_text(makers)
 
     def has(self, frame: int) -> bool:
-        return self._path("frames", frame).exists()
+        """False too for a frame that a power cut has damaged."""
+        try:
+            return bool(self.values(frame) and self.files(frame))
+        except OSError:
+            return False
 
     def put(self, frame: int, values: Mapping[str, Any], files: Mapping[str, bytes]) -> None:
         """`values` are bytes, or anything that JSON holds."""
@@ -69,7 +73,7 @@ class Stage:
         shutil.rmtree(self.folder / "files", ignore_errors=True)
 
     def _path(self, kind: str, frame: int) -> Path:
-        return self.folder / kind / str(frame // 1000) / str(frame)
+        return self.folder / f"{kind}/{frame // 1000}/{frame}"
 
 
 def check_room(folder: Path) -> None:
@@ -79,18 +83,21 @@ def check_room(folder: Path) -> None:
 
 
 def _write(path: Path, values: Mapping[str, Any]) -> None:
+    """A checksum, a line of JSON, then the blobs. The checksum spares a sync for each frame."""
     blobs = {name: value for name, value in values.items() if isinstance(value, bytes)}
     plain = {name: value for name, value in values.items() if name not in blobs}
-    with written_atomically(path) as partial, partial.open("wb") as file:
-        with ZipFile(file, "w") as bundle:
-            bundle.writestr(".json", json.dumps(plain))
-            for name, blob in blobs.items():
-                bundle.writestr(name, blob)
-        file.flush()
-        os.fsync(file.fileno())
+    sizes = {name: len(blob) for name, blob in blobs.items()}
+    body = b"".join([json.dumps([plain, sizes]).encode(), b"\n", *blobs.values()])
+    with written_atomically(path) as partial:
+        partial.write_bytes(zlib.crc32(body).to_bytes(4) + body)
 
 
 def _read(path: Path) -> dict[str, Any]:
-    with ZipFile(path) as bundle:
-        blobs = {name: bundle.read(name) for name in bundle.namelist()}
-    return dict(json.loads(blobs.pop(".json")), **blobs)
+    data = path.read_bytes()
+    if not data[4:5] or zlib.crc32(memoryview(data)[4:]).to_bytes(4) != data[:4]:
+        raise OSError(errno.EIO, "A cleaned frame is damaged")
+    at = data.index(b"\n", 4) + 1
+    values, sizes = json.loads(data[4:at])
+    for name, size in sizes.items():
+        values[name], at = data[at : at + size], at + size
+    return dict(values)

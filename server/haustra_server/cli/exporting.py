@@ -150,10 +150,13 @@ def list_opt_outs(settings: Settings) -> None:
     with database.read() as connection:
         found = opt_outs.find(connection, limit=_ALL)
     rows = (
-        [o.patient_id, o.issuer, o.recorded_by, f"{o.recorded_at:%F}", " ".join(o.exports)]
+        [
+            *(o.patient_id, o.issuer, "yes" if o.in_archive else "no"),
+            *(o.recorded_by, f"{o.recorded_at:%F}", " ".join(o.exports)),
+        ]
         for o in found
     )
-    print_table(["Patient ID", "Issuer", "By", "On", "Past exports"], rows)
+    print_table(["Patient ID", "Issuer", "In the archive", "By", "On", "Past exports"], rows)
 
 
 @opt_out.command()
@@ -211,5 +214,10 @@ def _tell(recorded: Recorded) -> None:
         f"{recorded.added} added, {recorded.already_known} already known, "
         f"{recorded.exports_withdrawn} exports withdrawn from the server"
     )
+    if recorded.unmatched:
+        click.echo(
+            f"{recorded.unmatched} of those added fit no patient in the archive. They hold for one "
+            "who arrives later; check their IDs and issuers"
+        )
     if recorded.past_exports:
         click.echo(f"Past exports that held them: {' '.join(recorded.past_exports)}")
