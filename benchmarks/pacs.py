@@ -40,6 +40,7 @@ from tests.harness.in_process import put
 from tests.harness.listening import register, storescp
 from tests.harness.objects import encoded, image, rendered
 from tests.harness.orthanc import Orthanc
+from tests.harness.processes import wait_until
 
 NO_DELAY = {"TCP_NODELAY": "1"}
 MOST_WITH_NAGLE = 80
@@ -102,6 +103,8 @@ def haustra(stack, folder, **settings):
     server = Deployment(folder, **settings)
     stack.callback(server.stop)
     register(server.start(worker=False).archive, "PACS")
+    [listener] = server.listening_on(server.dicom_port)
+    wait_until(lambda: listener.cpu_percent(0.5) < 5, "the listener has loaded its search code")
     return server
 
 

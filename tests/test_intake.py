@@ -1,7 +1,9 @@
 """What the archive makes of an object: its file, its patient and its outcome."""
 
 import hashlib
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 import sqlalchemy as sa
@@ -10,10 +12,11 @@ from pydicom import uid
 from haustra import catalog
 from haustra.errors import InvalidInputError
 from haustra.intake import Outcome
-from haustra.schema import series
+from haustra.schema import patients, series, workers
 from haustra_dicom.header import MismatchError
 from tests.harness.in_process import put, status
 from tests.harness.objects import encoded, image
+from tests.harness.processes import wait_until
 
 
 def exams(archive):
@@ -179,3 +182,35 @@ def test_later_objects_fill_blanks_and_change_nothing_else(archive):
             image(0, "x", number, PatientID="7A", PatientName=name, AccessionNumber=accession),
         )
     assert [(e.patient_name, e.accession_number) for e in exams(archive)] == [("Test^A", "1")]
+
+
+def test_a_failure_in_a_shared_commit_undoes_that_write_alone(archive):
+    group, entered, go = archive.database.catalogue, threading.Event(), threading.Event()
+
+    def add(name, connection):
+        connection.execute(workers.insert().values(name=name, seen_at=0, device=""))
+        if name == "first":
+            entered.set()
+            go.wait()
+        if name == "bad":
+            add("bad", connection)
+        return connection
+
+    with ThreadPoolExecutor(4) as pool:
+        first = pool.submit(group.write, partial(add, "first"))
+        entered.wait()
+        one, bad, two = (pool.submit(group.write, partial(add, n)) for n in ("one", "bad", "two"))
+        wait_until(lambda: len(group._waiting) == 3, "all three wait")
+        go.set()
+    assert one.result() is two.result() is not first.result()
+    assert isinstance(bad.exception(), sa.exc.IntegrityError)
+    with archive.database.read() as connection:
+        assert set(connection.scalars(sa.select(workers.c.name))) == {"first", "one", "two"}
+
+
+def test_an_exam_that_was_deleted_can_be_sent_again(archive):
+    put(archive, image(0, "x", 1, PatientID="7A"))
+    with archive.database.write() as connection:
+        connection.execute(patients.delete())
+    put(archive, image(0, "x", 2, PatientID="7A"))
+    assert [(exam.patient_id, exam.instances) for exam in exams(archive)] == [("7A", 1)]

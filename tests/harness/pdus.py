@@ -46,11 +46,14 @@ def command(field, sop_class=None, data_set=True, context=1, **elements):
     return value(encode(said, True, True), 3, context)
 
 
+def without_meta(data):
+    read_syntax(file := BytesIO(data))
+    return file.read()
+
+
 def data_set(data, context=1):
     """A Part 10 file's data set, or bare bytes, in PDUs."""
-    if data[128:132] == b"DICM":
-        read_syntax(file := BytesIO(data))
-        data = file.read()
+    data = without_meta(data) if data[128:132] == b"DICM" else data
     starts = range(0, len(data), 1 << 16)
     return b"".join(
         value(data[at : at + (1 << 16)], 2 * (at == starts[-1]), context) for at in starts

@@ -83,7 +83,10 @@ class Channel:
                 raise ProtocolError(f"A command is longer than {MAX_COMMAND_BYTES >> 10} KiB")
             data += self.wire.take(length)
             if flags & _LAST:
-                return Command.decode(context_id, data)
+                command = Command.decode(context_id, data)
+                if not command.needs_no_answer:  # Many clients give every request the same ID.
+                    self._cancelled = None
+                return command
             patience = STALL_SECONDS
 
     def data_set(self, command: Command) -> Iterator[memoryview]:
@@ -166,8 +169,7 @@ class Channel:
             self.discard(command)
             if command.kind == Kind.CANCEL and command.answers == request.message_id:
                 return True
-        cancelled, self._cancelled = self._cancelled, None
-        return cancelled is not None and cancelled == request.message_id
+        return self._cancelled is not None and self._cancelled == request.message_id
 
     def _next_value(self, patience: float, *, within: bool = False) -> tuple[int, int, int]:
         """The context, flags and length of the next presentation data value."""

@@ -1,7 +1,10 @@
 """Which presentation contexts the listener accepts."""
 
+from typing import cast
+
 from pydicom import uid
 from pydicom._uid_dict import UID_dictionary
+from pynetdicom import AllStoragePresentationContexts, StoragePresentationContexts
 from pynetdicom import sop_class as classes
 from pynetdicom.presentation import PresentationContext, build_context
 from pynetdicom.service_class import ServiceClass, StorageServiceClass
@@ -21,8 +24,11 @@ STORAGE_CLASSES = {
     and "Storage" in name
     and value.startswith("1.2.840.10008.5.1.4.")
     and classes.uid_to_service_class(value) in (StorageServiceClass, ServiceClass)
+} | {
+    cast(uid.UID, context.abstract_syntax)
+    for context in AllStoragePresentationContexts + StoragePresentationContexts
 }
-"""Every standard class of a patient's objects, retired ones included."""
+"""Every standard class of a patient's objects, from the retired to those that pydicom lacks."""
 
 SERVICES: dict[str, Kind] = {
     VERIFICATION: Kind.ECHO,

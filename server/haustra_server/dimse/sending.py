@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO
 
 from pydicom import uid
 
@@ -63,11 +63,11 @@ def _context(channel: Channel, sop_class: str, own: uid.UID) -> Context:
 @contextmanager
 def _converted(settings: Settings, path: Path, syntax: uid.UID) -> Iterator[BinaryIO]:
     """All of it first, since a frame may not decode and a message cannot be taken back."""
-    from haustra_dicom.uncompressed import write_uncompressed
+    from haustra_dicom.uncompressed import uncompressed
 
     with closing(FileStore(settings.data, settings.max_object_bytes).spool()) as spool:
-        implicit = syntax == uid.ImplicitVRLittleEndian
-        write_uncompressed(path, cast(BinaryIO, spool), implicit=implicit)
+        for piece in uncompressed(path, implicit=syntax == uid.ImplicitVRLittleEndian):
+            spool.write(piece)
         spool.flush()
         with spool.path.open("rb") as file:
             yield file
