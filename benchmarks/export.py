@@ -1,48 +1,35 @@
 """Research export
 
-Kvasir-SEG's frames, set in a tower's 1920×1080 layout, are exported by `haustra export`, timed from
-its start to its exit, and by a running worker, timed from the request to the end of the download.
-They are indexed beforehand. The plain script reads each with pydicom, crops to the largest lit
-contour with OpenCV, blanks what RapidOCR reads there, and writes the picture and its mask as PNG.
-It runs on every core, and its start is not counted. It pools nothing over an exam, and makes no
-depth, features or check for duplicates; Haustra's times include all of those.
+Kvasir-SEG's frames, set in a tower's 1920×1080 layout and already indexed, are exported by
+`haustra export`, timed from its start to its exit, and by a running worker, timed from the request
+to the end of the download. The plain script reads each with pydicom, crops to the largest lit
+contour with OpenCV, blanks what RapidOCR finds there, and writes the picture and its mask as PNG,
+on every core. It pools nothing over an exam, and makes no depth, features or check for duplicates;
+Haustra's times include all of those.
+
+The script runs on the smaller set, and its rate for the larger follows from its start and its time
+for each frame. The command is compared with the script and its start, and the API with the script
+once it has started.
 """
 
 import argparse
 import shutil
+import subprocess
+import sys
 import time
-
-import cv2
-import numpy as np
-from pydicom import dcmread
-from rapidocr import RapidOCR
 
 from benchmarks.report import say, seconds, table
 from benchmarks.servers import hd_stills, new_deployment
 from tests.harness.exporting import rows
 from tests.harness.in_process import put
 
-PLAIN_FRAMES = 8
 
-
-def plain_rate(files, folder, **options):
-    ocr = RapidOCR(params={"Global.log_level": "error"})
-
-    def export(path):
-        bgr = cv2.cvtColor(dcmread(path).pixel_array, cv2.COLOR_RGB2BGR)
-        lit = np.uint8(cv2.cvtColor(bgr, cv2.COLOR_BGR2GRAY) > 20)
-        contours, _ = cv2.findContours(lit, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-        field = max(contours, key=cv2.contourArea)
-        x, y, width, height = cv2.boundingRect(field)
-        mask = cv2.fillPoly(np.zeros((height, width), np.uint8), [field - (x, y)], 255)
-        crop = bgr[y : y + height, x : x + width]
-        if (boxes := ocr(crop, **options).boxes) is not None:
-            cv2.fillPoly(mask, np.int32(boxes), 0)
-        cv2.imwrite(folder / f"{path.stem}.png", cv2.bitwise_and(crop, crop, mask=mask))
-        cv2.imwrite(folder / f"{path.stem}-mask.png", mask)
-
-    export(files[0])
-    return len(files) / sum(seconds(export, path) for path in files)
+def plain_seconds(files, folder, *options):
+    """Its start, and each frame."""
+    command = [sys.executable, "-m", "benchmarks.plain_export", folder, *files, *options]
+    began = time.perf_counter()
+    each = float(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    return time.perf_counter() - began - each * len(files), each
 
 
 def through_api(server, count):
@@ -61,35 +48,34 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--frames", type=int, default=10, help="The usual number of frames.")
     usual = parser.parse_args().frames
-    files, rates = hd_stills(10 * usual), {"`haustra export`": [], "The API": []}
+    files, columns = hd_stills(10 * usual), []
     with new_deployment("Embedded") as server:
-        some = files[:: max(len(files) // min(usual, PLAIN_FRAMES), 1)]
-        plain = plain_rate(some, server.folder)
-        detecting = plain_rate(some, server.folder, use_cls=False, use_rec=False)
+        start, each = plain_seconds(files[:usual], server.folder)
+        _, detecting = plain_seconds(files[:usual], server.folder, "--detect-only")
         server.start()
         for count in usual, len(files):
             for path in files[:count]:
                 put(server.archive, path.read_bytes())
             server.settle()
-            out = server.folder / f"out-{count}"
-            times = (
-                seconds(server.run, "export", out, "--project", "bench"),
-                seconds(through_api, server, count),
+            out, plain = server.folder / f"out-{count}", start + count * each
+            command = seconds(server.run, "export", out, "--project", "bench")
+            api = seconds(through_api, server, count)
+            columns.append(
+                [
+                    *(f"{rate:.2f}" for rate in (count / plain, 1 / each, 1 / detecting)),
+                    f"{count / command:.2f} ({plain / command:.1f}×)",
+                    f"{count / api:.2f} ({count * each / api:.1f}×)",
+                ]
             )
-            for cells, taken in zip(rates.values(), times, strict=True):
-                cells.append(f"{count / taken:.2f} ({count / taken / plain:.1f}×)")
-            say(rates)
+            say(columns[-1])
         exported = len(rows(out, "manifest"))
-    table(
-        ["Frames a second", f"{usual} frames", f"{len(files)} frames"],
-        [
-            ["The plain script", f"{plain:.2f}", f"{plain:.2f}"],
-            ["The same with the detector alone", f"{detecting:.2f}", f"{detecting:.2f}"],
-            *([name, *cells] for name, cells in rates.items()),
-        ],
+    names = (
+        *("The plain script, with its start", "The plain script, once started"),
+        *("The same with RapidOCR's detector alone", "`haustra export`", "The API"),
     )
-    print(f"The plain script is timed on {len(some)} frames, spread over the larger set.")
-    print(f"Haustra exported {exported} of the {len(files)}, and left the rest out.")
+    headings = ["Frames a second", f"{usual} frames", f"{len(files)} frames"]
+    table(headings, zip(names, *columns, strict=True))
+    print(f"Haustra exported {exported} of the {len(files)} frames, and listed any others.")
 
 
 if __name__ == "__main__":

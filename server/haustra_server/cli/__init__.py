@@ -23,7 +23,7 @@ _COMMANDS = {
     "import": "importing:import_files",
     "index": "indexing:index",
     "models": "models:models",
-    "opt-out": "exporting:opt_out",
+    "opt-out": "opt_outs:opt_out",
     "move-to-postgresql": "backups:move_to_postgresql",
     "pathology": "pathology:pathology",
     "patient": "records:patient",
