@@ -111,7 +111,7 @@ def range_fits(key, value, first=str, last=str):
     low, dash, high = key.partition("-")
     if not dash:
         return value == first(key)
-    return bool(value) and (not low or first(low) <= value) and (not high or value <= last(high))
+    return (not low or first(low) <= value) and (not high or value <= last(high))
 
 
 def earliest(time):
@@ -169,10 +169,7 @@ def test_combined_dates_and_times(database, days, data):
     moments = form.format(*(day + time for day, time in zip(days, times, strict=True)))
 
     def fits(exam):
-        if exam["StudyTime"]:
-            return exam["StudyDate"] and range_fits(moments, exam["StudyDate"] + exam["StudyTime"])
-        edges = form.format(*days)
-        return range_fits(edges, exam["StudyDate"]) and exam["StudyDate"] not in edges
+        return range_fits(moments, exam["StudyDate"] and exam["StudyDate"] + exam["StudyTime"])
 
     keys = {"StudyDate": form.format(*days), "StudyTime": form.format(*times)}
     assert found(database, keys, combined_datetime=True) == expected(fits)

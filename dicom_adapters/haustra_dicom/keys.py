@@ -64,7 +64,10 @@ def _key(column: sa.Column[str], kind: Callable[[Column, str], Condition] = matc
 
 
 def _name(written: sa.Column[str], folded: Column) -> Key:
-    return replace(_key(written), match=matching.person_name(written, folded))
+    fits, row = matching.person_name(written, folded), written.table.c.id
+    # Apart from the join, a pattern is tried on the index of names, and once for each.
+    named = sa.select(row).correlate(None)
+    return replace(_key(written), match=lambda key: row.in_(named.where(fits(key))))
 
 
 def _count(level: Level, count: Column, source: sa.FromClause, within: Condition) -> Key:

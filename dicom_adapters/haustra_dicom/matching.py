@@ -172,8 +172,8 @@ def _bounds(
 def _within(column: Column, first: str, last: str) -> Condition:
     if last and first > last:
         raise InvalidInputError("A range begins after it ends")
-    # An absent value is the empty string, which sorts before "0" and so lies in no range.
-    return column.between(first or "0", last or "99999999")
+    # An absent value is the empty string, so it lies only in a range without a start.
+    return column.between(first, last or "99999999")
 
 
 def _pattern(column: Column, key: str) -> Condition:

@@ -20,6 +20,9 @@ from haustra_dicom.matching import Condition
 PATIENT_KEYS = ("PatientID", "IssuerOfPatientID", "PatientBirthDate")
 """What tells two patients apart."""
 
+_PIXELS = sa.cast(instances.c.width, sa.Double) * instances.c.height * instances.c.frame_count
+_PIXEL_BYTES = sa.func.coalesce(3 * _PIXELS * instances.c.bits / 8, 0)
+
 
 class AmbiguousError(InvalidInputError):
     """An ID or a UID that stands for more than one patient's images."""
@@ -38,6 +41,9 @@ class StoredFile:
     instance_id: int
     exam_id: int
     patient_key: int
+    size: int
+    pixel_bytes: float
+    """At most, when uncompressed."""
 
 
 def files_named(
@@ -59,6 +65,8 @@ def files_of(archive: Archive, keys: Keys, level: Level, issuer: str = "") -> li
             instances.c.id,
             series.c.study_id,
             studies.c.patient_id,
+            instances.c.size,
+            _PIXEL_BYTES,
             patients.c.issuer,
             KEYS[UNIQUE_KEYS[level]].value.label("name"),
         )
