@@ -243,7 +243,8 @@ def test_an_embedded_archive_moves_to_postgresql(cluster, tmp_path, opened):
     archive.database.engine.dispose()
     haustra(settings, "move-to-postgresql")
     assert not [*settings.data.glob("haustra.sqlite*")] and not archive.index_folder.exists()
-    assert lasting(moved := opened(settings)) == before
+    moved = opened(settings)
+    assert lasting(moved) == before
     assert_carries_on(moved)
     # Without the URLs, no server may start an empty archive on the cluster's files.
     assert "another's" in haustra(archive.settings, "verify", status=1)

@@ -1,4 +1,4 @@
-"""If this fails after a change to the schema or to a stored format, the change needs a migration."""
+"""A change to the schema or to a stored format that fails this needs a migration."""
 
 import json
 import tarfile

@@ -64,7 +64,7 @@ def furnish(archive):
 
 
 def anonymous(member):
-    return member.replace(uid=0, gid=0, uname="", gname="")
+    return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
 
 def main():

@@ -54,7 +54,8 @@ def _unqueued(version_id: int) -> sa.Select[int]:
     )
     state = sa.select(schema.versions.c.state).filter_by(id=version_id).scalar_subquery()
     current = state != versions.State.RETIRED.value
-    return sa.select(instances.c.id).where(instances.c.indexable, current, *neither)
+    due = instances.c.indexable & instances.c.key_frames.is_distinct_from("[]")
+    return sa.select(instances.c.id).where(due, current, *neither)
 
 
 def _damage(database: Database) -> list[str]:
