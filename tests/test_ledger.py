@@ -112,7 +112,7 @@ def test_only_the_damaged_frame_of_a_clip_is_lost(archive):
         with archive.database.write() as connection:
             failed = catalog.find_instance(connection, clip.SOPInstanceUID)
             ledger.retry_failed(connection)
-        assert failed.error.startswith("Frame 2:")
+        assert failed.error.startswith("Frame 2 is damaged")
 
 
 def test_an_object_that_claims_endless_frames_is_given_up(archive):

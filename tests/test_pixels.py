@@ -315,9 +315,9 @@ def test_inflation_is_bounded(file, element, limit):
 @pytest.mark.parametrize(
     ("arguments", "reason"),
     [
-        ({"syntax": uid.MPEG2MPML, "data": encapsulate([b"\0\0"])}, "Video is not decoded"),
-        ({"syntax": uid.MPEG4HP41F, "data": encapsulate([b"\0\0"])}, "Video is not decoded"),
-        ({"syntax": uid.HEVCMP51, "data": encapsulate([b"\0\0"])}, "Video is not decoded"),
+        ({"syntax": uid.MPEG2MPML, "data": encapsulate([b"\0\0"])}, "no MP4 file or MPEG stream"),
+        ({"syntax": uid.MPEG4HP41F, "data": encapsulate([b"\0\0"])}, "no MP4 file or MPEG stream"),
+        ({"syntax": uid.HEVCMP51, "data": encapsulate([b"\0\0"])}, "no MP4 file or MPEG stream"),
         ({"syntax": uid.JPIPHTJ2KReferenced, "data": encapsulate([b"\0\0"])}, "not decoded .JPIP"),
         ({"syntax": uid.JPEGBaseline8Bit, "data": encapsulate([jpeg(SALMON)[:-20]])}, "cut short"),
         ({"syntax": uid.JPEGBaseline8Bit, "data": encapsulate([jpeg(SALMON[..., 0])])}, "3 samp"),

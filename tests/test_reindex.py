@@ -3,7 +3,7 @@
 import pytest
 import sqlalchemy as sa
 
-from haustra import ledger, versions
+from haustra import ledger, settlement, versions
 from haustra.errors import InvalidInputError, ModelError
 from haustra.pictures import encode_png
 from haustra.schema import features
@@ -52,7 +52,7 @@ def test_a_version_that_would_lose_a_frame_does_not_serve(archive):
     new = versions.start(archive.database, "new", "f")
     batch = ledger.claim(archive.database, [new.id], 1, 600)
     with archive.database.write() as connection:
-        ledger.settle(connection, batch, batch.jobs[0], 0, "It failed")
+        settlement.settle(connection, batch, batch.jobs[0], 0, "It failed")
     assert not versions.promote_if_complete(archive.database, new.id)
     with pytest.raises(InvalidInputError, match="under way"):
         versions.start(archive.database, "third", "g")

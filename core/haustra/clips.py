@@ -18,6 +18,10 @@ IS_CLIP = instances.c.transfer_syntax.like("1.2.840.10008.1.2.4.10_%") | (
 )
 
 
+def is_clip(connection: sa.Connection, instance_id: int) -> bool:
+    return bool(connection.scalar(sa.select(IS_CLIP).where(instances.c.id == instance_id)))
+
+
 def parse(key_frames: str | None) -> list[int]:
     """The numbers in a value of `instances.key_frames`."""
     return json.loads(key_frames) if key_frames else []
@@ -38,7 +42,9 @@ def record_choice(
     known = connection.scalar(
         sa.select(instances.c.key_frames).filter_by(id=instance_id).with_for_update(key_share=True)
     )
-    marked = connection.scalars(sa.select(lesion_frames.c.number).filter_by(instance_id=instance_id))
+    marked = connection.scalars(
+        sa.select(lesion_frames.c.number).filter_by(instance_id=instance_id)
+    )
     listed = json.dumps(sorted({*parse(known), *marked, *numbers}), separators=(",", ":"))
     update = instances.update().filter_by(id=instance_id)
     connection.execute(update.values(key_frames=listed, frame_count=frame_count))

@@ -54,6 +54,10 @@ class GoneError(HaustraError):
     """The export has been cancelled, withdrawn or removed, or has failed."""
 
 
+class NotKeyFrameError(NotIndexedError):
+    """A frame of a clip that will not be indexed, since a better one stands for it."""
+
+
 class UnavailableError(HaustraError):
     """A part that the request needs is down; the same request may succeed later."""
 

@@ -1,26 +1,40 @@
 """The ledger of work. A job is a row from the moment it is due until its last frame commits."""
 
+import json
 import secrets
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
 
+from haustra import clips
 from haustra.database import Database, Now
-from haustra.schema import instances, jobs, versions
+from haustra.schema import features, instances, jobs, versions
 
 MAX_ATTEMPTS = 5
-"""A job fails once this many workers in a row have died holding it."""
+"""A frame is passed over once this many workers in a row have died holding it."""
 
 MAX_SKIPPED = 16
-"""An object is given up after this many frames that cannot be read."""
+MAX_DEADLY = 4
+"""An object is given up after this many frames that cannot be read, or that kill workers."""
+
+MOST_FRAMES = 128
+"""In one batch."""
+
+FREE = {"lease": None, "leased_until": 0, "attempts": 0}
 
 
 class Priority(IntEnum):
+    """A clip takes minutes, so it moves to the queue after the one in which it came."""
+
     QUERY = 0
     LIVE = 1
-    BACKFILL = 2
+    LIVE_CLIP = 2
+    BACKFILL = 3
+    BACKFILL_CLIP = 4
 
 
 @dataclass(frozen=True)
@@ -30,9 +44,20 @@ class Job:
     sha256: str | None
     upload: str | None
     """Set, instead of the instance, for a query's picture."""
-    frames: range
+    frames: Sequence[int]
     """The frame numbers to index in this batch."""
     frame_count: int
+    last: int
+    """The last of all its frames that are to be indexed."""
+    is_clip: bool
+    choice: bytes | None
+    """For a clip whose key frames are still to be chosen: how far that has come, or empty."""
+    careful: bool
+    """A worker died holding it not long ago, so it goes alone and a frame at a time."""
+    deadly: bool
+    """Its next frame has killed too many workers, and must be passed over undecoded."""
+    last_chance: bool
+    """One more such frame, and the object is given up."""
 
 
 @dataclass(frozen=True)
@@ -44,23 +69,50 @@ class Batch:
 
 def queue_instance(connection: sa.Connection, instance_id: int, priority: Priority) -> None:
     """Queue a new instance for each feature version; a version being built can wait."""
-    urgency = sa.case(
-        (versions.c.state == "serving", priority.value), else_=Priority.BACKFILL.value
-    )
-    rows = sa.select(versions.c.id, sa.literal(instance_id), urgency, Now())
-    rows = rows.where(versions.c.state != "retired")
-    connection.execute(jobs.insert().from_select(_QUEUED, rows))
+    connection.execute(_QUEUE_INSTANCE, {"instance": instance_id, "urgency": priority.value})
 
 
 def queue_everything(connection: sa.Connection, version_id: int) -> None:
-    """Queue each indexable instance for a new version."""
-    backfill = sa.literal(Priority.BACKFILL.value)
-    rows = sa.select(sa.literal(version_id), instances.c.id, backfill, Now())
+    """Queue each indexable instance for a new version. A sound clip keeps its key frames."""
+    priority = sa.case((clips.IS_CLIP, Priority.BACKFILL_CLIP.value), else_=Priority.BACKFILL.value)
+    other = jobs.alias()
+    unfinished = sa.exists().where(other.c.instance_id == instances.c.id)
+    chosen = instances.c.key_frames.is_not(None) & ~unfinished
+    rows = sa.select(sa.literal(version_id), instances.c.id, priority, Now(), chosen)
     rows = rows.where(instances.c.indexable).order_by(instances.c.id)
-    connection.execute(jobs.insert().from_select(_QUEUED, rows))
+    connection.execute(jobs.insert().from_select([*_QUEUED, "chosen"], rows))
+
+
+def queue_frame(connection: sa.Connection, instance_id: int, number: int) -> None:
+    """Make a frame of a clip a key frame. A choice that is under way takes in marked frames."""
+    of_instance = sa.select(instances.c.frame_count, instances.c.key_frames)
+    count, listed = connection.execute(of_instance.filter_by(id=instance_id)).one()
+    if listed is None or number in clips.parse(listed):
+        return
+    dialect: Any = sqlite if connection.dialect.name == "sqlite" else postgresql
+    current = sa.select(versions.c.id).where(versions.c.state != "retired")
+    for version_id in connection.scalars(current).all():
+        job = {"version_id": version_id, "instance_id": instance_id, "queued_at": Now()}
+        insert = dialect.insert(jobs).values(**job, priority=Priority.LIVE_CLIP.value, chosen=True)
+        # A worker that holds the job would end it without this frame, so it loses its lease.
+        again = {"next_frame": 1, "error": None, **FREE}
+        connection.execute(insert.on_conflict_do_update(["instance_id", "version_id"], set_=again))
+    clips.record_choice(connection, instance_id, [number], count)
 
 
 _QUEUED = ["version_id", "instance_id", "priority", "queued_at"]
+_QUEUE_INSTANCE = jobs.insert().from_select(
+    _QUEUED,
+    sa.select(
+        versions.c.id,
+        sa.bindparam("instance", type_=sa.BigInteger),
+        sa.case(
+            (versions.c.state == "serving", sa.bindparam("urgency", type_=sa.Integer)),
+            else_=Priority.BACKFILL.value,
+        ),
+        Now(),
+    ).where(versions.c.state != "retired"),
+)
 
 
 def claim(
@@ -68,7 +120,7 @@ def claim(
 ) -> Batch | None:
     """Lease the most urgent jobs, all of one version and priority, up to `frames` frames."""
     due = (
-        sa.select(jobs, instances.c.sha256, instances.c.frame_count)
+        sa.select(jobs, *instances.c["sha256", "frame_count"], clips.IS_CLIP.label("is_clip"))
         .outerjoin(instances)
         .where(jobs.c.error.is_(None), jobs.c.leased_until < Now())
         .order_by(jobs.c.priority, jobs.c.queued_at, jobs.c.id)
@@ -89,22 +141,18 @@ def claim(
         if not rows:
             return None
         first = rows[0]
-        if first.attempts >= MAX_ATTEMPTS:
-            reason = f"The worker died {MAX_ATTEMPTS} times on frame {first.next_frame}"
-            connection.execute(jobs.update().where(jobs.c.id == first.id).values(error=reason))
+        if change := _instead_of_work(first):
+            connection.execute(jobs.update().where(jobs.c.id == first.id).values(change))
             return Batch("", first.version_id, ())
 
         # A job that a dead worker held goes alone, a frame at a time, so that a frame which
         # kills its worker takes no other down with it.
-        room = 1 if first.attempts else frames
-        kind = (first.priority, first.attempts)
-        taken = []
-        for row in rows:
-            if room and (row.priority, row.attempts) == kind:
-                count = row.frame_count or 1
-                numbers = range(row.next_frame, count + 1)[:room]
-                taken.append(Job(row.id, row.instance_id, row.sha256, row.upload, numbers, count))
-                room -= len(numbers)
+        taken = [_job(connection, first, 1 if _is_suspect(first) else frames)]
+        room = 0 if first.is_clip or _is_suspect(first) else frames - len(taken[0].frames)
+        for row in rows[1:]:
+            if room and row.priority == first.priority and not (row.is_clip or _is_suspect(row)):
+                taken.append(_job(connection, row, room))
+                room -= len(taken[-1].frames)
         lease = secrets.token_hex(16)
         connection.execute(
             jobs.update()
@@ -112,6 +160,38 @@ def claim(
             .values(lease=lease, leased_until=Now() + lease_seconds, attempts=jobs.c.attempts + 1)
         )
     return Batch(lease, first.version_id, tuple(taken))
+
+
+def _is_suspect(row: sa.Row[Any]) -> bool:
+    return bool(row.attempts or row.careful)
+
+
+def _instead_of_work(row: sa.Row[Any]) -> dict[str, Any] | None:
+    if row.is_clip and row.priority in (Priority.LIVE, Priority.BACKFILL):
+        return {"priority": row.priority + 1}
+    if row.attempts > MAX_ATTEMPTS:  # Even passing over the frame killed a worker.
+        return failure(f"The worker died {row.attempts} times on this object")
+    return None
+
+
+def _job(connection: sa.Connection, row: sa.Row[Any], room: int) -> Job:
+    count = row.frame_count or 1
+    left: Sequence[int] = range(row.next_frame, count + 1)
+    if row.is_clip:
+        indexed = sa.select(features.c.number).filter_by(
+            instance_id=row.instance_id, version_id=row.version_id
+        )
+        wanted = clips.key_frames(connection, row.instance_id) if row.chosen else []
+        left = sorted({n for n in wanted if n >= row.next_frame} - {*connection.scalars(indexed)})
+    return Job(
+        *(row.id, row.instance_id, row.sha256, row.upload, left[:room], count),
+        last=left[-1] if left else 0,
+        is_clip=bool(row.is_clip),
+        choice=(row.choice or b"") if row.is_clip and not row.chosen else None,
+        careful=_is_suspect(row),
+        deadly=row.attempts == MAX_ATTEMPTS,
+        last_chance=len(json.loads(row.deadly)) + 1 >= MAX_DEADLY,
+    )
 
 
 def renew(connection: sa.Connection, batch: Batch, lease_seconds: float) -> None:
@@ -125,38 +205,10 @@ def release(connection: sa.Connection, batch: Batch) -> None:
     connection.execute(held.values(lease=None, leased_until=0, attempts=jobs.c.attempts - 1))
 
 
-def settle(
-    connection: sa.Connection, batch: Batch, job: Job, done: int, error: str | None = None
-) -> bool:
-    """Record that the first `done` of the job's frames are indexed, and why the next is not.
-
-    Returns False if the lease has passed to another worker; the frames must then be dropped.
-    """
-    held = (jobs.c.id == job.id) & (jobs.c.lease == batch.lease)
-    noted = sa.select(*jobs.c["skipped", "skipped_frame", "skipped_error"]).where(held)
-    if not (row := connection.execute(noted.with_for_update()).first()):
-        return False
-    skipped, bad_frame, reason = row
-    next_frame = job.frames.start + done
-    if error:
-        skipped, bad_frame, reason = skipped + 1, bad_frame or next_frame, reason or error
-        next_frame += 1
-    ended = next_frame > job.frame_count or skipped == MAX_SKIPPED
-    if ended and not skipped:
-        connection.execute(jobs.delete().where(held))
-        return True
-    if ended:
-        state = {"next_frame": bad_frame, "error": reason, **_NOTHING_SKIPPED}
-    else:
-        state = {"skipped": skipped, "skipped_frame": bad_frame, "skipped_error": reason}
-        state["next_frame"] = next_frame
-    # The rest of a long object goes to the back of the queue, so that it holds up no stills.
-    requeue = jobs.update().where(held).values(queued_at=Now(), **state)
-    connection.execute(requeue.values(lease=None, leased_until=0, attempts=0))
-    return True
-
-
-_NOTHING_SKIPPED = {"skipped": 0, "skipped_frame": None, "skipped_error": None}
+def failure(reason: str) -> dict[str, Any]:
+    """The values of a job that has failed. A retry chooses key frames anew."""
+    forgotten = dict.fromkeys(["skipped_frame", "skipped_error", "choice"])
+    return forgotten | {"skipped": 0, "chosen": False, "error": reason}
 
 
 def retry_failed(connection: sa.Connection, instance_id: int | None = None) -> int:
@@ -164,4 +216,5 @@ def retry_failed(connection: sa.Connection, instance_id: int | None = None) -> i
     failed = jobs.update().where(jobs.c.error.is_not(None))
     if instance_id is not None:
         failed = failed.where(jobs.c.instance_id == instance_id)
-    return connection.execute(failed.values(error=None, attempts=0, queued_at=Now())).rowcount
+    afresh = failed.values(error=None, attempts=0, deadly="[]", queued_at=Now())
+    return connection.execute(afresh).rowcount

@@ -91,6 +91,11 @@ class FrameRef:
 
 
 @dataclass(frozen=True)
+class AnyFrame(FrameRef):
+    """As a search's subject, a clip's frame need not be indexed: a worker then measures it."""
+
+
+@dataclass(frozen=True)
 class ExamRef:
     """A whole exam, by its id in the catalogue."""
 

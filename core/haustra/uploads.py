@@ -25,6 +25,7 @@ from haustra.files import remove_older, written_atomically
 from haustra.ledger import Priority
 from haustra.records import FrameRef
 from haustra.schema import jobs
+from haustra.settlement import refuse_if_deadly
 
 WAIT_SECONDS = 45
 _SWEEP_SECONDS = 50
@@ -101,7 +102,9 @@ def _source(archive: Archive, picture: U8 | FrameRef) -> dict[str, Any]:
     if not isinstance(picture, FrameRef):
         return {"rgb": picture}
     with archive.database.read() as connection:
-        return {"sha256": find_frame(connection, picture).sha256, "number": picture.number}
+        instance = find_frame(connection, picture)
+        refuse_if_deadly(connection, instance.id, picture.number)
+    return {"sha256": instance.sha256, "number": picture.number}
 
 
 def _wait(archive: Archive, token: str, answer: Path) -> None:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from haustra import clips
 from haustra.catalog import SERVING, ExamEntry, FrameKey, list_exams
 from haustra.database import Selection
-from haustra.schema import archive, instances, jobs, series, studies
+from haustra.schema import archive, features, instances, jobs, series, studies
 
 MOST_EXAMS = 200
 """Of one patient, accession number or study UID."""
@@ -24,19 +25,38 @@ class Reel:
     """One object of an exam. It has no frames if it is no image."""
 
     instance_id: int
-    frames: int
+    frames: list[int]
+    """Of a clip, its key frames, or the first frame for as long as it has none."""
+    is_clip: bool
     indexable: bool
     conflict: bool
-    waiting_from: int | None
-    """The first frame that is not indexed, unless all are."""
+    waiting: list[int]
+    """Those of the frames that are not indexed."""
     failed: bool
 
 
 def reels(connection: sa.Connection, exam_id: int) -> list[Reel]:
-    columns = instances.c["id", "frame_count", "indexable", "conflict"]
-    wanted: Selection = sa.select(*columns, jobs.c.next_frame, jobs.c.error.is_not(None))
+    columns = instances.c["id", "frame_count", "key_frames", "indexable", "conflict"]
+    wanted: Selection = sa.select(
+        *columns, clips.IS_CLIP.label("is_clip"), jobs.c.id.label("job"), jobs.c.error
+    )
     wanted = wanted.select_from(_WITH_JOBS).where(series.c.study_id == exam_id)
-    return [Reel(*row) for row in connection.execute(wanted.order_by(*_IN_ORDER))]
+    begun = sa.select(*features.c["instance_id", "number"]).where(
+        features.c.version_id == SERVING,
+        features.c.instance_id.in_(
+            wanted.with_only_columns(instances.c.id).where(jobs.c.id.is_not(None))
+        ),
+    )
+    rows = connection.execute(wanted.order_by(*_IN_ORDER)).all()
+    indexed = {*connection.execute(begun)}
+    found = []
+    for row in rows:
+        every = range(1, min(row.frame_count, 1 if row.is_clip else clips.SHORT) + 1)
+        frames = clips.parse(row.key_frames) or [*every]
+        waiting = [n for n in frames if row.job and (row.id, n) not in indexed]
+        facts = bool(row.is_clip), row.indexable, row.conflict
+        found.append(Reel(row.id, frames, *facts, waiting, row.error is not None))
+    return found
 
 
 def first_frames(
@@ -46,15 +66,15 @@ def first_frames(
     order = jobs.c.error.is_not(None), ~instances.c.indexable, *_IN_ORDER
     place = sa.func.row_number().over(partition_by=series.c.study_id, order_by=order)
     ranked = (
-        sa.select(series.c.study_id, instances.c.id, place.label("place"))
+        sa.select(series.c.study_id, *instances.c["id", "key_frames"], place.label("place"))
         .select_from(_WITH_JOBS)
         .where(series.c.study_id.in_(exam_ids), instances.c.frame_count > 0)
         .subquery()
     )
     found = defaultdict(list)
     first = sa.select(ranked).where(ranked.c.place <= count).order_by(ranked.c.place)
-    for exam_id, instance_id, _ in connection.execute(first):
-        found[exam_id].append(FrameKey(instance_id))
+    for exam_id, instance_id, key_frames, _ in connection.execute(first):
+        found[exam_id].append(FrameKey(instance_id, *clips.parse(key_frames)[:1]))
     return found
 
 

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -12,11 +12,14 @@ from pydicom.datadict import keyword_dict
 from pydicom.tag import BaseTag
 
 from haustra.errors import UndecodableError
+from haustra_dicom import values
 from haustra_dicom.part10 import Opened, check_inflated, open_header
 
 _PIXEL_DATA = 0x7FE00010
 _FLOAT_PIXEL_DATA = 0x7FE00008
 _IMAGE_TAGS = [BaseTag(tag) for tag in keyword_dict.values() if tag >> 16 in (0x0028, 0x7FE0)]
+_IMAGE_TAGS += [BaseTag(keyword_dict[keyword]) for keyword in ("FrameTime", "CineRate")]
+_RATES = 0.1, 1000
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,28 @@ class PixelData:
     vr: str
     start: int
     length: int
+
+    @property
+    def claimed_frames(self) -> int:
+        return max(values.integer(self.header, "NumberOfFrames") or 1, 1)
+
+    @property
+    def frame_rate(self) -> float | None:
+        """Frames a second, if the header gives a credible number."""
+        with suppress(ArithmeticError, ValueError):
+            period = values.text(self.header, "FrameTime")
+            rate = 1000 / float(period) if period else values.integer(self.header, "CineRate")
+            return credible_rate(rate)
+        return None
+
+
+def credible_rate(rate: float | None) -> float | None:
+    return rate if rate and _RATES[0] <= rate <= _RATES[1] else None
+
+
+def check_number(number: int, count: int) -> None:
+    if not 1 <= number <= count:
+        raise UndecodableError(f"There is no frame {number}: the object has {count}.")
 
 
 @contextmanager

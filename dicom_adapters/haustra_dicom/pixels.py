@@ -1,9 +1,9 @@
 """The frames of a stored DICOM object, in true colour."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from pydicom import uid
 from pydicom.encaps import encapsulate, get_frame
@@ -11,12 +11,18 @@ from pydicom.pixels.decoders.base import get_decoder
 from pydicom.pixels.utils import as_pixel_options
 
 from haustra.arrays import U8
-from haustra.errors import HaustraError, UndecodableError
+from haustra.clips import MAX_FRAMES, SHORT
+from haustra.errors import HaustraError, TooLargeError, UndecodableError
+from haustra.features.view import resize
 from haustra.pictures import check_size
 from haustra_dicom.codestreams import Codestream, decode_jpeg, parse_jpeg, parse_jpeg_2000
+from haustra_dicom.fragments import Fragments
 from haustra_dicom.lossless_jpeg import decode_lossless_jpeg
-from haustra_dicom.pixel_data import PixelData, open_pixel_data
-from haustra_dicom.true_colour import true_colour
+from haustra_dicom.pixel_data import PixelData, check_number, open_pixel_data
+from haustra_dicom.true_colour import Samples, true_colour
+
+if TYPE_CHECKING:
+    from haustra_dicom.video.decoding import Video
 
 # One named plugin each, so that the pixels never depend on what else is installed.
 _PLUGINS = {
@@ -25,27 +31,115 @@ _PLUGINS = {
     uid.RLELossless: "pylibjpeg",
 }
 _DECODED = {*uid.UncompressedTransferSyntaxes, *uid.JPEGTransferSyntaxes, *_PLUGINS}
+_BAD_HEADER = "The DICOM header is damaged."
 _REQUIRED = "Rows", "Columns", "SamplesPerPixel", "BitsAllocated", "PhotometricInterpretation"
 
 
-def read_frames(path: Path, numbers: Iterable[int]) -> Iterator[U8]:
-    """Decode frames of a Part 10 file, counted from 1, as (H, W, 3) RGB. No other frame is read.
+class Decoded(NamedTuple):
+    """A frame's (H, W) or (H, W, 3) samples, before they are made true colour."""
 
-    Raises UndecodableError or TooLargeError, whose reasons hold no patient data and no path.
+    samples: Samples
+    colour: str
+    bits: int
+
+
+def read_frames(path: Path, numbers: Iterable[int]) -> Iterator[U8]:
+    """Decode frames of a Part 10 file, counted from 1, as (H, W, 3) RGB.
+
+    No other frame is read, except those of a video that they follow from. Raises UndecodableError
+    or TooLargeError, whose reasons hold no patient data and no path.
     """
-    with _failing_as("The DICOM header is damaged."), open_pixel_data(path) as pixels:
-        options = _checked_options(pixels)
-        for number in numbers:
-            if not 1 <= number <= options["number_of_frames"]:
-                raise UndecodableError(
-                    f"There is no frame {number}: the object has {options['number_of_frames']}."
-                )
-            with _failing_as(
-                f"Frame {number} is damaged, cut short or not as its header describes it"
-                f" ({pixels.syntax.name})."
-            ):
-                frame = _read_frame(pixels, number - 1, options)
-            yield frame
+    with _failing_as(_BAD_HEADER), open_pixel_data(path) as pixels:
+        if pixels.syntax not in uid.MPEGTransferSyntaxes:
+            yield from map(Pictures(pixels).rgb, numbers)
+            return
+    for number in numbers:
+        # Decoders are few, so none is held while the caller works.
+        with open_video(path) as video:
+            rgb = video.rgb(number)
+        yield rgb
+
+
+@contextmanager
+def open_frames(path: Path) -> Iterator["Frames"]:
+    """An object's frames, for work that takes many in a short time."""
+    with ExitStack() as stack:
+        with _failing_as(_BAD_HEADER):
+            pixels = stack.enter_context(open_pixel_data(path))
+            is_video = pixels.syntax in uid.MPEGTransferSyntaxes
+            frames = stack.enter_context(open_video(path)) if is_video else Pictures(pixels)
+        yield frames
+
+
+@contextmanager
+def open_video(path: Path) -> Iterator["Video"]:
+    from haustra_dicom.video.pool import borrowed
+
+    with _failing_as("The video stream is damaged."), borrowed(path) as video:
+        yield video
+
+
+class Pictures:
+    """The frames of an open object that is no video. They answer as those of a `Video` do."""
+
+    def __init__(self, pixels: PixelData) -> None:
+        self._pixels, self._options = pixels, _checked_options(pixels)
+        self.count = self.claimed = self._options["number_of_frames"]
+        self.rate = pixels.frame_rate
+        self._fragments = None
+        if self.claimed <= SHORT:
+            return
+        if pixels.syntax.is_encapsulated:
+            # pydicom may walk all fragments for each frame.
+            self._fragments = Fragments(pixels)
+            one_each = pixels.syntax == uid.RLELossless
+            self._bounds = self._fragments.frame_bounds(self.claimed, one_each)
+            self.count = len(self._bounds) - 1
+        else:
+            self.count = min(self.claimed, 8 * pixels.length // _native_bits(self._options))
+        if self.count > MAX_FRAMES:
+            raise TooLargeError(f"The object has more than the limit of {MAX_FRAMES:,} frames.")
+
+    def prepare(self, deadline: float) -> bool:
+        return True
+
+    def start_from(self, number: int) -> int:
+        return number
+
+    def rgb(self, number: int, height: int | None = None) -> U8:
+        with self._failing(number):
+            rgb = true_colour(*self.decoded(number), self._pixels.header)
+        if height and height < len(rgb):
+            return resize(rgb, max(round(rgb.shape[1] * height / len(rgb)), 1), height)
+        return rgb
+
+    def decoded(self, number: int) -> Decoded:
+        check_number(number, self.count)
+        with self._failing(number):
+            return self._read(number - 1)
+
+    def _failing(self, number: int) -> AbstractContextManager[None]:
+        return _failing_as(
+            f"Frame {number} is damaged, cut short or not as its header describes it"
+            f" ({self._pixels.syntax.name})."
+        )
+
+    def _read(self, index: int) -> Decoded:
+        pixels, options = self._pixels, self._options
+        pixels.file.seek(pixels.start)
+        if not pixels.syntax.is_encapsulated:
+            return _read_native(pixels, index, options)
+        if self._fragments:
+            data = self._fragments.between(self._bounds[index], self._bounds[index + 1])
+        else:
+            offsets = options.get("extended_offsets")
+            data = get_frame(
+                pixels.file, index, number_of_frames=self.count, extended_offsets=offsets
+            )
+        return _read_compressed(pixels, data, options)
+
+
+Frames: TypeAlias = "Pictures | Video"
 
 
 @contextmanager
@@ -62,8 +156,6 @@ def _failing_as(reason: str) -> Iterator[None]:
 def _checked_options(pixels: PixelData) -> dict[str, Any]:
     """What pydicom's decoders need to know of the header, once it is known to be decodable."""
     header, syntax = pixels.header, pixels.syntax
-    if syntax in uid.MPEGTransferSyntaxes:
-        raise UndecodableError(f"Video is not decoded ({syntax.name}).")
     if syntax not in _DECODED:
         name = syntax.name if syntax.type else "a private or unknown one"
         raise UndecodableError(f"The transfer syntax is not decoded ({name}).")
@@ -86,16 +178,7 @@ def _checked_options(pixels: PixelData) -> dict[str, Any]:
     )
 
 
-def _read_frame(pixels: PixelData, index: int, options: dict[str, Any]) -> U8:
-    pixels.file.seek(pixels.start)
-    if not pixels.syntax.is_encapsulated:
-        return _read_native(pixels, index, options)
-    data = get_frame(
-        pixels.file,
-        index,
-        number_of_frames=options["number_of_frames"],
-        extended_offsets=options.get("extended_offsets"),
-    )
+def _read_compressed(pixels: PixelData, data: bytes, options: dict[str, Any]) -> Decoded:
     if pixels.syntax == uid.RLELossless:
         return _decompress(pixels, data, options, options["photometric_interpretation"])
     is_jpeg_2000 = pixels.syntax in uid.JPEG2000TransferSyntaxes
@@ -104,22 +187,27 @@ def _read_frame(pixels: PixelData, index: int, options: dict[str, Any]) -> U8:
     return _decode_codestream(pixels, data, stream, options)
 
 
-def _read_native(pixels: PixelData, index: int, options: dict[str, Any]) -> U8:
-    colour = options["photometric_interpretation"]
-    per_pixel = 2 if colour == "YBR_FULL_422" else options["samples_per_pixel"]
-    bits = options["rows"] * options["columns"] * per_pixel * options["bits_allocated"]
+def _native_bits(options: dict[str, Any]) -> int:
+    """In one frame."""
+    halved = options["photometric_interpretation"] == "YBR_FULL_422"
+    per_pixel = 2 if halved else options["samples_per_pixel"]
+    return int(options["rows"] * options["columns"] * per_pixel * options["bits_allocated"])
+
+
+def _read_native(pixels: PixelData, index: int, options: dict[str, Any]) -> Decoded:
+    colour, bits = options["photometric_interpretation"], _native_bits(options)
     if (index + 1) * bits > 8 * pixels.length:
         raise UndecodableError(f"The pixel data ends before frame {index + 1} does.")
     if colour == "YBR_FULL_422" and 16 * pixels.length >= 3 * bits * options["number_of_frames"]:
         # A decompressor restored the chroma, and kept the label.
         options = options | {"photometric_interpretation": "YBR_FULL"}
     samples, _ = get_decoder(pixels.syntax).as_array(pixels.file, index=index, raw=True, **options)
-    return true_colour(samples, colour, options["bits_stored"], pixels.header)
+    return Decoded(samples, colour, options["bits_stored"])
 
 
 def _decode_codestream(
     pixels: PixelData, data: bytes, stream: Codestream, options: dict[str, Any]
-) -> U8:
+) -> Decoded:
     """Where header and codestream disagree, the codestream is right (PS3.5 8.2.1)."""
     if stream.components != options["samples_per_pixel"]:
         raise UndecodableError(
@@ -131,17 +219,17 @@ def _decode_codestream(
     if pixels.syntax in uid.JPEGTransferSyntaxes:
         signed = bool(options["pixel_representation"]) and stream.components == 1
         if stream.precision == 8 and not signed:
-            return true_colour(*decode_jpeg(data, stream, colour), bits, pixels.header)
+            return Decoded(*decode_jpeg(data, stream, colour), bits)
         if stream.lossy:
             raise UndecodableError("Lossy JPEG is decoded only with unsigned samples of 8 bits.")
-        return true_colour(decode_lossless_jpeg(data, stream, signed), colour, bits, pixels.header)
+        return Decoded(decode_lossless_jpeg(data, stream, signed), colour, bits)
     options = options | {"rows": stream.rows, "columns": stream.columns, "bits_stored": bits}
     return _decompress(pixels, data, options | {"planar_configuration": 0}, colour)
 
 
-def _decompress(pixels: PixelData, data: bytes, options: dict[str, Any], colour: str) -> U8:
+def _decompress(pixels: PixelData, data: bytes, options: dict[str, Any], colour: str) -> Decoded:
     options = options | {"number_of_frames": 1, "extended_offsets": None}
     samples, _ = get_decoder(pixels.syntax).as_array(
         encapsulate([data]), index=0, raw=True, decoding_plugin=_PLUGINS[pixels.syntax], **options
     )
-    return true_colour(samples, colour, options["bits_stored"], pixels.header)
+    return Decoded(samples, colour, options["bits_stored"])

@@ -18,6 +18,8 @@ from haustra_dicom.receive import receive
 
 MAX_PICTURE_BYTES = 256 << 20
 _PICTURES = {".jpg", ".jpeg", ".jpe", ".png"}
+_VIDEOS = {".mp4", ".m4v"}
+_OTHER_VIDEOS = {".avi", ".m2ts", ".mkv", ".mov", ".mpeg", ".mpg", ".mts", ".ts", ".webm", ".wmv"}
 
 
 def list_files(paths: Iterable[Path]) -> Iterator[Path]:
@@ -37,7 +39,7 @@ def list_files(paths: Iterable[Path]) -> Iterator[Path]:
 
 
 def import_file(archive: Archive, path: Path, exam: Exam) -> Outcome | None:
-    """Store a DICOM file as it is, or a picture as part of `exam`. None if it is neither."""
+    """Store a DICOM file as it is, or a picture or video as part of `exam`. None for others."""
     try:
         file = path.open("rb")
     except OSError as error:
@@ -51,6 +53,13 @@ def import_file(archive: Archive, path: Path, exam: Exam) -> Outcome | None:
             if path.stat().st_size > MAX_PICTURE_BYTES:
                 raise TooLargeError(f"A picture may have up to {MAX_PICTURE_BYTES >> 20} MiB")
             spool.write(wrap_picture(file.read(), _exam_of(path, exam), _number_of(path)))
+        elif path.suffix.lower() in _VIDEOS:
+            from haustra_dicom.video.wrapping import wrap_video
+
+            for piece in wrap_video(file, _exam_of(path, exam), _number_of(path)):
+                spool.write(piece)
+        elif path.suffix.lower() in _OTHER_VIDEOS:
+            raise InvalidInputError("Video is imported only as MP4: convert it first")
         elif path.suffix.lower() == ".dcm":
             raise InvalidInputError("The file lacks the preamble of a DICOM Part 10 file")
         else:

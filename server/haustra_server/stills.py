@@ -8,13 +8,14 @@ from PIL import Image
 
 from haustra.archive import Archive
 from haustra.arrays import U8
-from haustra.catalog import SERVING, InstanceEntry
+from haustra.catalog import SERVING, Indexing, InstanceEntry
 from haustra.features.blanking import blanked
 from haustra.features.record import Features
 from haustra.features.view import resize
 from haustra.files import written_atomically
 from haustra.schema import features, instances, series
 from haustra.search.query import stored_query
+from haustra.settlement import refuse_if_deadly
 from haustra_dicom.aspect import pixel_aspect
 from haustra_dicom.pixels import read_frames
 
@@ -24,6 +25,9 @@ _POOLED_FRAMES = 6
 
 
 def pixels(archive: Archive, instance: InstanceEntry, number: int) -> U8:
+    if instance.state in (Indexing.FAILED, Indexing.PENDING):
+        with archive.database.read() as connection:
+            refuse_if_deadly(connection, instance.id, number)
     [rgb] = read_frames(archive.files.path(instance.sha256), [number])
     return rgb
 

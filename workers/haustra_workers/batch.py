@@ -1,6 +1,7 @@
 """Working one leased batch: read its frames, measure them, and commit them with their jobs."""
 
 import logging
+import time
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
@@ -8,7 +9,7 @@ from itertools import islice
 
 import sqlalchemy as sa
 
-from haustra import changes, ledger, uploads
+from haustra import changes, settlement, uploads
 from haustra.archive import Archive
 from haustra.arrays import U8
 from haustra.errors import InvalidInputError
@@ -18,10 +19,14 @@ from haustra.ledger import Batch, Job
 from haustra.logs import log_failure
 from haustra.schema import features
 from haustra_dicom.pixels import read_frames
+from haustra_workers.choosing import choose
 from haustra_workers.depth import DepthEstimator
 from haustra_workers.pipeline import Prepared, complete, prepare
 
 log = logging.getLogger(__name__)
+
+CLIP_SECONDS = 0.4
+"""A clip's turn ends with the frame that is in hand after this long."""
 
 
 @dataclass
@@ -32,8 +37,12 @@ class _Progress:
     """Why the frame after `frames` could not be read."""
 
 
-def work_batch(archive: Archive, batch: Batch, estimator: DepthEstimator, pool: Executor) -> None:
+def work_batch(archive: Archive, batch: Batch, estimator: DepthEstimator, pool: Executor) -> int:
+    """Returns how many frames were read."""
     archive.require_folder()
+    if batch.jobs and batch.jobs[0].choice is not None:
+        choose(archive, batch, batch.jobs[0], time.monotonic() + CLIP_SECONDS)
+        return 0
     read = list(pool.map(lambda job: _read(archive, job, estimator), batch.jobs))
     measured = iter(complete([frame for part in read for frame in part.frames], estimator))
     rows = {}
@@ -47,19 +56,26 @@ def work_batch(archive: Archive, batch: Batch, estimator: DepthEstimator, pool: 
         settled = [
             row
             for part in read
-            if ledger.settle(connection, batch, part.job, len(part.frames), part.error)
+            if settlement.settle(connection, batch, part.job, len(part.frames), part.error)
             for row in _new(connection, batch, part.job, rows[part.job.id])
         ]
         if settled:
             ids = connection.scalars(features.insert().returning(features.c.id), settled)
             changes.record(connection, batch.version_id, sorted(ids))
+    return sum(len(part.frames) for part in read)
 
 
 def _read(archive: Archive, job: Job, estimator: DepthEstimator) -> _Progress:
-    progress = _Progress(job)
+    progress, deadline = _Progress(job), time.monotonic() + CLIP_SECONDS
+    if job.deadly and job.frames:
+        progress.error = settlement.deaths_on(job.frames)
+        log.warning("Object %s failed: %s", job.sha256 or "(a query)", progress.error)
+        return progress
     try:
         for rgb, region in _pixels(archive, job):
             progress.frames.append(prepare(rgb, estimator, region))
+            if job.is_clip and time.monotonic() > deadline:
+                break
     except InvalidInputError as error:
         progress.error = str(error)
     except FileNotFoundError:
@@ -70,7 +86,7 @@ def _read(archive: Archive, job: Job, estimator: DepthEstimator) -> _Progress:
         log_failure(log, "A frame could not be measured", error)
         progress.error = f"The frame could not be measured ({type(error).__name__})"
     if progress.error:
-        if job.frame_count > 1:
+        if job.frame_count > 1 and not progress.error.startswith("Frame "):
             progress.error = f"Frame {job.frames[len(progress.frames)]}: {progress.error}"
         log.warning("Object %s failed: %s", job.sha256 or "(a query)", progress.error)
     return progress
@@ -82,7 +98,7 @@ def _pixels(archive: Archive, job: Job) -> Iterator[tuple[U8, FieldOfView | None
         if isinstance(picture, uploads.StoredFrame):
             [picture] = read_frames(archive.files.path(picture.sha256), [picture.number])
         yield picture, region
-    elif job.sha256:
+    elif job.sha256 and job.frames:
         for rgb in read_frames(archive.files.path(job.sha256), job.frames):
             yield rgb, None
 

@@ -25,7 +25,6 @@ log = logging.getLogger(__name__)
 
 _BATCH_SECONDS = 0.6
 """Batches are sized to take this long, which bounds how long a query or a live frame waits."""
-_MOST_FRAMES = 128
 _HUNG_SECONDS = 900
 _OUTAGE_SECONDS = 1.0
 
@@ -92,7 +91,7 @@ class Worker:
         # A decoder that hangs in C cannot be interrupted; ending the process frees its lease.
         faulthandler.dump_traceback_later(_HUNG_SECONDS, exit=True)
         try:
-            work_batch(self._archive, batch, self._models.loaded[batch.version_id], pool)
+            count = work_batch(self._archive, batch, self._models.loaded[batch.version_id], pool)
         except (OSError, UnavailableError) as error:
             if isinstance(error, ModelError):  # It must load and pass its trial again.
                 del self._models.loaded[batch.version_id]
@@ -103,9 +102,10 @@ class Worker:
         finally:
             faulthandler.cancel_dump_traceback_later()
             self._batch = None
-        count = sum(len(job.frames) for job in batch.jobs)
+        if not count:
+            return
         fitting = int(count * _BATCH_SECONDS / (time.monotonic() - began))
-        self._frames[batch.version_id] = max(1, min(fitting, 2 * count, _MOST_FRAMES))
+        self._frames[batch.version_id] = max(1, min(fitting, 2 * count, ledger.MOST_FRAMES))
 
     def _beat_until(self, done: threading.Event) -> None:
         lease_seconds = self._archive.settings.lease_seconds

@@ -7,6 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from haustra import ledger
 from haustra.catalog import InstanceEntry, find_frame
 from haustra.errors import InvalidInputError, NotFoundError, StaleError
 from haustra.lesions.reading import find_lesion
@@ -150,6 +151,7 @@ def _mark(
     box = asdict(region) if region else _NO_REGION
     if not connection.execute(lesion_frames.update().filter_by(**mark).values(box)).rowcount:
         connection.execute(lesion_frames.insert(), mark | box)
+        ledger.queue_frame(connection, instance.id, frame.number)
 
 
 def _check_region(region: Region, instance: InstanceEntry) -> None:

@@ -5,8 +5,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from haustra import clips
 from haustra.catalog import SERVING, Indexing, find_frame
-from haustra.errors import NotIndexedError
+from haustra.errors import NotIndexedError, NotKeyFrameError
 from haustra.features.record import Features
 from haustra.moments import earliest_moment
 from haustra.records import FrameRef
@@ -53,11 +54,23 @@ def stored_query(connection: sa.Connection, frame: FrameRef) -> Query:
     this = (features.c.instance_id == instance.id) & (features.c.number == frame.number)
     if found := read_queries(connection, this):
         return found[0]
+    if (keys := clips.key_frames(connection, instance.id)) and frame.number not in keys:
+        nearest = min(keys, key=lambda number: abs(number - frame.number))
+        raise NotKeyFrameError(
+            f"Frame {frame.number} is not a key frame, and only those are indexed. "
+            f"The nearest is frame {nearest}"
+        )
     reasons = {
         Indexing.FAILED: f"The frame could not be indexed: {instance.error}",
         Indexing.STORED: "The object is not an endoscope's image, so it is only stored",
     }
     raise NotIndexedError(reasons.get(instance.state, "The frame is not indexed yet"))
+
+
+def origin_of(connection: sa.Connection, exam_id: int) -> Origin:
+    """Of a frame that has no features, and so an id that no row has."""
+    exam = connection.execute(sa.select(studies).filter_by(id=exam_id)).one()
+    return Origin(0, exam.id, exam.patient_id, earliest_moment(exam.date, exam.time))
 
 
 def read_queries(connection: sa.Connection, which: sa.ColumnElement[bool]) -> list[Query]:

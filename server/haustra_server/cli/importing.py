@@ -43,7 +43,7 @@ def import_files(
     taken: datetime | None,
     issuer: str,
 ) -> None:
-    """Store DICOM, JPEG and PNG files and folders. Each folder of pictures is one exam."""
+    """Store DICOM, JPEG, PNG and MP4 files. Each folder of pictures and videos is one exam."""
     archive, console = open_archive(settings), Console(stderr=True)
     archive.require_folder()
     # A day alone parses as midnight, which would make the exam a prior of that whole day.

@@ -7,7 +7,7 @@ from haustra.audit import Action
 from haustra.catalog import ExamEntry, FrameKey
 from haustra.errors import InvalidInputError, NotIndexedError
 from haustra.pictures import decode_picture
-from haustra.records import ExamRef
+from haustra.records import AnyFrame, ExamRef
 from haustra.search.engine import Subject
 from haustra.search.parameters import parse_parameters
 from haustra_server.viewer.cards import histology_counts, make_cards
@@ -26,7 +26,7 @@ def of_frame(frame: FrameKey) -> str:
     with archive().database.read() as connection:
         instance = catalog.find_frame(connection, frame)
         exam = catalog.find_exam(connection, instance.exam_id)
-    return _fragment(instance.frame(frame.number), exam, frame)
+    return _fragment(AnyFrame(**vars(instance.frame(frame.number))), exam, frame)
 
 
 @blueprint.get("/exams/<id:exam_id>/results")

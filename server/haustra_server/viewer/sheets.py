@@ -6,11 +6,12 @@ import sqlalchemy as sa
 from flask import url_for
 
 from haustra.catalog import FrameKey, Indexing, InstanceEntry
-from haustra.errors import NotIndexedError
+from haustra.errors import NotIndexedError, NotKeyFrameError
 from haustra.features.light import LightMode
 from haustra.features.quality import GOOD
 from haustra.search.query import stored_query
 from haustra_server import stills
+from haustra_server.viewer.playback import Playback, playback_of
 from haustra_server.web.context import archive
 
 _LIGHTS = {LightMode.NARROW_BAND: "Looks like narrow-band light", LightMode.DYE: "Looks dyed"}
@@ -26,6 +27,7 @@ class Sheet:
     """A pixel's width over its height."""
     state: Indexing
     remarks: list[str]
+    playback: Playback | None
     field: list[int] | None = None
     """What the depth map and the lines cover. These three wait for the frame to be indexed."""
     depth: str | None = None
@@ -41,9 +43,12 @@ def whole_sheet(connection: sa.Connection, instance: InstanceEntry, number: int)
         aspect=stills.aspect(archive(), instance),
         state=instance.state,
         remarks=["Another object has this UID"] if instance.conflict else [],
+        playback=playback_of(connection, instance),
     )
     try:
         features = stored_query(connection, instance.frame(number)).features
+    except NotKeyFrameError:
+        return replace(sheet, remarks=[*sheet.remarks, "Between key frames: no depth is kept"])
     except NotIndexedError as error:
         return replace(sheet, remarks=[*sheet.remarks, str(error)])
     poor = "Poor quality: blurred, dark or hazy" if features.quality < GOOD else None
@@ -68,4 +73,5 @@ def blanked_sheet(connection: sa.Connection, instance: InstanceEntry, number: in
         image=url_for("pictures.tissue", frame=frame),
         preview=url_for("pictures.tissue_thumbnail", frame=frame),
         box=sheet.field,
+        playback=None,
     )

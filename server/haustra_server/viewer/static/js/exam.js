@@ -5,6 +5,8 @@ import { html, say } from "./dom.js";
 import { Filmstrip } from "./filmstrip.js";
 import { Lesions } from "./lesions.js";
 import { placesOnLines } from "./overlays.js";
+import { openPacs } from "./pacs.js";
+import { Player } from "./player.js";
 import { plot } from "./plot.js";
 import { onChange } from "./pulse.js";
 import { drawRegion, regionInAddress } from "./region.js";
@@ -26,7 +28,11 @@ const KEYS = {
   r: "region",
   s: "surface",
   n: "lesion",
+  p: "pacs",
   c: "compare",
+  " ": "play",
+  ",": "earlier",
+  ".": "later",
 };
 
 const root = document.getElementById("reading");
@@ -40,18 +46,32 @@ const strip = new Filmstrip(root.querySelector(".filmstrip"), {
   strip: `${root.dataset.exam}/strip`,
 });
 const lesions = new Lesions({ viewport, region: () => region, onSaved });
+const player = new Player(root.querySelector(".player"), {
+  viewport,
+  frames: root.dataset.frames,
+  goTo,
+  onPlay,
+  onFailure: (error) => goTo(frame).then(() => remark([error.message])),
+});
 const sheets = new Latest();
 const tools = new Tools(
   root,
   () => viewport,
   {
-    previous: () => stepTo(strip.place - 1),
-    next: () => stepTo(strip.place + 1),
+    previous: () => stepTo(Math.ceil(strip.place) - 1),
+    next: () => stepTo(Math.floor(strip.place) + 1),
     first: () => stepTo(0),
     last: () => stepTo(strip.frames.length - 1),
     region: () => setRegion(region ? undefined : viewport.sheet && viewport.middleBox()),
     whole: () => region && setRegion(undefined),
-    lesion: () => lesions.add(),
+    lesion: () => {
+      player.pause();
+      lesions.add();
+    },
+    play: () => player.toggle(),
+    earlier: () => player.stepBy(-1),
+    later: () => player.stepBy(1),
+    pacs: () => openPacs(frameUrl()).catch((error) => remark([error.message])),
     compare: () =>
       [...results.element.querySelectorAll(".row-link")].find((link) => link.offsetParent)?.click(),
     ...Object.fromEntries(VIEWS.map((name) => [name, () => toggleView(name)])),
@@ -61,6 +81,8 @@ const tools = new Tools(
 
 let frame = root.dataset.frame;
 let region;
+/** Whether a video has covered the frame since it was shown. */
+let played = false;
 
 const frameUrl = () => root.dataset.frames + frame;
 const wholeExam = () => options.subject.value === "exam";
@@ -69,21 +91,36 @@ function stepTo(place) {
   if (strip.frames[place]) goTo(strip.frames[place].key);
 }
 
-function goTo(key) {
-  if (key === frame) return;
-  [frame, region] = [key, undefined];
+/** What belongs to the frame at which the video starts must not seem to belong to later ones. */
+function onPlay() {
+  played = true;
+  sheets.stop();
+  region = undefined;
+  remark([]);
+  plot(chart, []);
+  tools.enable(["region", ...VIEWS], false);
+  drawViews();
+  lesions.leaveFrame();
+  if (!wholeExam()) results.show(html("p", { className: "notice" }, "Pause to search with a frame."));
+}
+
+async function goTo(key, paused) {
+  if (key === frame && !played) return;
+  player.stop();
+  [frame, region, played] = [key, undefined, false];
   markPlace();
   if (wholeExam()) remember();
   else search(STEPPING_DELAY);
   lesions.show(frameUrl(), STEPPING_DELAY);
-  loadSheet();
+  await loadSheet(paused);
 }
 
-function loadSheet() {
+function loadSheet(paused) {
   return sheets.run(
-    async (signal) => showSheet(await askJson(`${frameUrl()}/sheet`, { signal })),
+    async (signal) => showSheet(await askJson(`${frameUrl()}/sheet`, { signal }), paused),
     (error) => {
       viewport.clear();
+      player.show(frame);
       plot(chart, []);
       drawViews();
       remark([error.message]);
@@ -91,8 +128,9 @@ function loadSheet() {
   );
 }
 
-function showSheet(sheet) {
-  viewport.show(sheet);
+function showSheet(sheet, paused) {
+  viewport.show(sheet, sheet.box, paused);
+  player.show(frame, sheet.playback);
   remark(sheet.remarks);
   plot(
     chart,
@@ -116,7 +154,8 @@ function markPlace() {
 }
 
 function count() {
-  say(document.getElementById("position"), `${strip.place + 1} / ${strip.frames.length}`);
+  const place = Number.isInteger(strip.place) ? strip.place + 1 : "–";
+  say(document.getElementById("position"), `${place} / ${strip.frames.length}`);
 }
 
 function toggleView(name) {
@@ -127,7 +166,7 @@ function toggleView(name) {
 
 function drawViews() {
   const { sheet } = viewport;
-  const on = (name) => Boolean(sheet?.field) && tools.isOn(name);
+  const on = (name) => Boolean(sheet?.field) && !played && tools.isOn(name);
   root.querySelector(".scale").hidden = !on("depth");
   root.querySelector(".surface").hidden = !on("surface");
   // Half the stage has no room for a tower's panel.
@@ -154,6 +193,7 @@ function remember() {
 }
 
 function search(delay = 0) {
+  if (played) return player.pause();
   results.clear();
   results.load(`${wholeExam() ? root.dataset.exam : frameUrl()}/results?${remember()}`, { delay });
 }
@@ -173,14 +213,16 @@ function recall() {
 
 function onSaved() {
   lesions.show(frameUrl());
-  strip.load().catch((error) => remark([error.message]));
+  strip.load().then(count).catch((error) => remark([error.message]));
   if (region) setRegion(undefined);
 }
 
 async function followArchive() {
   await strip.load();
   count();
-  const state = strip.frames[strip.place]?.state;
+  if (played) return;
+  // A frame between key frames has no tile, and stays as it is.
+  const state = strip.frames[strip.place]?.state ?? viewport.sheet?.state;
   const changed = state !== viewport.sheet?.state;
   if (changed) await loadSheet();
   if ((changed || state === "indexed") && results.element.querySelector("[data-unsearchable]"))
@@ -203,7 +245,7 @@ options.onchange = ({ target }) => {
   drawRegion(viewport, region, tools);
   search();
 };
-viewport.addEventListener("box", (event) => viewport.sheet.field && setRegion(event.detail));
+viewport.addEventListener("box", (event) => viewport.sheet.field && !played && setRegion(event.detail));
 chart.onpointermove = (event) => {
   const { left, width } = chart.getBoundingClientRect();
   const field = viewport.sheet?.field;

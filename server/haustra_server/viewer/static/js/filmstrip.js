@@ -8,6 +8,7 @@ const STATES = { pending: "Waiting", failed: "Failed", stored: "Stored only" };
 
 export class Filmstrip {
   frames = [];
+  #reels = [];
   #element;
   #track;
   #addresses;
@@ -28,18 +29,20 @@ export class Filmstrip {
     for (const [id, number, lesion] of marks) {
       lesions.set(`${id}-${number}`, [...(lesions.get(`${id}-${number}`) ?? []), lesion]);
     }
+    this.#reels = reels;
     this.frames = reels.flatMap((reel) =>
-      Array.from({ length: reel.frames }, (_, at) => {
-        const key = `${reel.instance_id}-${at + 1}`;
+      reel.frames.map((number) => {
+        const key = `${reel.instance_id}-${number}`;
         return {
           key,
-          state: stateOf(reel, at + 1),
+          state: stateOf(reel, number),
+          clip: reel.is_clip,
           conflict: reel.conflict,
           lesions: lesions.get(key) ?? [],
         };
       }),
     );
-    const others = reels.filter((reel) => !reel.frames).length;
+    const others = reels.filter((reel) => !reel.frames.length).length;
     say(this.#element.lastElementChild, others ? `${others} more stored, with no image` : "");
     this.#element.toggleAttribute(
       "data-pending",
@@ -49,8 +52,14 @@ export class Filmstrip {
     this.#render();
   }
 
+  /** Of the current frame. One between a clip's key frames has a place half way between theirs. */
   get place() {
-    return this.frames.findIndex((frame) => frame.key === this.#current);
+    const reel = this.#reels.find((each) => each.instance_id === parseInt(this.#current));
+    if (!reel) return -1;
+    const number = Number(this.#current.split("-")[1]);
+    const first = this.frames.findIndex((frame) => parseInt(frame.key) === reel.instance_id);
+    const before = reel.frames.filter((other) => other < number).length;
+    return first + before - (reel.frames.includes(number) ? 0 : 0.5);
   }
 
   /** Mark a frame and bring it into view. Focus follows, if it was in the strip. */
@@ -65,7 +74,7 @@ export class Filmstrip {
       Math.max(scrollTop, top + 1.5 * this.#pitch() - clientHeight),
     );
     this.#render();
-    if (focused) this.#track.querySelector("[aria-current=true]").focus({ preventScroll: true });
+    if (focused) this.#track.querySelector("[aria-current=true]")?.focus({ preventScroll: true });
   }
 
   #pitch() {
@@ -119,12 +128,12 @@ export class Filmstrip {
 
 function stateOf(reel, number) {
   if (!reel.indexable) return "stored";
-  if (number < (reel.waiting_from ?? Infinity)) return "indexed";
+  if (!reel.waiting.includes(number)) return "indexed";
   return reel.failed ? "failed" : "pending";
 }
 
-function label(tile, { state, conflict, lesions }, place, current) {
-  const notes = [STATES[state], conflict && "UID conflict"].filter(Boolean);
+function label(tile, { state, conflict, lesions, clip }, place, current) {
+  const notes = [clip && "Video", STATES[state], conflict && "UID conflict"].filter(Boolean);
   const name = [
     `Frame ${place + 1}`,
     ...lesions.map((number) => `lesion ${number}`),

@@ -27,6 +27,11 @@ export class Lesions {
     return this.#list.load(this.#url, { delay, onLoad: () => this.drawBoxes() });
   }
 
+  /** Until the next `show`, no lesion is of the frame, and none can be marked on it. */
+  leaveFrame() {
+    this.#list.element.ariaBusy = true;
+  }
+
   drawBoxes() {
     const boxed = this.#list.element.querySelectorAll("[aria-busy=false] [data-region]");
     this.#screen.viewport.draw(

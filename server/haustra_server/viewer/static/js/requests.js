@@ -63,9 +63,14 @@ export class Fragment {
 
   /** Take away what belonged to the last frame or picture, at once. */
   clear() {
-    this.#latest.stop();
+    this.show(document.getElementById("loading").content.cloneNode(true));
     this.element.ariaBusy = true;
-    this.element.replaceChildren(document.getElementById("loading").content.cloneNode(true));
+  }
+
+  show(content) {
+    this.#latest.stop();
+    this.element.ariaBusy = false;
+    this.element.replaceChildren(content);
   }
 
   /** `delay` lets someone step through frames without a request for each. */

@@ -60,6 +60,7 @@ export class Tools {
   #mayTake(event) {
     if (event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey) return false;
     if (event.target.matches("input, select, textarea")) return false;
+    if (event.key === " " && event.target.matches("button, summary")) return false;
     if (event.key.length === 1 && localStorage.letters === "off") return false;
     return (
       [...document.querySelectorAll("dialog[open]")].every((dialog) => dialog === this.#root) &&

@@ -25,18 +25,17 @@ export class Viewport extends EventTarget {
     new ResizeObserver(() => this.setView(this.view)).observe(element);
   }
 
-  /** The thumbnail stands in until the full image has come. `sheet` is as in sheets.py. */
-  show(sheet, fitted = sheet.box) {
+  /** `sheet` is as in sheets.py. Until its image comes, a `paused` video or a thumbnail shows. */
+  show(sheet, fitted = sheet.box, paused = undefined) {
     this.clear();
     this.sheet = sheet;
-    const [preview, image] = [sheet.preview, sheet.image].map((src) =>
-      html("img", { src, alt: "" }),
-    );
-    image.onload = () => preview.remove();
+    const image = html("img", { src: sheet.image, alt: "" });
+    const standIn = paused ?? html("img", { src: sheet.preview, alt: "" });
+    image.onload = () => standIn.remove();
     image.onerror = () => image.isConnected && this.element.classList.add("broken");
     this.image = image;
     this.#drawing.setAttribute("viewBox", sheet.box.join(" "));
-    this.#plane.append(preview, image, this.#drawing);
+    this.#plane.append(standIn, image, this.#drawing);
     this.fitTo(fitted);
   }
 
@@ -52,6 +51,12 @@ export class Viewport extends EventTarget {
     this.#layers.clear();
     this.#drawing.replaceChildren();
     this.#plane.replaceChildren();
+  }
+
+  /** Lay a video over the frame and its layers, until the next frame is shown. */
+  play(video) {
+    this.#plane.querySelector("video")?.remove();
+    this.#plane.append(video);
   }
 
   /** Replace a named layer with SVG elements. */
