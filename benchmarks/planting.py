@@ -101,9 +101,9 @@ def settled(overlay, canvas):
     return replace(overlay, place=(x / mean.shape[1], y / len(mean)))
 
 
-def planted(canvas, overlay):
+def planted(canvas, overlay, box=None):
     """The overlay over the tissue, and in white in the side panel if there is one."""
-    rows, columns = bounding_box(canvas.tissue)
+    rows, columns = box or bounding_box(canvas.tissue)
     alpha = _drawn(overlay, rows.stop - rows.start)
     x = columns.start + round(overlay.place[0] * (columns.stop - columns.start - alpha.shape[1]))
     y = rows.start + round(overlay.place[1] * (rows.stop - rows.start - len(alpha)))
@@ -129,9 +129,21 @@ def lone_frame(rgb, number, rng, fonts):
     return canvas, overlay
 
 
-def compressed(rgb, quality):
-    data = cv2.imencode(".jpg", rgb[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, int(quality)])[1]
-    return cv2.imdecode(data, cv2.IMREAD_COLOR_RGB)
+def exam_frames(pictures, number, rng, fonts):
+    """Frames of one size that share one overlay, as a tower's do, each with that overlay."""
+    canvases = [as_it_is(resize(rgb, *pictures[0].shape[1::-1])) for rgb in pictures]
+    if number % 5 == 0:
+        canvases = [in_olympus_layout(canvas) for canvas in canvases]
+    overlay = settled(random_overlay(rng, fonts, list(INKS)[number % len(INKS)]), canvases[0])
+    box = bounding_box(canvases[0].tissue)
+    return [(planted(canvas, overlay, box), overlay) for canvas in canvases]
+
+
+def report_page(lines):
+    page = Image.new("RGB", (850, 1100), "white")
+    font = ImageFont.truetype(_FONTS / "DejaVuSerif.ttf", 20)
+    ImageDraw.Draw(page).multiline_text((80, 80), "\n".join(8 * lines), "black", font, spacing=18)
+    return np.asarray(page)
 
 
 def _drawn(overlay, field_height):

@@ -7,6 +7,7 @@ colour. Lengths are in a sample's pixels.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from haustra.arrays import F32, U8, Bools
@@ -14,9 +15,9 @@ from haustra.features.masks import dilate, erode
 from haustra_workers.cleaning.lines import HINT, Line, Window
 from haustra_workers.cleaning.sample import Sample, grey
 
-_WASHED_OUT = 228
+_WASHED_OUT = 234
 """The grey level from which white writing is lost in the noise."""
-_PALE = 190
+_PALE = 195
 """The grey level from which small white writing may be."""
 _SMALLEST_WORD = 25, 9
 _FAINT = 18
@@ -33,8 +34,9 @@ class _Ink:
     """1 for an ink that is lighter than the tissue, and -1 for a darker one."""
 
     def lost_on(self, ground: U8) -> Bools:
-        red, green, blue = np.moveaxis(self.sign * (self.colour - ground) < _FAINT, 2, 0)
-        return np.asarray(red & green & blue)
+        limit = (self.colour - self.sign * _FAINT).tolist()
+        lowest, highest = (limit, [255] * 3) if self.sign > 0 else ([0] * 3, limit)
+        return np.asarray(cv2.inRange(ground, tuple(lowest), tuple(highest)) > 0)
 
     def shows_in(self, detail: F32, ground: U8) -> Bools:
         """Where the picture goes about half of the way from the ground to this ink."""
@@ -44,39 +46,43 @@ class _Ink:
         return np.asarray(gone > np.maximum(0.42 * length, _FAINT))
 
 
-def cover(sample: Sample, lines: Sequence[Line]) -> Bools:
-    """Each line with a margin, and wherever it or its neighbours may go on unseen."""
-    covered = np.zeros_like(sample.tissue)
+def cover(sample: Sample, lines: Sequence[Line]) -> tuple[Bools, Bools]:
+    """The sure words with their margins; and all lines, with wherever they may go on unseen."""
+    written, covered = np.zeros((2, *sample.tissue.shape), np.bool_)
+    words = [line for line in lines if line.sure and line.is_word]
     for line in lines:
         size = line.thickness
         rows, columns = line.window(size + 5, size / 2 + 3.5)
         # Commas and tails hang below the core.
         rows = slice(rows.start, rows.stop + round(size / 4))
-        covered[rows, columns] = True
-        for other in lines:
-            if other.sure and _is_stacked(line, other):
-                covered[rows, other.window(size + 5)[1].start : columns.stop] = True
+        starts = [word.window(size + 5)[1].start for word in words if _is_stacked(line, word)]
+        covered[rows, min([columns.start, *starts]) : columns.stop] = True
         if not line.is_word:
             continue
         ink = _ink_of(sample, line.window(0, 1))
         left, right = _ends(sample, line, ink)
         covered[rows, left:right] = True
         if line.sure:
+            written[rows, min(left, columns.start) : max(right, columns.stop)] = True
             block = line.window(0, 4 * size + 10)[0]
             around = block, slice(max(0, left - round(2 * size)), right + round(3 * size))
             covered[around] |= dilate(ink.lost_on(sample.ground[around]), round(3 * size) | 1, 5)
     # Between the lines of a block there is nothing worth keeping.
-    return erode(dilate(covered, 9), 9)
+    return written, erode(dilate(covered, 9), 9)
 
 
 def unreadable(sample: Sample, chances: F32) -> Bools:
-    """Glare that could hide a word, and pale tissue around any trace of one."""
+    """Glare that could hide a word, and the tissue around a pale or a black trace of one."""
     light, (width, height) = grey(sample.ground), _SMALLEST_WORD
     glare = erode(np.asarray(light > _WASHED_OUT), width, height) & sample.tissue
     pale = np.asarray(light > _PALE)
     traces = (chances > 2 * HINT) & pale & sample.tissue
+    # Mucosa has bright specks everywhere, but seldom black ones.
+    black = grey(sample.rgb) < np.minimum(np.float32(0.55) * light, light - np.float32(25))
     # Letters stick out of the glare's sides.
-    return dilate(glare, width + 24, height + 8) | dilate(traces, 91, 45) & dilate(pale, 19, 7)
+    covered = dilate(glare, width + 44, height + 8)
+    covered |= dilate(traces, 121, 65) & dilate(pale, 19, 7)
+    return covered | dilate((chances > HINT) & black & sample.tissue, 71, 21)
 
 
 def doubtful(sample: Sample, chances: F32) -> Bools:
@@ -84,20 +90,19 @@ def doubtful(sample: Sample, chances: F32) -> Bools:
     return dilate(np.asarray(grey(sample.ground) > _PALE) | (chances > HINT), 25, 13)
 
 
-def _is_stacked(line: Line, other: Line) -> bool:
+def _is_stacked(line: Line, word: Line) -> bool:
     """Lines of one block start in one column."""
-    near = abs(line.y - other.y) < 4 * other.thickness + 6
-    return near and other.is_word and other.x < line.x < other.x + other.width
+    return abs(line.y - word.y) < 4 * word.thickness + 6 and word.x < line.x < word.x + word.width
 
 
 def _ink_of(sample: Sample, core: Window) -> _Ink:
-    relief = sample.detail[core].sum(axis=2)
-    darkest, lightest = np.quantile(relief, [0.04, 0.96])
-    dark = np.median(sample.rgb[core][relief <= darkest], axis=0)
+    relief = cv2.transform(sample.detail[core], np.ones((1, 3))).ravel()
+    order, few = relief.argsort(kind="stable"), relief.size // 25 + 1
+    colours = sample.rgb[core].reshape(-1, 3)
+    dark, light = (colours[end].mean(0, np.float32) for end in (order[:few], order[-few:]))
     # Outlined and pale writing show dark strokes too, and no tower's dark ink is as light.
-    if -darkest > 1.25 * lightest and dark.mean() < 110:
-        return _Ink(dark.astype(np.float32), -1)
-    light = np.median(sample.rgb[core][relief >= lightest], axis=0).astype(np.float32)
+    if -relief[order[few]] > 1.25 * relief[order[-few]] and dark.mean() < 110:
+        return _Ink(dark, -1)
     # A thin stroke never reaches its ink's full colour.
     return _Ink(light + max(0, _DIMMEST - light.max()), 1)
 

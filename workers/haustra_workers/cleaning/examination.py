@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from haustra.arrays import F32, U8, Bools
 from haustra.export.cleaned import HeldBack
 from haustra.features.field_of_view import find_field_of_view
+from haustra.features.masks import erode
 from haustra.features.view import FieldOfView
 from haustra_workers.cleaning.cover import cover, doubtful, unreadable
 from haustra_workers.cleaning.detector import Detector
@@ -14,8 +13,7 @@ from haustra_workers.cleaning.lines import HINT, find_lines
 from haustra_workers.cleaning.mucosa import STRANGEST, MucosaCheck
 from haustra_workers.cleaning.sample import sample_of, without_rim
 
-_LARGEST_BLOT = 0.1
-"""Of the sample. Inside what the detector takes for one figure, it overlooks writing."""
+_TALLEST_CORE = 65
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,19 +33,17 @@ def examine(rgb: U8, detector: Detector, mucosa: MucosaCheck) -> Findings | Held
         return HeldBack.UNKNOWN_LAYOUT
     sample = sample_of(rgb, field)
     chances = detector(sample.raised())
-    lines = find_lines(chances)
-    written = cover(sample, [line for line in lines if line.sure and line.is_word])
+    if _has_blot(chances):
+        chances = detector(sample.raised(), headings=3)
+    written, blank = cover(sample, find_lines(chances))
     if mucosa.strangeness(sample.bare(written)) > STRANGEST:
         return HeldBack.NOT_MUCOSA
-    blank = cover(sample, lines)
-    if _is_blotted(chances, blank):
-        chances = detector(sample.rgb)
-        blank |= cover(sample, find_lines(chances))
-        if _is_blotted(chances, blank):
-            return HeldBack.UNCLEAR
+    if _has_blot(chances):
+        return HeldBack.UNCLEAR
     blank |= unreadable(sample, chances * ~blank)
     return Findings(field, *map(without_rim, (blank, written, doubtful(sample, chances))))
 
 
-def _is_blotted(chances: F32, blank: Bools) -> bool:
-    return bool(np.mean((chances > HINT) & ~blank) > _LARGEST_BLOT)
+def _has_blot(chances: F32) -> bool:
+    """Inside what the detector takes for one large sign, it overlooks writing."""
+    return bool(erode(chances > HINT, _TALLEST_CORE).any())

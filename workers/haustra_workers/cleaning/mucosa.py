@@ -1,4 +1,4 @@
-"""Tell mucosa from a face, a room or a page, by how strange DINOv2 finds it beside rendered mucosa."""
+"""Tell mucosa from a face or a room, by how strange DINOv2 finds it beside rendered mucosa."""
 
 from pathlib import Path
 

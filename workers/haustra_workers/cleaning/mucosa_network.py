@@ -38,7 +38,7 @@ class Strangeness(nn.Module):
 
 
 def _by_block(tokens: Tensor) -> Tensor:
-    """(N, patches, 3, WIDTH). The first tap knows too little of objects to tell skin from mucosa."""
+    """(N, patches, 3, WIDTH). The first tap is too shallow to tell skin from mucosa."""
     return tokens[:, :, WIDTH:].reshape(-1, tokens.shape[1], 3, WIDTH)
 
 

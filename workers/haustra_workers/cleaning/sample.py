@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from haustra.arrays import F32, U8, Bools
 from haustra.features.masks import resize_mask
 from haustra.features.view import FieldOfView, T, fill_from_nearest, resize
-from haustra_workers.cleaning.detector import STRIDE
+from haustra_workers.cleaning.detector import PAGE, STRIDE
 
 _USUAL_SIDE = 510
 """A field of this mean side keeps its size. Others meet it halfway, because towers draw larger
@@ -20,8 +20,6 @@ _RIM = 12
 """The detector misses letters that touch its picture's edge."""
 _NOISE = 8
 """Grey levels. Detail far below this is not raised to full contrast."""
-_PAGE = 195
-"""Its grey level, which leaves room for dark ink to come out lighter."""
 _LUMA = np.array([[0.2, 0.6, 0.2]], np.float32)
 _COARSE = 4
 
@@ -38,16 +36,13 @@ class Sample:
     """(H, W, 3): what stands out from the ground. The field's edge, which would, does not."""
 
     def raised(self) -> U8:
-        """The detail alone, at one contrast wherever it is, as dark print on a light page.
-
-        Shown a photograph, the detector often takes the whole of it for one figure on a page.
-        """
+        """The detail alone, at one contrast everywhere, with light ink as dark print on a page."""
         power = cv2.blur(cv2.transform(self.detail**2, np.full((1, 3), 1 / 3)), (21, 21))
         # White ink can lighten pale tissue only a little, so there a little counts for much.
         light = grey(self.ground).astype(np.float32)
         room = np.where(cv2.transform(self.detail, _LUMA) > 0, 272 - light, light + 60)
         gain = cv2.merge([45 / (np.sqrt(np.abs(power)) + _NOISE) + 150 / room] * 3)
-        return np.asarray(np.clip(_PAGE - gain * self.detail, 0, 255), np.uint8)
+        return np.asarray(np.clip(PAGE - gain * self.detail, 0, 255), np.uint8)
 
     def bare(self, written: Bools) -> U8:
         """The field's box, with the ground in the place of its border and of what is `written`."""

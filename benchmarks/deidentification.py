@@ -1,0 +1,203 @@
+"""Plant identifiers in real frames and their headers, export them, and look for what is left.
+
+    HAUSTRA_TEST_DATA=FOLDER python -m benchmarks.deidentification [--keep FOLDER]
+
+docs/de-identification.md has the method and the figures.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import tempfile
+from collections import Counter
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pyarrow import parquet
+
+from benchmarks import planting
+from benchmarks.report import table, track
+from haustra import audit, catalog, render
+from haustra.export import projects
+from haustra.features.field_of_view import find_field_of_view
+from haustra.pictures import decode_picture, encode_jpeg
+from haustra_dicom.pixels import read_frames
+from tests.harness import identified
+from tests.harness.deployment import Deployment
+from tests.harness.exporting import rows
+from tests.harness.in_process import put
+from tests.harness.lesions import lesion, read
+
+_EXAM_FRAMES = 5
+_ENOUGH_TISSUE = 0.8
+_NOT_ENDOSCOPY = "US1_UNCR", "OBXXXX1A", "color-pl", "SC_rgb"
+
+
+@dataclass(frozen=True)
+class Sent:
+    sha256: str
+    jpeg: bytes
+    canvas: planting.Canvas
+
+
+def picture(path):
+    return decode_picture(path.read_bytes())
+
+
+def send(server, canvas, exam, number=1, quality=90):
+    jpeg = encode_jpeg(canvas.rgb, int(quality))
+    dataset = identified.image(jpeg, f"exam {exam}", number)
+    put(server.archive, dataset)
+    instance = read(server.archive, catalog.find_instance, dataset.SOPInstanceUID)
+    lesion(server.archive, instance, **identified.FINDINGS)
+    return Sent(instance.sha256, jpeg, planting.Canvas(None, canvas.tissue, canvas.glyphs))
+
+
+class Export:
+    """What `haustra export` makes of an archive."""
+
+    def __init__(self, server, *options):
+        self.folder = server.folder / "out"
+        server.run("export", self.folder, "--project", "planted", *options)
+        project = read(server.archive, projects.find, audit.command_line(), "planted")
+        self._name = lambda sent: project.pseudonyms.name("frame", sent.sha256, 1)
+        self._rows = {row["frame_id"]: row for row in rows(self.folder, "manifest")}
+        self._reasons = {row["frame_id"]: row["reason"] for row in rows(self.folder, "left_out")}
+
+    def reason(self, sent):
+        return self._reasons.get(self._name(sent))
+
+    def shown(self, sent):
+        """The pixels of the whole frame that the exported picture shows."""
+        shown = np.zeros_like(sent.canvas.tissue)
+        if not self.reason(sent):
+            row = self._rows[self._name(sent)]
+            rgb, out = decode_picture(sent.jpeg), picture(self.folder / row["image"])
+            mask = picture(self.folder / row["mask"])[..., 0] > 0
+            window = find_field_of_view(rgb).window
+            assert (out == rgb[window] * mask[..., None]).all(), "The picture is not in its place"
+            shown[window] = mask
+        return shown
+
+    def files_with_identifiers(self):
+        files = [path for path in self.folder.rglob("*") if path.is_file()]
+        return sum(bool(identified.found_in(_opened(path))) for path in files), len(files)
+
+    def invalid_objects(self):
+        files = list(self.folder.glob("dicom/*"))
+        said = (subprocess.run(["dciodvfy", path], capture_output=True).stderr for path in files)
+        return sum(b"Error" in text or b"VLEndoscopic" not in text for text in said), len(files)
+
+
+def _opened(path):
+    """A file's name and bytes, and a Parquet file's values too, which are compressed."""
+    values = parquet.read_table(path).to_pydict() if path.suffix == ".parquet" else ""
+    return f"{path.name}{values}".encode() + path.read_bytes()
+
+
+@contextmanager
+def empty_archive(keep, name):
+    with tempfile.TemporaryDirectory(prefix="haustra-bench-") as folder:
+        server = Deployment(Path(folder))
+        server.run("opt-out", "list")  # Any command makes the database.
+        yield server
+        if keep:
+            shutil.move(server.folder / "out", keep / name)
+
+
+def share(part, whole):
+    return np.count_nonzero(part & whole) / max(1, np.count_nonzero(whole))
+
+
+def report_planted(title, exams, keep):
+    with empty_archive(keep, title) as server:
+        rng, sent = np.random.default_rng(0), []
+        for exam, frames in enumerate(exams):
+            for number, (canvas, overlay) in enumerate(frames, 1):
+                sent.append((send(server, canvas, exam, number, rng.integers(75, 96)), overlay))
+        export = Export(server, "--dicom")
+        shown = ((export.shown(one), one.canvas) for one, _ in sent)
+        left, kept = np.array([(share(s, c.glyphs), share(s, c.tissue)) for s, c in shown]).T
+        figures = {
+            "Frames": len(sent),
+            "With any planted pixel left": np.count_nonzero(left),
+            "Exported with 80% of their tissue": f"{np.mean(kept >= _ENOUGH_TISSUE):.1%}",
+            "Median tissue kept": f"{np.median(kept):.1%}",
+            "Held back": dict(Counter(filter(None, (export.reason(one) for one, _ in sent)))),
+            "Files with an identifier": "{} of {}".format(*export.files_with_identifiers()),
+            "Objects that dciodvfy faults": "{} of {}".format(*export.invalid_objects()),
+        }
+    table([title, ""], figures.items())
+    leaks = [(o, part) for (_, o), part in zip(sent, left, strict=True) if part]
+    table(
+        ["Ink", "Font", "Size, of the field's height", "Planted pixels left"],
+        sorted([o.ink, o.font, f"{o.size:.1%}", f"{part:.1%}"] for o, part in leaks),
+    )
+
+
+def report_unplanted(stills, measured, others, keep):
+    with empty_archive(keep, "As they are") as server:
+        sent = {path: send(server, planting.as_it_is(picture(path)), path) for path in stills}
+        blank = (planting.Canvas(rgb, None, None) for rgb in others)
+        strangers = [send(server, canvas, number) for number, canvas in enumerate(blank)]
+        export, kept = Export(server), []
+        for path in measured:
+            polyp = picture(next(path.parents[1].glob(f"masks/{path.stem}.*")))[..., 0] > 127
+            shown = export.shown(sent[path])
+            kept.append((share(shown, sent[path].canvas.tissue), share(shown, polyp)))
+    table(
+        [f"{len(measured)} stills as they are", "Median kept", "Frames that keep 80%"],
+        [
+            [name, f"{np.median(shares):.1%}", f"{np.mean(shares >= _ENOUGH_TISSUE):.1%}"]
+            for name, shares in zip(["Tissue", "Polyp"], np.transpose(kept), strict=True)
+        ],
+    )
+    for name, frames in ("Stills", map(sent.get, measured)), ("Not endoscopy", strangers):
+        table([name, ""], Counter(export.reason(one) or "exported" for one in frames).items())
+
+
+def not_endoscopy(data, photographs):
+    """Each as it is, and as an endoscope would show it."""
+    others = [next(read_frames(data / "dicom" / f"{name}.dcm", [1])) for name in _NOT_ENDOSCOPY]
+    page = planting.report_page(identified.TEXT.split("; "))
+    for seed, rgb in enumerate([*map(picture, photographs), *others, page]):
+        yield rgb
+        yield render.tower_frame(rgb, seed, [identified.FAMILY], 768, 576)[0]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tuning", action="store_true", help="Use the other frames and fonts.")
+    parser.add_argument("--frames", type=int, default=240, help="Of each planted set.")
+    parser.add_argument("--keep", type=Path, help="A folder for the exports, to look through.")
+    options = parser.parse_args()
+    if options.keep:
+        options.keep.mkdir(parents=True)
+    data, count = Path(os.environ["HAUSTRA_TEST_DATA"]), options.frames
+    stills, video, photographs = (
+        sorted(data.glob(f"{name}/**/*.jpg"))
+        for name in ("kvasir/images", "clinicdb/images", "ukbench")
+    )
+    half = slice(None, 165) if options.tuning else slice(165, None)
+    measured = stills[not options.tuning :: 2][:count]
+    paths = (measured + video[half][::2])[:count]
+    photographs = photographs[:28] if options.tuning else photographs[28:]
+    fonts = planting.TUNING_FONTS if options.tuning else planting.REPORT_FONTS
+    rng = np.random.default_rng(1 if options.tuning else 1000)
+
+    lone = enumerate(track(paths, "Lone frames"))
+    exams = ([planting.lone_frame(picture(path), n, rng, fonts)] for n, path in lone)
+    report_planted("Each frame alone", exams, options.keep)
+    groups = [paths[n : n + _EXAM_FRAMES] for n in range(0, len(paths), _EXAM_FRAMES)]
+    groups = enumerate(track(groups, "Exams"))
+    exams = (planting.exam_frames([*map(picture, some)], n, rng, fonts) for n, some in groups)
+    report_planted("Exams of five frames", exams, options.keep)
+    others = not_endoscopy(data, photographs[:count])
+    report_unplanted(stills[: 2 * count], measured, others, options.keep)
+
+
+if __name__ == "__main__":
+    main()

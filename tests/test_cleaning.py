@@ -1,0 +1,164 @@
+"""Which pixels leave, with the real networks, on rendered frames and on real ones."""
+
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from matplotlib import cbook
+from PIL import Image
+
+from benchmarks import planting
+from haustra import render
+from haustra.errors import ModelError
+from haustra.export.cleaned import HeldBack
+from haustra.pictures import decode_picture
+from haustra_dicom.pixels import read_frames
+from haustra_workers.cleaning import Cleaner, Source, detector
+from tests.harness.objects import rendered
+
+LINES = "OKAFOR, Philippa", "ID 48213907", "23/06/1947"
+OVERLAY = planting.Overlay(LINES, "DejaVuSans", 0.04, "white", 1.4, (0.3, 0.4))
+
+
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory):
+    """Cleans frames as one exam of an export of their own."""
+    scratch = tmp_path_factory.mktemp("scratch")
+    cleaner = Cleaner(scratch)
+
+    def run(*frames, each=map):
+        shutil.rmtree(scratch)
+        scratch.mkdir()
+        sources = [Source(str(number), "exam", "tower") for number in range(len(frames))]
+        list(each(cleaner.survey, sources, frames))
+        return list(each(cleaner.clean, sources, frames))
+
+    return run
+
+
+def on_tower(rgb):
+    frame, tissue = render.tower_frame(rgb, 1, LINES, 480, 300)
+    return planting.Canvas(frame, tissue, np.zeros_like(tissue))
+
+
+def shown(cleaned, canvas):
+    """The frame's pixels that leave. All others are black."""
+    assert not isinstance(cleaned, HeldBack)
+    mask = np.zeros_like(canvas.tissue)
+    window = np.s_[cleaned.y :, cleaned.x :], np.s_[: len(cleaned.mask), : cleaned.mask.shape[1]]
+    mask[window[0]][window[1]] = cleaned.mask
+    assert (cleaned.rgb == (canvas.rgb * mask[..., None])[window[0]][window[1]]).all()
+    return mask
+
+
+def assert_clean(cleaned, canvas, least_kept=0.75):
+    mask = shown(cleaned, canvas)
+    assert canvas.glyphs.any()
+    assert not (mask & canvas.glyphs).any()
+    assert mask[canvas.tissue].mean() > least_kept
+
+
+def test_a_frame_with_no_writing_loses_only_its_border_and_panel(clean):
+    canvas = on_tower(rendered(0))
+    mask = shown(*clean(canvas.rgb), canvas)
+    assert not mask[~canvas.tissue].any()
+    assert mask[canvas.tissue].mean() > 0.95
+
+
+@pytest.mark.parametrize("ink", planting.INKS)
+def test_writing_of_any_ink_is_blanked(clean, ink):
+    canvas = on_tower(rendered(1))
+    canvas = planting.planted(canvas, planting.settled(replace(OVERLAY, ink=ink), canvas))
+    assert_clean(*clean(canvas.rgb), canvas)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"place": (0, 0)},
+        {"place": (1, 1)},
+        {"place": (0.5, 1), "lines": ("Li, Bo",)},
+        {"size": 0.14, "lines": ("Jiri Fry",)},
+    ],
+)
+def test_writing_that_is_cut_short_or_large_is_blanked(clean, change):
+    canvas = planting.planted(on_tower(rendered(0)), replace(OVERLAY, **change))
+    assert_clean(*clean(canvas.rgb), canvas, 0.6)
+
+
+def test_upright_writing_is_blanked(clean):
+    canvas = planting.planted(on_tower(rendered(0)), replace(OVERLAY, lines=LINES[:1], size=0.06))
+    canvas = planting.Canvas(*(np.rot90(part).copy() for part in vars(canvas).values()))
+    assert_clean(*clean(canvas.rgb), canvas)
+
+
+def test_glare_that_could_hide_a_word_is_blanked(clean):
+    y, x = np.ogrid[:192, :192]
+    glare = 900 * np.exp(-(((x - 85) / 32) ** 2) - ((y - 72) / 14) ** 2)
+    picture = np.minimum(rendered(0) + glare[..., None], 255).astype(np.uint8)
+    canvas = planting.planted(
+        on_tower(picture), replace(OVERLAY, lines=LINES[1:2], place=(0.4, 0.37))
+    )
+    assert (canvas.rgb[canvas.glyphs] == 255).all()
+    assert_clean(*clean(canvas.rgb), canvas)
+
+
+def test_an_exam_gives_away_writing_that_one_frame_hides(clean):
+    others = [planting.planted(on_tower(rendered(site)), OVERLAY) for site in (0, 1)]
+    hidden = replace(on_tower(rendered(0)), glyphs=others[0].glyphs)
+    assert (shown(*clean(hidden.rgb), hidden) & hidden.glyphs).any()
+    frames = hidden.rgb, *(other.rgb for other in others)
+    in_order = clean(*frames)
+    assert_clean(in_order[0], hidden)
+    with ThreadPoolExecutor(3) as pool:
+        backwards = clean(*frames[::-1], each=pool.map)[::-1]
+    for one, other in zip(in_order, backwards, strict=True):
+        assert np.array_equal(one.rgb, other.rgb)
+
+
+def test_what_is_not_a_view_of_mucosa_is_held_back(clean):
+    with cbook.get_sample_data("grace_hopper.jpg") as file:
+        portrait = np.asarray(Image.open(file))
+    page = planting.report_page(LINES)
+    assert clean(page, portrait, rendered(0)[40:140, 40:140]) == [HeldBack.UNKNOWN_LAYOUT] * 3
+    views = page, portrait, portrait[130:330, 165:365]
+    assert clean(*(on_tower(view).rgb for view in views)) == [HeldBack.NOT_MUCOSA] * 3
+
+
+def test_a_field_that_is_mostly_writing_is_held_back(clean):
+    block = replace(OVERLAY, lines=("Lindqvist Abernathy 48213907",) * 4, size=0.055, ink="green")
+    canvas = on_tower(rendered(0))
+    for down in 0, 0.5, 1:
+        canvas = planting.planted(canvas, replace(block, place=(0.5, down)))
+    assert clean(canvas.rgb) == [HeldBack.TOO_MUCH_TEXT]
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 900), (900, 60), (60, 60)])
+def test_a_frame_of_any_shape_gets_an_answer(clean, shape):
+    rgb = np.zeros((*shape, 3), np.uint8)
+    rgb[8:-8, 8:-8] = 200, 90, 80
+    [answer] = clean(rgb)
+    assert isinstance(answer, HeldBack) or (answer.rgb[answer.mask] == (200, 90, 80)).all()
+
+
+def test_other_weights_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(detector, "SHA256", "0" * 64)
+    with pytest.raises(ModelError, match="not the expected ones"):
+        Cleaner(tmp_path)
+
+
+def test_real_frames_leave_without_planted_writing(clean, test_data):
+    rng = np.random.default_rng(0)
+    for number, path in enumerate(sorted(test_data.glob("kvasir/images/*"))[2:14:2], 1):
+        canvas = planting.as_it_is(decode_picture(path.read_bytes()))
+        overlay = planting.random_overlay(rng, planting.TUNING_FONTS, list(planting.INKS)[number])
+        canvas = planting.planted(canvas, planting.settled(replace(overlay, size=0.03), canvas))
+        assert_clean(*clean(canvas.rgb), canvas)
+
+
+def test_real_screens_leave_only_if_they_are_an_endoscopes(clean, test_data):
+    names = "VL1_RLE", "VL3_RLE", "US1_UNCR", "color-pl"
+    frames = (next(read_frames(test_data / "dicom" / f"{name}.dcm", [1])) for name in names)
+    assert [isinstance(one, HeldBack) for one in clean(*frames)] == [False, False, True, True]
