@@ -23,6 +23,7 @@ from haustra_dicom.part10 import file_start
 from haustra_dicom.pixels import read_frames
 from haustra_dicom.uncompressed import uncompressed
 from haustra_server.cli.opening import open_archive
+from haustra_server.dicomweb import media
 from haustra_server.web.app import create_app
 from tests.harness import catalogue, dcmtk, web
 from tests.harness.in_process import put, status
@@ -129,6 +130,13 @@ def test_paging_fields_and_warnings(pacs):
     for fields in "StudyDescription", "00081030,00100010", "all":
         [study] = pacs.ask(f"/studies?00080050=b&includefield={fields}").json
         assert study["00081030"] == {"vr": "LO", "Value": ["Colonoscopy"]}
+
+
+def test_a_long_answer_comes_in_pieces(pacs, monkeypatch):
+    whole = pacs.ask("/instances")
+    monkeypatch.setattr(media, "_PIECE", 2000)
+    in_pieces = pacs.ask("/instances")
+    assert in_pieces.data == whole.data and "Content-Length" not in in_pieces.headers
 
 
 def test_metadata_in_json_and_xml(pacs):

@@ -271,9 +271,10 @@ def test_a_level_outside_the_model_fails(pacs):
 
 
 def test_a_query_is_audited_with_the_exams_that_it_shows(pacs):
-    find(pacs, "PATIENT", "PatientID=A-1", model="-P")
-    event = web.events(pacs, action=Action.QUERY)[-1]
-    assert (event.actor, event.detail, event.exam_count) == ("PACS", "C-FIND", 2)
+    register(pacs, "AUDITED")
+    find(pacs, "PATIENT", "PatientID=A-1", model="-P", ae="AUDITED")
+    [event] = [each for each in web.events(pacs) if each.actor == "AUDITED"]
+    assert (event.action, event.detail, event.exam_count) == (Action.QUERY, "C-FIND", 2)
 
 
 def test_colliding_ids_and_uids(urls, tmp_path):

@@ -83,14 +83,15 @@ def _find_similar(
     named = instances.c.sha256.in_([result.sha256 for result in results])
     with archive.database.read() as connection:
         asked = find_frame(connection, frame)
-        ids = dict(connection.execute(sa.select(*instances.c["sha256", "id"]).where(named)).all())
-    rows = query.returned.by_id(archive.database, [*ids.values()])
-    results = [result for result in results if ids.get(result.sha256) in rows]
+        files = connection.execute(sa.select(instances.c.id, instances.c.sha256).where(named)).all()
+    by_id = query.returned.by_id(archive.database, [file.id for file in files])
+    rows = {file.sha256: by_id[file.id] for file in files if file.id in by_id}
+    results = [result for result in results if result.sha256 in rows]
     encoded = []
     for rank, result in enumerate(results, 1):
         fields, row = similarity.describe(rank, result)
         encode = data_set_encoder((*query.returned.fields, *fields), syntax, identifier.charset)
-        encoded.append(encode([*rows[ids[result.sha256]], *row]))
+        encoded.append(encode([*rows[result.sha256], *row]))
     ignores_keys = bool(query.unmatched or query.unanswered or query.conditions)
     exams = [asked.study_instance_uid, *(result.study_instance_uid for result in results)]
     return Answers(iter(encoded), ignores_keys, Action.SEARCH, exams)

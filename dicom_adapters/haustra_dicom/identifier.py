@@ -37,7 +37,8 @@ def read_identifier(dataset: Dataset) -> Identifier:
     charset = values.text(dataset, "SpecificCharacterSet")
     if not charset and _is_undeclared_utf_8(dataset):
         charset = UTF_8
-        dataset.set_original_encoding(*dataset.original_encoding, "UTF8")
+        implicit, little = map(bool, dataset.original_encoding)
+        dataset.set_original_encoding(implicit, little, "UTF8")
     try:
         keys = _keys(dataset, nested=False)
     except HaustraError:

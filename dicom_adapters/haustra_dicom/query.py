@@ -86,7 +86,8 @@ class Query:
         wanted = _EVERYTHING[self._level].where(*self.conditions)
         if offset or limit is not None:
             wanted = wanted.offset(offset).limit(limit)
-        ids, exams = array("q"), {}
+        ids = array("q")
+        exams: dict[str | None, None] = {}
         with database.read() as connection:
             for rows in connection.execute(wanted).partitions(ROWS_AT_ONCE):
                 ids.extend([row[0] for row in rows])

@@ -7,7 +7,7 @@ import struct
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
+from typing import cast
 
 from pydicom import DataElement, Dataset, uid
 from pydicom.dataelem import RawDataElement
@@ -35,10 +35,6 @@ _ONLY_IF_COMPRESSED = (
 _ALWAYS_LOSSY = uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit
 # What decoded samples are, where their label tells of a step that is now undone.
 _DECODED_COLOUR = {"YBR_FULL_422": "YBR_FULL", "YBR_ICT": "RGB", "YBR_RCT": "RGB"}
-
-
-def write_uncompressed(path: Path, file: BinaryIO, *, implicit: bool) -> None:
-    file.writelines(uncompressed(path, implicit=implicit))
 
 
 def uncompressed(path: Path, *, implicit: bool = False) -> Iterator[bytes]:
@@ -122,7 +118,7 @@ def _elements(dataset: Dataset, implicit: bool, big_endian: bool) -> dict[int, b
             element = element._replace(VR=vr, value=value)
         file = DicomBytesIO()
         file.is_implicit_VR, file.is_little_endian = implicit, True
-        write_data_element(file, element, dataset.original_character_set)
+        write_data_element(file, element, cast("str | list[str]", dataset.original_character_set))
         encoded[int(element.tag)] = file.getvalue()
     return encoded
 

@@ -1,7 +1,7 @@
 """WADO-RS: frames and other bulk data, as stored or uncompressed (PS3.18 8.7.3.3)."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from flask import Blueprint, Response
@@ -35,6 +35,7 @@ _MEDIA_TYPES: dict[str, tuple[str, ...]] = {
         syntax: ("video/mpeg", "video/mpeg2") if "MPEG2" in syntax.keyword else ("video/mp4",)
         for syntax in uid.MPEGTransferSyntaxes
     },
+    **dict.fromkeys([uid.HEVCMP51, uid.HEVCM10P51], ("video/mp4", "video/h265")),
 }
 
 
@@ -65,7 +66,7 @@ def bulk(tag: str, **_: str) -> Response:
             raise NotFoundError("The instance has no such bulk data")
     compressed = number == PIXEL_DATA and stored.bulk[number].encapsulated
     if compressed and file.transfer_syntax not in uid.MPEGTransferSyntaxes:
-        return _frames(file, [*range(1, file.frame_count + 1)], whole=True)
+        return _frames(file, range(1, max(file.frame_count, 1) + 1), whole=True)
 
     def pieces() -> Iterator[bytes]:
         with open_stored(file.path) as stored:
@@ -76,7 +77,7 @@ def bulk(tag: str, **_: str) -> Response:
     return media.as_parts(form.media_type, [part], form.multipart)
 
 
-def _frames(file: StoredFile, numbers: list[int], *, whole: bool = False) -> Response:
+def _frames(file: StoredFile, numbers: Sequence[int], *, whole: bool = False) -> Response:
     """`whole` asks for the pixel data, which is one value if it is uncompressed."""
     addresses = Addresses.here()
     native = file.transfer_syntax in uid.UncompressedTransferSyntaxes

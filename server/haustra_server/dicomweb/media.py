@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from email.message import Message
 from functools import lru_cache
-from itertools import chain, islice
+from itertools import chain
 
 from flask import Response, request
 from werkzeug.exceptions import NotAcceptable
@@ -19,7 +19,7 @@ JSON, XML = f"{DICOM}+json", f"{DICOM}+xml"
 OCTETS = "application/octet-stream"
 MULTIPART = "multipart/related"
 
-_OBJECTS_AT_ONCE = 500
+_PIECE = 1 << 18
 _MOST_ACCEPTED = 64
 
 
@@ -59,7 +59,7 @@ def wishes() -> Sequence[Wish]:
 
 @lru_cache(64)
 def _ranked(given: str) -> Sequence[Wish]:
-    ranked = []
+    ranked: list[tuple[float, int, int, Wish]] = []
     for name, parameters in map(parse, parse_list_header(given)[:_MOST_ACCEPTED]):
         try:
             quality = float(parameters.get("q", 1))
@@ -97,17 +97,20 @@ def as_metadata(objects: Iterator[str], media_type: str) -> Response:
     """Data sets in DICOM JSON, as one JSON array or as an XML document each."""
     if media_type == XML:
         return as_parts(XML, (Part(XML, [as_xml(json.loads(each))]) for each in objects), True)
-    first = list(islice(objects, _OBJECTS_AT_ONCE))
-    if len(first) < _OBJECTS_AT_ONCE:
-        return Response(f"[{','.join(first)}]", content_type=media_type)
+    pieces = _as_array(objects)
+    if (first := next(pieces)).endswith(b"]"):  # It is whole, and so gets a length.
+        return Response(first, content_type=media_type)
+    return streamed(chain([first], pieces), media_type)
 
-    def pieces() -> Iterator[bytes]:
-        yield f"[{','.join(first)}".encode()
-        while more := list(islice(objects, _OBJECTS_AT_ONCE)):
-            yield f",{','.join(more)}".encode()
-        yield b"]"
 
-    return Response(pieces(), content_type=media_type)
+def _as_array(objects: Iterable[str]) -> Iterator[bytes]:
+    waiting = bytearray(b"[")
+    for number, text in enumerate(objects):
+        waiting += f",{text}".encode() if number else text.encode()
+        if len(waiting) >= _PIECE:
+            yield bytes(waiting)
+            waiting.clear()
+    yield bytes(waiting + b"]")
 
 
 def as_parts(media_type: str, parts: Iterable[Part], multipart: bool) -> Response:

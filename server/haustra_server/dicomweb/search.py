@@ -61,7 +61,8 @@ def _search(level: Level, uids: dict[str, str]) -> Response:
     media_type, database, base = media.metadata_type(), archive().database, Addresses.here().base
     fuzzy, _, all_values = map(_switch, _SWITCHES)
     offset, limit = _number("offset", 0), min(_number("limit", MOST_RESULTS), MOST_RESULTS)
-    always = {"InstanceAvailability": "ONLINE", "RetrieveURL": _address(base, level)}
+    always: dict[str, str | Column] = {"InstanceAvailability": "ONLINE"}
+    always["RetrieveURL"] = _address(base, level)
     query = Query(_keys(level, uids), level, Options(True, all_values), always)
     query.conditions += [KEYS[keyword].value == uid for keyword, uid in uids.items()]
     matches = query.find(database, offset, limit)
