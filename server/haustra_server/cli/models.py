@@ -34,6 +34,7 @@ def fetch(
     from haustra_workers.depth.hub import DINOV2, RESNET, model_folder
 
     wanted = [hub_model(name) for name in names or [settings.depth_model]]
-    for model in dict.fromkeys([*wanted, DINOV2, RESNET] if evaluation else wanted):
+    wanted.append(DINOV2)  # An export needs it, whatever estimates depth.
+    for model in dict.fromkeys([*wanted, RESNET] if evaluation else wanted):
         if model:
             click.echo(f"{model.name}: {model_folder(model, folder or settings.models_dir)}")
