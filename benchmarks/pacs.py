@@ -13,6 +13,7 @@ to a patient. No query is asked twice, and both servers must give the same numbe
 
 import argparse
 import hashlib
+import json
 import os
 import random
 import shutil
@@ -21,7 +22,7 @@ import subprocess
 import tempfile
 from contextlib import ExitStack, closing
 from datetime import date, timedelta
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +49,7 @@ RETURNED = """
     StudyInstanceUID StudyDate StudyTime AccessionNumber StudyID StudyDescription PatientID
     PatientName PatientBirthDate PatientSex
 """.split()  # noqa: SIM905
+STARTS = ["".join(letters) for letters in product("BDKLM", "AEIOU", "NRSTV")]
 FIRST_DAY, DAYS = date(2016, 1, 1), 3650
 # Each stands in a template's bytes for a number of as many digits.
 EXAM, IMAGE = "7000001", "7000002"
@@ -81,15 +83,15 @@ class Node:
         for client in [self.start("storescu", "-R", "-xy", files=share) for share in shares]:
             finish(client)
 
-    def get(self, path, accept, **parameters):
+    def get(self, path, accept="application/dicom+json"):
         url, headers = f"{self.root}{path}", {"Accept": accept}
-        with self.http.get(url, params=parameters, headers=headers, stream=True) as answer:
+        with self.http.get(url, headers=headers, stream=True) as answer:
             answer.raise_for_status()
             return b"".join(answer.iter_content(1 << 20))
 
     def count_images(self, study_uid):
-        listed = self.http.get(f"{self.root}/studies/{study_uid}/instances")
-        return len(listed.json())
+        [study] = json.loads(self.get(f"/studies?StudyInstanceUID={study_uid}"))
+        return study["00201208"]["Value"][0]
 
 
 def finish(client):
@@ -212,9 +214,8 @@ RETRIEVALS = {"C-MOVE": move, "C-GET": get, "WADO-RS": wado}
 
 
 def family_name(patient):
-    """One in 125 patients shares the first three letters."""
     letters = random.Random(patient)
-    return "".join([*letters.choices("BDKLM", k=3), *letters.choices("AEIOURSTN", k=5)])
+    return "".join([letters.choice(STARTS), *letters.choices("AEIOURSTN", k=5)])
 
 
 def small_study(dataset, number):
@@ -257,7 +258,7 @@ def questions(studies):
 
     return {
         "Patient ID": (20, lambda n: ("PatientID", f"P{37 * n % (studies // 2)}")),
-        "Start of a name": (5, lambda n: ("PatientName", f"{family_name(n)[:3]}{'*' * (n + 1)}")),
+        "Start of a name": (5, lambda n: ("PatientName", f"{STARTS[n]}*")),
         "One week": (10, lambda n: days(7, n)),
         "One year": (1, lambda n: days(365, n)),
     }
@@ -277,8 +278,8 @@ def querying(folder, nodes, studies):
         return node.run("findscu", "-v", "-S", "--hide-responses", files=files).count("(Pending")
 
     def qido(node, asked, _files):
-        json = "application/dicom+json"
-        return sum(node.get("/studies", json, **{k: v}).count(b'"0020000D"') for k, v in asked)
+        # Not as `params`, since Orthanc finds nothing for an asterisk that is percent-encoded.
+        return sum(node.get(f"/studies?{k}={v}").count(b'"0020000D"') for k, v in asked)
 
     for name, (at_once, question) in questions(studies).items():
         numbers = count()

@@ -20,7 +20,7 @@ from haustra_server.dimse.contexts import STORAGE_CLASSES
 from tests.harness import dcmtk, pdus, web
 from tests.harness.in_process import put
 from tests.harness.listening import listening, received, register, storescp
-from tests.harness.objects import image, multi_frame, rendered, saved
+from tests.harness.objects import encoded, image, multi_frame, rendered, saved
 from tests.harness.pdus import Connection
 from tests.harness.processes import free_port
 

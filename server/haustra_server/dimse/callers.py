@@ -2,13 +2,14 @@
 
 import logging
 import socket
+import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address, ip_address
 
 from haustra import audit, refusals
 from haustra.database import Database
-from haustra.errors import ForbiddenError, TooLargeError
+from haustra.errors import ForbiddenError, NotFoundError, NotIndexedError, TooLargeError
 from haustra.logs import log_failure
 from haustra.peers import Right, all_peers
 from haustra.refusals import Cause
@@ -16,6 +17,9 @@ from haustra_server.dimse import statuses
 from haustra_server.dimse.commands import Command, Kind, ProtocolError
 
 log = logging.getLogger(__name__)
+
+# A flood of refusals is only logged, so that intake does not queue behind its writes.
+_noting = threading.Semaphore(8)
 
 
 class NotAllowedError(ForbiddenError):
@@ -54,10 +58,14 @@ def identify(database: Database, ae_title: str, address: str) -> Caller | None:
 
 def note_refusal(database: Database, caller: Caller, cause: Cause, detail: str = "") -> None:
     """For the viewer's list. The caller gets its answer even if this cannot be stored."""
+    if not _noting.acquire(blocking=False):
+        return
     try:
         refusals.record(database, cause, caller.ae_title, caller.address, detail)
     except Exception as error:
         log_failure(log, "A refusal could not be noted", error)
+    finally:
+        _noting.release()
 
 
 def refusal(
@@ -75,10 +83,10 @@ def refusal(
     status, comment = statuses.explain(error, codes, what)
     if isinstance(error, NotAllowedError):
         note_refusal(database, caller, Cause.NOT_ALLOWED, error.right)
-    elif not storing:
-        note_refusal(database, caller, Cause.REQUEST, comment)
-    else:
+    elif storing:
         note_refused_object(database, caller, error, status)
+    elif not isinstance(error, NotFoundError | NotIndexedError):  # These two are answers.
+        note_refusal(database, caller, Cause.REQUEST, comment)
     return request.response(status, comment)
 
 

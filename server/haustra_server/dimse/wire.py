@@ -19,8 +19,7 @@ STALL_SECONDS = 30
 PDU_HEAD = struct.Struct(">BxI")
 _BUFFER_BYTES = 256 << 10
 _DRIP_BYTES = 512
-_KEEPALIVE = {"TCP_KEEPIDLE": 300, "TCP_KEEPINTVL": 30, "TCP_KEEPCNT": 10}
-_QUICKACK = getattr(socket, "TCP_QUICKACK", None)  # Linux only.
+_KEEPALIVE = {socket.TCP_KEEPIDLE: 300, socket.TCP_KEEPINTVL: 30, socket.TCP_KEEPCNT: 10}
 
 
 class Pdu(IntEnum):
@@ -43,8 +42,7 @@ class Wire:
         # A machine that was switched off, or unplugged, never closes its connections.
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         for option, value in _KEEPALIVE.items():
-            if hasattr(socket, option):
-                connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), value)
+            connection.setsockopt(socket.IPPROTO_TCP, option, value)
         self.connection = connection
         self.waiting_since: float | None = None
         """While blocked on the other side, the monotonic time at which it last kept up."""
@@ -87,8 +85,8 @@ class Wire:
     def acknowledge(self) -> None:
         """Before a wait inside a message: a sender with Nagle's algorithm holds the rest back
         until our ACK, which Linux would delay by 40 ms."""
-        if _QUICKACK and self._start == self._end:
-            self.connection.setsockopt(socket.IPPROTO_TCP, _QUICKACK, 1)
+        if self._start == self._end:
+            self.connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
     def has_input(self) -> bool:
         if self._start < self._end:
