@@ -96,7 +96,7 @@ def measure(folder, template, count):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--frames", type=int, nargs="+", default=[400, 4000])
+    parser.add_argument("--frames", type=int, nargs="+", default=[300, 3000])
     grain = np.random.default_rng(0).normal(0, 2, (1080, 1920, 3))
     picture = np.clip(cv2.resize(rendered(0, size=384), (1920, 1080)) + grain, 0, 255)
     template, rows = image(picture.astype(np.uint8)), []

@@ -158,7 +158,7 @@ def _unite(connection: sa.Connection, exam_id: int, twin: int) -> None:
         )
     export.withdraw(connection, exam_ids=[twin])
     changes.record_instances(connection, instances_of(studies.c.id == twin))
-    known = dict(
+    known: dict[str, int] = dict(
         connection.execute(sa.select(*series.c["uid", "id"]).filter_by(study_id=twin)).all()
     )
     for row in connection.execute(sa.select(series).filter_by(study_id=exam_id)).all():

@@ -3,11 +3,12 @@
 import re
 from dataclasses import dataclass
 from datetime import date
-from typing import Annotated
+from typing import Annotated, Any
 
 import sqlalchemy as sa
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from haustra.database import Selection
 from haustra.errors import NotFoundError
 from haustra.removal import files_of
 from haustra.schema import patients, studies
@@ -82,7 +83,7 @@ class Person:
         return {name: getattr(self, name) for name in Details.model_fields}
 
 
-_PEOPLE = sa.select(
+_PEOPLE: Selection = sa.select(
     *patients.c["id", "identifier", "issuer", "name", "birth_date", "sex", "held"],
     sa.select(sa.func.count()).where(studies.c.patient_id == patients.c.id).scalar_subquery(),
 ).order_by(patients.c.id)
@@ -120,4 +121,5 @@ def count_objects(connection: sa.Connection, key: int, study_uid: str | None = N
 
 def _read(connection: sa.Connection, which: sa.ColumnElement[bool]) -> list[Person]:
     rows = connection.execute(_PEOPLE.where(which).limit(MOST)).all()
-    return [Person(*[*row, count_objects(connection, row.id)]) for row in rows]
+    counted: list[list[Any]] = [[*row, count_objects(connection, row.id)] for row in rows]
+    return [Person(*values) for values in counted]

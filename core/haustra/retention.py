@@ -14,10 +14,12 @@ from haustra.database import Now, Selection
 from haustra.removal import forget, rearranging
 from haustra.schema import instances, lesions, rejection_notes, series, studies, withheld
 from haustra.settings import Settings
+from haustra.threads import in_turns
 
 log = logging.getLogger(__name__)
 
 _DAY = 86400
+_AT_ONCE = 200
 
 
 @dataclass(frozen=True)
@@ -71,22 +73,22 @@ def plan(connection: sa.Connection, settings: Settings) -> Plan:
 def apply(archive: Archive, who: Actor, exams: list[Exam]) -> int:
     """Delete the planned exams that have not changed since, and count them."""
     deleted = 0
-    for exam in exams:
-        key = exam.patient_key, exam.study_instance_uid
-        with rearranging(archive.database) as connection:
-            if _exams(connection, key) == [exam]:
-                forget(connection, who, *key, "an exam, by the retention policy")
-                deleted += 1
-    if deleted:
-        log.info("The retention policy has deleted %d exams", deleted)
+    for start in range(0, len(exams), _AT_ONCE):
+        for exam in in_turns(exams[start : start + _AT_ONCE]):
+            key = exam.patient_key, exam.study_instance_uid
+            with rearranging(archive.database) as connection:
+                if _exams(connection, key) == [exam]:
+                    forget(connection, who, *key, "an exam, by the retention policy")
+                    deleted += 1
         erasure.finish(archive)
+        log.info("The retention policy has deleted %d of %d exams", deleted, len(exams))
     return deleted
 
 
 def _exams(connection: sa.Connection, only: tuple[int, str] | None = None) -> list[Exam]:
-    def part(patient: Any, uid: Any, size: Any, at: Any) -> Selection:
-        named = zip((patient, uid, size, at), ("patient", "uid", "size", "at"), strict=True)
-        chosen = (patient == only[0], uid == only[1]) if only else ()
+    def part(*columns: sa.ColumnElement[Any]) -> Selection:
+        named = zip(columns, ("patient", "uid", "size", "at"), strict=True)
+        chosen = (columns[0] == only[0], columns[1] == only[1]) if only else ()
         return sa.select(*(column.label(name) for column, name in named)).where(*chosen)
 
     notes = rejection_notes.c

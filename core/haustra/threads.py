@@ -1,5 +1,6 @@
-"""Working on many files at once. Hashing and the disk leave the interpreter free."""
+"""Long work on many items: hashing and copying in threads, and transactions in turns."""
 
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -19,6 +20,16 @@ def failing(passes: Callable[[T], bool], items: Iterable[T]) -> list[T]:
             return [item for item, passed in _delayed(started) if not passed.result()]
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def in_turns(items: Iterable[T]) -> Iterator[T]:
+    """Rest as long as the last item took. SQLite's writers do not queue, so intake needs gaps."""
+    took = 0.0
+    for item in items:
+        time.sleep(took)
+        began = time.monotonic()
+        yield item
+        took = time.monotonic() - began
 
 
 def _delayed(started: Iterable[tuple[T, Future[bool]]]) -> Iterator[tuple[T, Future[bool]]]:

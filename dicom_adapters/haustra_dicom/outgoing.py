@@ -29,10 +29,13 @@ _PATIENT_GROUP = slice(0x0010_0000, 0x0011_0000)
 _PIXEL_GROUP = 0x7FE0_0000
 
 
-def outgoing_bytes(archive: Archive, sha256: str) -> Iterator[bytes]:
-    """The Part 10 file in pieces of about 1 MiB, in the transfer syntax in which it came."""
+def outgoing_bytes(archive: Archive, sha256: str, *, corrected: bool = True) -> Iterator[bytes]:
+    """The Part 10 file in pieces of about 1 MiB, in the transfer syntax in which it came.
+
+    A caller that has just read the patient's `corrected` passes it, which saves a query.
+    """
     path = archive.files.path(sha256)
-    if correction := _correction(archive, sha256):
+    if corrected and (correction := _correction(archive, sha256)):
         yield from _corrected(path, correction)
     else:
         with path.open("rb") as file:
@@ -40,10 +43,10 @@ def outgoing_bytes(archive: Archive, sha256: str) -> Iterator[bytes]:
 
 
 @contextmanager
-def outgoing_file(archive: Archive, sha256: str) -> Iterator[Path]:
+def outgoing_file(archive: Archive, sha256: str, *, corrected: bool = True) -> Iterator[Path]:
     """The same, for a sender that needs a path: the stored file, or a copy for the block."""
     path = archive.files.path(sha256)
-    if not (correction := _correction(archive, sha256)):
+    if not (corrected and (correction := _correction(archive, sha256))):
         yield path
         return
     with closing(archive.files.spool()) as copy:

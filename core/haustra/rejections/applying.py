@@ -67,8 +67,9 @@ def admit_note(
                 archive.files.keep(spool, sha256)
             return False
         archive.files.keep(spool, sha256)
+        patient_id = _patient_of(connection, header)
         row = {
-            "patient_id": _patient_of(connection, header),
+            "patient_id": patient_id,
             "study_uid": header.study.uid,
             "uid": header.instance.uid,
             "sha256": sha256,
@@ -83,7 +84,7 @@ def admit_note(
         exams = (each["study_uid"] for each in named)
         detail = f"note {note_id}, {note.reason.label.lower()}, {len(named)} objects"
         audit.record_in(connection, _sender(source), Action.REJECT, exams, detail)
-        apply_notes(connection, row["patient_id"])
+        apply_notes(connection, patient_id)
     return True
 
 

@@ -55,7 +55,7 @@ def restore(connection: sa.Connection, row: sa.Row[Any]) -> None:
     if not (found := connection.execute(place.where(instances.c.sha256 == row.sha256)).first()):
         return
     instance_id, exam_id = found
-    numbers = dict(
+    numbers: dict[int, int] = dict(
         connection.execute(sa.select(*lesions.c["id", "number"]).filter_by(study_id=exam_id)).all()
     )
     for lesion in json.loads(row.lesions):
