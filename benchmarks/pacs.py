@@ -3,8 +3,8 @@
 Haustra runs embedded with indexing paused. Orthanc is Debian's build with its default settings,
 under which it syncs each file; Haustra also syncs the file's folder and its row. DCMTK's programs
 are the clients, over loopback, and their start is part of each time. "As installed" leaves
-Nagle's algorithm on in client and Orthanc, which holds Orthanc to a steady rate, so that case
-stops at 80 images. Everywhere else both run with `TCP_NODELAY=1`. The frames are rendered, at
+Nagle's algorithm on in client and Orthanc, which holds Orthanc to a steady rate, so its longest
+cases are left out. Everywhere else both run with `TCP_NODELAY=1`. The frames are rendered, at
 1920×1080. The two servers take turns, and each figure is the median of up to five rounds.
 
 Queries ask for ten study-level keys, in archives with one small image to a study and two studies
@@ -44,7 +44,7 @@ from tests.harness.orthanc import Orthanc
 from tests.harness.processes import wait_until
 
 NO_DELAY = {"TCP_NODELAY": "1"}
-MOST_WITH_NAGLE = 80
+MOST_WITH_NAGLE = 100
 RETURNED = """
     StudyInstanceUID StudyDate StudyTime AccessionNumber StudyID StudyDescription PatientID
     PatientName PatientBirthDate PatientSex
@@ -168,13 +168,16 @@ def storing(folder, templates, prompt, installed, scale):
                 say(f"C-STORE of {images} {kind} on {associations}")
                 case = folder, data, images, associations
                 cells = store_rate(*case, prompt, rounds)
-                stock = store_rate(*case, installed, 1) if images <= MOST_WITH_NAGLE else [""] * 3
+                brief = images <= MOST_WITH_NAGLE * associations and len(data) * images < 200 << 20
+                stock = store_rate(*case, installed, 1) if brief else [""] * 3
                 rows.append(
                     [f"{kind}, {len(data) // 1000} KB", images, associations, *cells, *stock]
                 )
     rates = ["Haustra", "Orthanc", "Ratio"]
-    print("C-STORE, in images a second. The last three columns are as installed.\n")
-    table(["Frames", "Images", "Associations", *rates, *rates], rows)
+    print("C-STORE, in images a second.\n")
+    table(
+        ["Frames", "Images", "Associations", *rates, *(f"{r}, as installed" for r in rates)], rows
+    )
 
 
 def retrieving(folder, data, nodes, sizes):
@@ -185,7 +188,8 @@ def retrieving(folder, data, nodes, sizes):
         for node in nodes:
             node.store(files, 1)
         for name, fetch in RETRIEVALS.items():
-            times = [[seconds(fetch, node, study_uid, images) for node in nodes] for _ in range(3)]
+            rounds = range(1 if name == "C-GET" else 3)  # Orthanc needs 50 ms an image for it.
+            times = [[seconds(fetch, node, study_uid, images) for node in nodes] for _ in rounds]
             rows.append([name, images, *compared(*medians(times), lambda took: 1000 * took)])
     print("One exam of JPEG frames, as stored, in milliseconds.\n")
     table(["Retrieval", "Images", "Haustra", "Orthanc", "Ratio"], rows)

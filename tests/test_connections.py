@@ -71,8 +71,13 @@ def incoming(node):
     return list((node.settings.data / "incoming").iterdir())
 
 
-def noted(node):
-    return wait_until(lambda: refusals.recent(node.database), "a refusal is noted")[0]
+def noted(node, words):
+    """An earlier test's connections may still be adding refusals of their own."""
+
+    def matching():
+        return [each for each in refusals.recent(node.database) if words in each.what]
+
+    return wait_until(matching, f"the list says: {words}", 60)[0]
 
 
 def begin_to_store(node, tower, name):
@@ -105,7 +110,7 @@ def test_a_malformed_pdu_ends_its_connection_with_a_reason(node, port, contexts,
     with Connection(port, *contexts) as caller:
         caller.send(data)
         assert caller.read()[0] in (ABORT, None)
-    assert words in noted(node).what
+    assert noted(node, words).cause is Cause.PROTOCOL
 
 
 @given(st.integers(0, 400), st.binary(min_size=1, max_size=4))
@@ -126,8 +131,8 @@ def test_damage_anywhere_in_an_exchange_is_foreseen(running, at, damage):
 def test_a_broken_transfer_leaves_no_file(node, port):
     with Connection(port, STORE) as tower:
         begin_to_store(node, tower, "broken")
-    assert "broken off" in noted(node).what
-    assert not incoming(node)
+    assert noted(node, "broken off").cause is Cause.PROTOCOL
+    wait_until(lambda: not incoming(node), "the spool is removed", 60)
 
 
 def test_silence_inside_a_message_ends_it_and_silence_between_images_does_not(
@@ -145,7 +150,7 @@ def test_silence_inside_a_message_ends_it_and_silence_between_images_does_not(
         assert idle.echoes()
         stalled.send(pdus.store("1.2", bytes(100))[:-50])
         assert stalled.read()[0] == ABORT
-        assert "Nothing arrived" in noted(node).what and not incoming(node)
+        assert noted(node, "Nothing arrived") and not incoming(node)
         assert idle.echoes()
 
 
@@ -173,14 +178,15 @@ def test_when_all_places_are_in_use_a_caller_is_told_to_try_again(node, another)
     with server, Connection(port, ECHO), Connection(port) as late:
         late.send(pdus.request(ECHO))
         assert late.read() == (REJECT, bytes([0, 2, 3, 2]))
-    assert noted(node).cause is Cause.BUSY
+    assert noted(node, "in use").cause is Cause.BUSY
 
 
 def test_an_unknown_caller_is_rejected_and_the_list_says_how_to_let_it_in(node, port, monkeypatch):
     monkeypatch.setattr(listener, "identify", lambda *_: None)
     log = dcmtk.run("echoscu", "-aet", "NEW", "127.0.0.1", port).stdout
     assert "Calling AE Title Not Recognized" in log
-    assert noted(node).command == "haustra peer add NEW --host 127.0.0.1 --allow store"
+    command = noted(node, "not registered").command
+    assert command == "haustra peer add NEW --host 127.0.0.1 --allow store"
 
 
 def test_sockets_answer_at_once_and_notice_a_machine_that_is_gone():
@@ -189,6 +195,36 @@ def test_sockets_answer_at_once_and_notice_a_machine_that_is_gone():
         assert connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
         assert connection.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
         assert connection.gettimeout() == wire.STALL_SECONDS
+
+
+def test_a_sender_is_acknowledged_at_once_before_each_wait_inside_a_message():
+    """Or its Nagle's algorithm would hold the rest back for 40 ms."""
+    calls, pieces = [], iter([pdus.pdu(4, b"data")[:6], b"data"])
+
+    class Spy(socket.socket):
+        def setsockopt(self, level, option, value):
+            calls.append(option)
+
+        def recv_into(self, buffer):
+            calls.append("wait")
+            piece = next(pieces)
+            buffer[: len(piece)] = piece
+            return len(piece)
+
+    with Spy() as connection:
+        spied = wire.Wire(connection)
+        assert spied.take(spied.next_pdu()[1]) == b"data"
+    assert calls[-3:] == ["wait", socket.TCP_QUICKACK, "wait"]
+
+
+def test_while_the_database_is_down_callers_are_told_to_try_again(port, monkeypatch):
+    def down(*_):
+        raise UnavailableError("The database is not available")
+
+    monkeypatch.setattr(listener, "identify", down)
+    with Connection(port) as tower:
+        tower.send(pdus.request(ECHO))
+        assert tower.read() == (REJECT, bytes([0, 2, 3, 1]))
 
 
 def test_stopping_lets_a_store_in_flight_finish(node, another):
@@ -223,7 +259,7 @@ def test_an_object_is_stored_over_tls(node, port, keys, tmp_path):
 def test_a_peer_registered_with_tls_is_refused_without(node, port, keys):
     register(node, "SECURE", tls=True)
     assert not echoes(port, "-aet", "SECURE")
-    assert noted(node).cause is Cause.NOT_ENCRYPTED
+    assert noted(node, "called without").cause is Cause.NOT_ENCRYPTED
     assert echoes(port, "-aet", "SECURE", *tls_options(keys))
 
 
@@ -232,14 +268,14 @@ def test_client_certificates_are_checked_on_request(node, another, keys, name):
     server, port = another(dicom_tls_verify_clients=True)
     with server:
         assert echoes(port, *tls_options(keys, name)) == (name == "tower")
-        assert name == "tower" or noted(node).cause is Cause.HANDSHAKE
+        assert name == "tower" or noted(node, "certificate").cause is Cause.HANDSHAKE
 
 
 def test_tls_without_a_certificate_is_explained(node, another, keys):
     server, port = another(dicom_tls_certificate=None)
     with server:
         assert not echoes(port, *tls_options(keys))
-    assert "the listener has no certificate" in noted(node).what
+    assert noted(node, "the listener has no certificate")
     with pytest.raises(InvalidInputError, match="HAUSTRA_DICOM_TLS_CERTIFICATE"):
         another(dicom_tls_certificate=keys / "missing")
 

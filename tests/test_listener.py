@@ -121,6 +121,13 @@ def test_video_is_kept_byte_for_byte_in_one_fragment_or_many(node, port, syntax,
     assert dcmread(stored(node, video)).PixelData == video.PixelData
 
 
+def test_dcmtk_can_send_h264(node, port, tmp_path):
+    video = image(0, "H.264", SOPClassUID=uid.VideoEndoscopicImageStorage)
+    video.file_meta.TransferSyntaxUID = uid.MPEG4HP41
+    dcmtk.store(port, *saved(tmp_path, video), options=["-xn"])
+    assert dcmread(stored(node, video)).file_meta.TransferSyntaxUID == uid.MPEG4HP41
+
+
 def test_a_retry_of_everything_with_an_association_for_each_image_adds_nothing(node, port):
     exam, before = [image(0, "retried", number) for number in range(3)], status(node)
     assert [send(port, each).Status for each in [*exam[:2], *exam, *exam]] == [0] * 8
@@ -188,6 +195,25 @@ def test_the_disks_reserve_is_kept_and_intake_recovers(node, port, monkeypatch, 
     assert refusals.recent(node.database)[0].cause is Cause.RESOURCES
     spare = 6 << 20
     assert send(port, dataset).Status == 0
+
+
+def test_a_row_that_cannot_be_written_is_no_success_and_leaves_no_file(node, port):
+    before, trigger = all_files(node), "TRIGGER broken BEFORE INSERT ON jobs"
+    with node.database.write() as connection:
+        connection.exec_driver_sql(f"CREATE {trigger} BEGIN SELECT missing(); END")
+    response = send(port, image(exam="no row"))
+    with node.database.write() as connection:
+        connection.exec_driver_sql("DROP TRIGGER broken")
+    assert (response.Status, all_files(node)) == (0xA700, before)
+
+
+def test_a_query_past_the_limit_is_refused_and_the_association_goes_on(port):
+    find = "1.2.840.10008.5.1.4.1.2.2.1"
+    with Connection(port, pdus.ECHO, (find, EXPLICIT), ae=b"PACS") as pacs:
+        asked = pdus.command(0x0020, find, context=3) + pdus.data_set(bytes(5 << 20), context=3)
+        response = pacs.ask(asked)
+        assert (response.Status, "4 MiB" in response.ErrorComment) == (0xA700, True)
+        assert pacs.echoes()
 
 
 def test_success_follows_the_syncs_of_the_file_and_its_folder(node, port, monkeypatch):

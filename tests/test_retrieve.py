@@ -13,6 +13,7 @@ from pynetdicom.dsutils import encode
 from haustra import refusals
 from haustra.audit import Action
 from haustra.peers import Right
+from haustra.schema import patients
 from haustra_dicom.part10 import file_start
 from haustra_dicom.pixels import read_frames
 from haustra_dicom.uncompressed import uncompressed
@@ -121,6 +122,16 @@ def test_a_get_of_listed_images_arrives_on_the_same_association(node, exam, tmp_
     responses, _ = retrieve(node, "getscu", "+B", "-od", tmp_path, keys=keys, level="IMAGE")
     assert responses == [("FF00", "1/1/0/0"), ("0000", "none/2/0/0")]
     assert received(tmp_path)[exam[2].SOPInstanceUID].PixelData == exam[2].PixelData
+
+
+def test_a_corrected_patient_leaves_with_the_corrected_name(node, tmp_path):
+    put(node, sent := image(0, "corrected", PatientID="8B", PatientName="Wrong^Ann"))
+    with node.database.write() as connection:
+        hers = patients.update().filter_by(identifier="8B")
+        connection.execute(hers.values(name="Right^Ann", corrected=True))
+    move(node, tmp_path, of(sent), "+xa")
+    got = received(tmp_path)[sent.SOPInstanceUID]
+    assert (got.PatientName, got.PixelData) == ("Right^Ann", sent.PixelData)
 
 
 def query(field, sop_class, **keys):

@@ -108,6 +108,8 @@ def _sqlite(settings: Settings) -> sa.Engine:
         sa.URL.create("sqlite", database=str(settings.data / "haustra.sqlite")),
         connect_args={"isolation_level": None, "timeout": 30},
         max_overflow=-1,
+        # A connection drops its cache whenever another has written, so they do not take turns.
+        pool_use_lifo=True,
         hide_parameters=True,
     )
 

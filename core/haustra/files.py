@@ -98,7 +98,7 @@ class FileStore:
         sync_folder(data)
 
     def path(self, sha256: str) -> Path:
-        return self._objects / sha256[:2] / f"{sha256}.dcm"
+        return self._objects / f"{sha256[:2]}/{sha256}.dcm"
 
     def spool(self) -> Spool:
         return Spool(self._incoming, self._limit)
@@ -106,11 +106,11 @@ class FileStore:
     def keep(self, spool: Spool, sha256: str) -> None:
         """Move a finished spool into the store, durably."""
         target = self.path(sha256)
-        if not target.parent.exists():
-            target.parent.mkdir(mode=0o700, exist_ok=True)
+        if not (folder := target.parent).exists():
+            folder.mkdir(mode=0o700, exist_ok=True)
             sync_folder(self._objects)
         spool.path.replace(target)
-        sync_folder(target.parent)
+        sync_folder(folder)
 
     def sweep(self) -> None:
         """Remove what killed receivers left behind."""
@@ -126,6 +126,14 @@ def cache_path(stored: Path, name: str) -> Path | None:
     if (objects.name, len(stored.stem)) != ("objects", 64):
         return None
     return objects.with_name("thumbnails") / stored.parent.name / f"{stored.stem}-{name}"
+
+
+def write_cache(path: Path, data: bytes) -> None:
+    """Write to a `cache_path`, for the service's user alone."""
+    path.parents[1].mkdir(mode=0o700, exist_ok=True)
+    with written_atomically(path) as partial:
+        partial.touch(mode=0o600)
+        partial.write_bytes(data)
 
 
 def sync_folder(folder: Path) -> None:

@@ -41,6 +41,7 @@ class StoredFile:
     instance_id: int
     exam_id: int
     patient_key: int
+    corrected: bool
     size: int
     pixel_bytes: float
     """At most, when uncompressed."""
@@ -65,6 +66,7 @@ def files_of(archive: Archive, keys: Keys, level: Level, issuer: str = "") -> li
             instances.c.id,
             series.c.study_id,
             studies.c.patient_id,
+            patients.c.corrected,
             instances.c.size,
             _PIXEL_BYTES,
             patients.c.issuer,

@@ -37,7 +37,7 @@ def instances(**uids: str) -> Response:
     parts = (
         media.Part(
             f"{media.DICOM}; transfer-syntax={syntax}",
-            outgoing_bytes(opened, file.sha256)
+            outgoing_bytes(opened, file.sha256, corrected=file.corrected)
             if syntax == file.transfer_syntax
             else _uncompressed(opened, file),
             addresses.of(file),

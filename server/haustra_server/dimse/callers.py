@@ -18,8 +18,9 @@ from haustra_server.dimse.commands import Command, Kind, ProtocolError
 
 log = logging.getLogger(__name__)
 
-# A flood of refusals is only logged, so that intake does not queue behind its writes.
-_noting = threading.Semaphore(8)
+# One at a time, so that intake does not queue behind a flood of refusals. Its rest is only logged.
+_noting = threading.Lock()
+_NOTING_SECONDS = 10
 
 
 class NotAllowedError(ForbiddenError):
@@ -58,7 +59,7 @@ def identify(database: Database, ae_title: str, address: str) -> Caller | None:
 
 def note_refusal(database: Database, caller: Caller, cause: Cause, detail: str = "") -> None:
     """For the viewer's list. The caller gets its answer even if this cannot be stored."""
-    if not _noting.acquire(blocking=False):
+    if not _noting.acquire(timeout=_NOTING_SECONDS):
         return
     try:
         refusals.record(database, cause, caller.ae_title, caller.address, detail)

@@ -74,7 +74,7 @@ def supported(
             # What was stored is not known yet, and these are what any still can be turned into.
             usable = [syntax for syntax in NATIVE if syntax in usable] or usable
         if usable:
-            context.transfer_syntax = usable[:1]
+            context.transfer_syntax = [usable[0]]
         chosen.setdefault(sop_class, []).extend(usable[:1] or [uid.ImplicitVRLittleEndian])
     contexts = [build_context(sop_class, syntaxes) for sop_class, syntaxes in chosen.items()]
     for context in contexts:

@@ -99,7 +99,7 @@ class _Retrieval:
     def _store(self, channel: Channel, file: StoredFile, **more: Any) -> None:
         settings, named = self._archive.settings, (file.sop_class, file.sop_instance_uid)
         try:
-            with outgoing_file(self._archive, file.sha256) as path:
+            with outgoing_file(self._archive, file.sha256, corrected=file.corrected) as path:
                 response = sending.store(channel, settings, path, *named, **more)
         except ProtocolError:
             raise
