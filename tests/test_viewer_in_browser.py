@@ -458,10 +458,11 @@ def test_an_admin_adds_a_user_and_a_token_and_reads_the_trail(open_page):
     expect(page.get_by_text("The user was saved")).to_be_visible()
 
     button(page, "Log out doctor").click()
+    expect(page.get_by_role("heading", name="Log in")).to_be_visible()
+    page.goto("/accounts")
     page.get_by_label("Name").fill("zoë o'neill")
     page.get_by_label("Password").fill(password)
     button(page, "Log in").click()
-    page.get_by_role("link", name="Accounts").click()
     form = page.get_by_role("form", name="New token")
     form.get_by_label("Name").fill("prometheus")
     form.get_by_label("Role").select_option("monitor")

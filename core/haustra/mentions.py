@@ -13,7 +13,7 @@ from haustra.schema import instances, lesions, series, studies
 
 _EXAMS = sa.select(studies.c.uid)
 _OF_INSTANCES = _EXAMS.select_from(instances.join(series).join(studies))
-_VALUES = sa.bindparam("values", expanding=True)
+_VALUES: sa.BindParameter[Any] = sa.bindparam("values", expanding=True)
 _LOOKUPS = {
     "exam_id": _EXAMS.where(studies.c.id.in_(_VALUES)),
     "instance_id": _OF_INSTANCES.where(instances.c.id.in_(_VALUES)),

@@ -7,7 +7,8 @@ from haustra_server.web.context import archive
 # Firefox loads the sheet of icons under default-src, so that cannot be 'none'.
 _POLICY = (
     "default-src 'self'; img-src 'self' blob:; media-src blob:; object-src 'none'; "
-    "frame-src 'none'; worker-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+    "frame-src 'none'; worker-src 'none'; base-uri 'none'; form-action 'self'; "
+    "frame-ancestors 'none'"
 )
 _HEADERS = {
     "Content-Security-Policy": _POLICY,

@@ -3,7 +3,7 @@
 import threading
 
 import pydantic_core
-from flask import Flask, current_app, g, request
+from flask import Flask, Response, current_app, g, request
 from werkzeug.routing import IntegerConverter
 
 from haustra.errors import InvalidInputError, TooLargeError
@@ -28,7 +28,7 @@ def install(app: Flask) -> None:
     app.url_map.converters["int"] = _Integer
     app.extensions["turns"] = threading.BoundedSemaphore(AT_WORK)
     app.before_request(_admit)
-    app.after_request(lambda response: _end_turn() or response)
+    app.after_request(_end_turn_before_sending)
     app.teardown_request(_end_turn)
 
 
@@ -45,6 +45,11 @@ def _admit() -> None:
         return  # The route streams this body, for as long as the client takes.
     if request.endpoint != "health":
         g.turn = current_app.extensions["turns"].acquire()
+
+
+def _end_turn_before_sending(response: Response) -> Response:
+    _end_turn()
+    return response
 
 
 def _end_turn(_: object = None) -> None:

@@ -39,7 +39,7 @@ def log_in() -> ResponseReturnValue:
         return login_page(f"{error}."), 429, {"Retry-After": str(error.seconds)}
     if not user:
         return login_page("The name or the password is wrong, or the account has expired."), 401
-    known[tag] = known.pop(tag, None) or secrets.token_hex(8)
+    known[tag] = known.pop(tag, "") or secrets.token_hex(8)
     return _remembering(known, begin(user, "password", request.args.get("next", "")))
 
 
