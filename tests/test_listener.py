@@ -25,19 +25,14 @@ JPEG, EXPLICIT = uid.JPEGBaseline8Bit, uid.ExplicitVRLittleEndian
 
 
 @pytest.fixture(scope="module")
-def running(tmp_path_factory):
+def node(tmp_path_factory):
     with listening(tmp_path_factory.mktemp("listener"), max_object_bytes=MOST_BYTES) as archive:
         yield archive
 
 
 @pytest.fixture
-def node(running):
-    refusals.clear(running.database)
-    return running
-
-
-@pytest.fixture
 def port(node):
+    refusals.clear(node.database)
     return node.settings.dicom_port
 
 
