@@ -1,8 +1,10 @@
 """Looking up exams, instances and frames."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import takewhile
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -12,6 +14,8 @@ from haustra.errors import NotFoundError
 from haustra.patients import fold_name
 from haustra.records import FrameRef
 from haustra.schema import features, instances, jobs, patients, series, studies, versions
+
+_MOST_SPELLINGS = 8
 
 
 class Indexing(StrEnum):
@@ -146,7 +150,9 @@ def list_exams(
     if text := text.strip():
         page = page.where(_named_by(text))
     if days:
-        page = page.where(studies.c.date.in_(days) | patients.c.birth_date.in_(days))
+        page = page.where(
+            _either(_whose(patients.c.birth_date.in_(days)), studies.c.date.in_(days))
+        )
     # The page is cut first, so that only its own exams are counted.
     wanted = _EXAMS.where(studies.c.id.in_(page.correlate(None))).order_by(*newest)
     return [ExamEntry(*row) for row in connection.execute(wanted)]
@@ -154,12 +160,35 @@ def list_exams(
 
 def _named_by(text: str) -> sa.ColumnElement[bool]:
     words = fold_name(text).replace(",", " ").replace("^", " ").split() or [text]
-    return sa.or_(
-        sa.and_(*(patients.c.folded_name.contains(word, autoescape=True) for word in words)),
-        patients.c.identifier.istartswith(text, autoescape=True),
-        studies.c.accession.istartswith(text, autoescape=True),
+    named = (patients.c.folded_name.contains(word, autoescape=True) for word in words)
+    return _either(
+        _whose(sa.and_(*named)),
+        _whose(_begins(patients.c.identifier, text)),
+        _begins(studies.c.accession, text),
         studies.c.uid == text,
     )
+
+
+def _either(*conditions: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
+    """As OR, but each condition on studies is looked up by an index of its own."""
+    found = (sa.select(studies.c.id).where(each).correlate(None) for each in conditions)
+    return studies.c.id.in_(sa.union_all(*found))
+
+
+def _whose(patient: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
+    return studies.c.patient_id.in_(sa.select(patients.c.id).where(patient).correlate(None))
+
+
+def _begins(column: sa.Column[str], text: str) -> sa.ColumnElement[bool]:
+    """In any letter case. An index narrows it down, by each spelling of the first few letters."""
+    heads = [""]
+    for letter in takewhile(str.isascii, re.split(r"[%_\\]", text)[0]):
+        cases = sorted({letter.lower(), letter.upper()})
+        if len(heads) * len(cases) > _MOST_SPELLINGS:
+            break
+        heads = [head + case for head in heads for case in cases]
+    narrowed = sa.or_(*(column.like(f"{head}%") for head in heads))
+    return narrowed & column.istartswith(text, autoescape=True)
 
 
 def find_exam(connection: sa.Connection, exam_id: int) -> ExamEntry:
