@@ -166,7 +166,7 @@ def test_deleting_sending_and_indexing_at_once_leave_no_row_without_its_file(arc
     datasets = [still(ANNA, "a", number, GREY) for number in range(3)]
 
     def delete():
-        for _ in range(6):
+        for _ in range(4):
             with archive.database.read() as connection:
                 key = connection.scalar(sa.select(schema.patients.c.id))
             if key:

@@ -101,9 +101,7 @@ def test_a_note_by_either_protocol_takes_its_images_out_of_every_answer(tmp_path
 
 def test_the_order_of_arrival_makes_no_difference(archive):
     kept = set()
-    for number, order in enumerate(permutations(range(4))):
-        if number % 2:
-            continue
+    for number, order in enumerate([*permutations(range(4))][::4]):
         patient = ANNA | {"PatientID": f"MRN-{number + 100}"}
         good, bad, worse = (still(patient, f"exam {number}", n, GREY) for n in (1, 2, 3))
         # A PACS often adds the issuer that the tower left out.

@@ -72,14 +72,16 @@ def queue_instance(connection: sa.Connection, instance_id: int, priority: Priori
     connection.execute(_QUEUE_INSTANCE, {"instance": instance_id, "urgency": priority.value})
 
 
-def queue_everything(connection: sa.Connection, version_id: int) -> None:
+def queue_everything(
+    connection: sa.Connection, version_id: int, *only: sa.ColumnElement[bool]
+) -> None:
     """Queue each indexable instance for a new version. A sound clip keeps its key frames."""
     priority = sa.case((clips.IS_CLIP, Priority.BACKFILL_CLIP.value), else_=Priority.BACKFILL.value)
     other = jobs.alias()
     unfinished = sa.exists().where(other.c.instance_id == instances.c.id)
     chosen = instances.c.key_frames.is_not(None) & ~unfinished
     rows = sa.select(sa.literal(version_id), instances.c.id, priority, Now(), chosen)
-    rows = rows.where(instances.c.indexable).order_by(instances.c.id)
+    rows = rows.where(instances.c.indexable, *only).order_by(instances.c.id)
     connection.execute(jobs.insert().from_select([*_QUEUED, "chosen"], rows))
 
 

@@ -23,7 +23,7 @@ def verify(archive: Archive, *, quick: bool = False, track: Track = iter) -> Rep
     check_files(archive, report, quick=quick, track=track)
     check_index(archive, report, quick=quick)
     with archive.database.read() as connection:
-        lost = _unqueued(versions.serving(connection).id).with_only_columns(instances.c.uid)
+        lost = sa.select(instances.c.uid).where(_unqueued(versions.serving(connection).id))
         report.note(Fault.UNQUEUED, *connection.scalars(lost))
         overdue = sa.select(erasures.c.sha256).where(erasures.c.at < Now() - _OVERDUE_SECONDS)
         report.note(Fault.UNERASED, *connection.scalars(overdue.filter_by(cleared_once=False)))
@@ -35,18 +35,14 @@ def repair(archive: Archive, report: Report) -> None:
     with archive.database.write(Lock.CATALOGUE) as connection:
         current = versions.all_versions(connection)
         for version in current:
-            rows = _unqueued(version.id).add_columns(
-                sa.literal(version.id), sa.literal(ledger.Priority.BACKFILL.value), Now()
-            )
-            names = ["instance_id", "version_id", "priority", "queued_at"]
-            connection.execute(jobs.insert().from_select(names, rows))
+            ledger.queue_everything(connection, version.id, _unqueued(version.id))
     archive.waker.wake()
     for version in current if Fault.INDEX in report.findings else ():
         archive.index.rebuild(version.id)
     erasure.finish(archive)
 
 
-def _unqueued(version_id: int) -> sa.Select[int]:
+def _unqueued(version_id: int) -> sa.ColumnElement[bool]:
     """A job ends in the transaction that stores its features, so one statement sees either."""
     neither = (
         ~sa.exists().where(table.c.instance_id == instances.c.id, table.c.version_id == version_id)
@@ -55,7 +51,7 @@ def _unqueued(version_id: int) -> sa.Select[int]:
     state = sa.select(schema.versions.c.state).filter_by(id=version_id).scalar_subquery()
     current = state != versions.State.RETIRED.value
     due = instances.c.indexable & instances.c.key_frames.is_distinct_from("[]")
-    return sa.select(instances.c.id).where(due, current, *neither)
+    return sa.and_(due, current, *neither)
 
 
 def _damage(database: Database) -> list[str]:
