@@ -31,6 +31,7 @@ from haustra.pictures import encode_png
 from haustra.settings import Settings
 from haustra_server.cli.opening import open_archive
 from haustra_workers.exporting.frames import UNCHECKED, UNREADABLE
+from tests.harness import videos
 from tests.harness.clinic import mark, stored
 from tests.harness.exporting import (
     CORNER,
@@ -202,6 +203,18 @@ def test_nothing_derived_depends_on_what_was_blanked(embedded, tmp_path):
     for path in (tmp_path / "out/features").glob("*.npy"):
         if "offsets" not in path.name:
             np.testing.assert_array_equal(*np.split(np.load(path), 2))
+
+
+def test_a_video_gives_its_key_frames_and_a_users_folder_is_not_swept(embedded, tmp_path):
+    fill(embedded, videos.video(videos.scenes((0, 1)), 2 * videos.SCENE, **OLD))
+    (folder := tmp_path / "data/exports/mine").parent.mkdir()
+    manifest = write(embedded, folder, dicom=True)
+    assert [(row["frame_number"] - 1) // videos.SCENE for row in manifest] == [0, 1]
+    for site, row in enumerate(manifest):
+        rgb = dcmread(folder / row["dicom"]).pixel_array.astype(int)
+        assert (
+            np.abs(rgb[CORNER:100] - rendered(site)[2 * CORNER : 100 + CORNER, CORNER:]).mean() < 6
+        )
 
 
 def test_a_frame_that_cannot_be_read_or_checked_is_listed(embedded, tmp_path):

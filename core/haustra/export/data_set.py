@@ -63,7 +63,9 @@ class _Writer:
 
     def add(self, entry: Entry, values: Mapping[str, Any], files: Mapping[str, bytes]) -> None:
         facts, split = vars(entry.facts), entry.facts.split
-        row = facts | self._card.versions | {"row": self._rows, "lesions": len(entry.marks)}
+        row: dict[str, Any] = (
+            facts | self._card.versions | {"row": self._rows, "lesions": len(entry.marks)}
+        )
         row |= {
             name: values[name] for name in ("width", "height", "light", "quality", "tissue_kept")
         }

@@ -67,7 +67,7 @@ class Frames:
         for split, old in product(range(len(Split)), (True, False)):
             staying = (splits < split) | ((splits > split) & known & (not old))
             gallery = self.gallery(Candidates(staying & (columns["standing"] > 0)))
-            for row in np.flatnonzero((splits == split) & (known == old)):
+            for row in np.flatnonzero((splits == split) & (known == old)).tolist():
                 frame, original = int(columns["feature"][row]), self._original(gallery, row)
                 if original is not None:
                     self._table.erase(state, np.array([row]))

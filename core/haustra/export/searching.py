@@ -112,7 +112,10 @@ class Finished:
         self._record(Action.SEARCH)
         return [
             replace(
-                shown, score=hit.score, **{k: hit.details.get(k) for k in ("grade", "verified")}
+                shown,
+                score=hit.score,
+                grade=hit.details.get("grade"),
+                verified=hit.details.get("verified"),
             )
             for shown, hit in zip(found, hits, strict=True)
         ]

@@ -32,7 +32,8 @@ from haustra.search.parameters import Parameters, Quality
 from haustra.search.query import Query, read_queries, stored_query
 
 FRAMES = features.join(instances).join(series).join(studies)
-WILLING = studies.c.patient_id.not_in(OPTED_OUT)
+_PATIENT = studies.c.patient_id
+WILLING = _PATIENT.not_in(OPTED_OUT)
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Selection:
     """On `FRAMES`. It includes the first."""
 
     def count(self, connection: sa.Connection) -> Count:
-        distinct = (sa.func.count(key.distinct()) for key in studies.c["id", "patient_id"])
+        distinct = sa.func.count(studies.c.id.distinct()), sa.func.count(_PATIENT.distinct())
         counted = sa.select(sa.func.count(), *distinct).select_from(FRAMES).where(self.frames)
         frames, exams, patients = connection.execute(counted).one()
         return Count(frames, exams, patients, self.waiting(connection))

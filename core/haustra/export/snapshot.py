@@ -13,7 +13,7 @@ from haustra.export import projects, selection
 from haustra.export.cohort import Order
 from haustra.export.projects import Project
 from haustra.export.selection import FRAMES, Selection
-from haustra.export.states import ON_SERVER, State
+from haustra.export.states import NAME_BYTES, ON_SERVER, State
 from haustra.schema import (
     export_exams,
     export_frames,
@@ -39,7 +39,7 @@ _START_SECONDS = 600
 def start(archive: Archive, who: Actor, order: Order, *, served: bool = True) -> str:
     """Queue an export and return its name. Workers take only those that are `served`."""
     chosen = selection.select(archive, who, order)
-    name = secrets.token_hex(8)
+    name = secrets.token_hex(NAME_BYTES)
     # Opt-outs and merges take this lock too, so each comes wholly before or after the snapshot.
     with archive.database.write(Lock.CATALOGUE) as connection:
         project = projects.find(connection, who, order.project)

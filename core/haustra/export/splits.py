@@ -110,8 +110,8 @@ def _name_frames(
     of_exam = (export_frames.c.export_id == export_id) & (export_frames.c.study_id == study_id)
     frames = sa.select(*export_frames.c["id", "number"], instances.c.sha256).join(instances)
     names = [
-        {"row": row, "name": project.pseudonyms.name("frame", sha256, number)}
-        for row, number, sha256 in connection.execute(frames.where(of_exam))
+        {"row": frame.id, "name": project.pseudonyms.name("frame", frame.sha256, frame.number)}
+        for frame in connection.execute(frames.where(of_exam))
     ]
     if not names:
         return

@@ -20,6 +20,8 @@ class State(StrEnum):
     EXPIRED = "expired"
 
 
+NAME_BYTES = 8
+"""An export's name is this many random bytes, in hex. Folders of other names are left alone."""
 UNDER_WAY = exports.c.state.in_([State.QUEUED, State.RUNNING])
 ON_SERVER = UNDER_WAY | ((exports.c.state == State.DONE) & exports.c.served)
 

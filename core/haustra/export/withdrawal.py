@@ -10,7 +10,7 @@ from haustra.audit import Actor
 from haustra.database import Now
 from haustra.export import opt_outs
 from haustra.export.opt_outs import PatientId, Recorded
-from haustra.export.states import ON_SERVER, UNDER_WAY, State, end, root
+from haustra.export.states import NAME_BYTES, ON_SERVER, UNDER_WAY, State, end, root
 from haustra.schema import export_exams, export_frames, exports, studies
 
 Ids = Collection[int] | sa.Select[int]
@@ -46,7 +46,7 @@ def opt_out(archive: Archive, who: Actor, given: Sequence[PatientId]) -> Recorde
 def sweep(archive: Archive) -> None:
     """End the exports whose time is up, and delete the files and snapshots of all that ended."""
     # Listed first: an export's row is committed before its folder is made.
-    folders = list(root(archive.settings).glob("*"))
+    folders = list(root(archive.settings).glob("[0-9a-f]" * 2 * NAME_BYTES))
     expired = exports.c.expires_at < Now()
     abandoned = UNDER_WAY & ~exports.c.served & (exports.c.leased_until < Now())
     with archive.database.read() as connection:

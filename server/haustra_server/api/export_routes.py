@@ -121,15 +121,15 @@ def fetch(path: ExportPath) -> Response:
     """The data set as a ZIP file. Range and If-Range resume a download"""
     export, stage = listing.open_finished(archive(), principal(), path.export)
     answer = Response(iter(()), mimetype="application/zip")
-    answer.content_length = export.size
+    answer.content_length = size = export.size or 0
     answer.set_etag(str(export.sha256))
     answer.headers.set("Content-Disposition", "attachment", filename=f"haustra-{export.id}.zip")
-    answer.make_conditional(request, accept_ranges=True, complete_length=export.size)
+    answer.make_conditional(request, accept_ranges=True, complete_length=size)
     if answer.status_code == 412:
         answer.set_data(b"")
     elif request.method == "GET" and answer.status_code in (200, 206):
         part = answer.content_range
-        span = range(part.start or 0, part.stop or export.size or 0)
+        span = range(part.start or 0, part.stop or size)
         answer.response = download.begin(archive(), principal(), export, stage, span)
     return answer
 
