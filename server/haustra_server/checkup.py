@@ -11,6 +11,7 @@ from functools import partial
 import redis
 import sqlalchemy as sa
 
+from haustra import errands
 from haustra.archive import Archive
 from haustra.database import Now
 from haustra.errors import HaustraError, UnavailableError
@@ -124,6 +125,10 @@ def check_peers(archive: Archive) -> Iterator[Finding]:
         yield note("None is registered. Add each tower and PACS with `haustra peer add`")
     if (source := settings.priors_from) and not (source in peers and peers[source].port):
         yield fault(f"HAUSTRA_PRIORS_FROM names {source}. Add it with `haustra peer add --port`")
+    with archive.database.read() as connection:
+        failed = errands.list_errands(connection, state=errands.State.FAILED, limit=1)
+    for errand in failed:
+        yield note(f"An errand to {errand.peer} has failed. See `haustra errands`")
     with ThreadPoolExecutor(_ECHOES_AT_ONCE) as pool:
         yield from pool.map(partial(_check_peer, settings), peers.values())
 
