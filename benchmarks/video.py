@@ -10,7 +10,7 @@ Extra memory is a process's peak resident size in a step, less its size before t
 when it had handled a still. The target is under 300 MB.
 
 The plain script decodes every frame with PyAV, on as many threads as it likes, and measures its
-sharpness at 240 lines. It is timed on the first minute, and scaled to the whole. Haustra's time
+sharpness at 240 lines. It is timed on the first 30 s, and scaled to the whole. Haustra's time
 runs from the end of the C-STORE until the video is searchable, so it includes the stills.
 """
 
@@ -37,7 +37,7 @@ from tests.harness import dcmtk, objects
 from tests.harness.deployment import Deployment
 from tests.harness.processes import free_port, is_listening, wait_until
 
-RATE, LOOP, PLAIN_FRAMES, PLAYED = 25, 200, 1500, 10
+RATE, LOOP, PLAIN_FRAMES, PLAYED = 25, 200, 750, 10
 ENCODER = {
     "preset": "superfast",
     "x264-params": "keyint=25:scenecut=0:bframes=2:bitrate=13300",
@@ -83,7 +83,7 @@ def repeated(target, size):
 
 def plain_script(path, frames):
     with av.open(path) as container:
-        container.streams.video[0].thread_type = "AUTO"
+        container.streams.video[0].codec_context.thread_type = "AUTO"
         for frame in islice(container.decode(video=0), frames):
             cv2.Laplacian(frame.to_ndarray(width=426, height=240, format="gray"), cv2.CV_32F).var()
 

@@ -100,7 +100,7 @@ def test_a_short_object_keeps_every_frame(embedded):
 class Endless:
     """A video in which no two frames are alike."""
 
-    count, rate = 2250, 25
+    count, rate = 2240, 25
 
     def __init__(self):
         self.decoded = []
@@ -137,7 +137,7 @@ def test_the_choice_is_the_same_wherever_it_pauses_and_whoever_dies(archive, mon
                 monkeypatch.setattr(batch, "CLIP_SECONDS", 600)
         drain(archive)
         monkeypatch.setattr(batch, "CLIP_SECONDS", 0)
-    assert turns > 2 * SCENE
+    assert turns > 20
     assert indexed(archive, 2) == indexed(archive, 1)
     assert sharp_scenes(indexed(archive)) == [0, 1]
 
@@ -232,3 +232,8 @@ def test_the_api_gives_any_frame_and_searches_with_key_frames(embedded):
         assert get(clip, path).json["detail"].endswith(f"The nearest is frame {key}")
     [kept] = (embedded.settings.data / "thumbnails").glob("*/*")
     assert kept.name.startswith(instance(embedded).sha256)
+    deleted = client.delete(
+        f"/api/v1/instances/{clip.SOPInstanceUID}?sha256={kept.name[:64]}", headers=token
+    )
+    assert deleted.status_code == 200, deleted.text
+    assert not kept.exists()

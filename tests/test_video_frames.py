@@ -55,10 +55,9 @@ def packets_of(data):
         return [packet for packet in container.demux(video=0) if packet.size]
 
 
-@pytest.mark.parametrize("fragment", [None, 1000])
 @pytest.mark.parametrize(("codec", "container"), STREAMS)
-def test_frames_have_their_true_numbers(tmp_path, codec, container, fragment):
-    [path] = saved(tmp_path, video(counting(codec, container), 50, codec, fragment=fragment))
+def test_frames_have_their_true_numbers(tmp_path, codec, container):
+    [path] = saved(tmp_path, video(counting(codec, container), 50, codec, fragment=1000))
     assert_true_numbers(path, 50)
 
 

@@ -124,7 +124,6 @@ def test_a_result_leads_to_its_frame_and_a_paused_frame_is_searched(site, page):
     expect(page).to_have_url(re.compile(f"-{matched + 1}$"))
     expect(page.locator("[data-group=own] .card").first).to_be_visible()
     assert Axe().run(page).violations_count == 0, Axe().run(page).generate_report()
-    page.screenshot(path="/tmp/video/shot.png")
     page.keyboard.press("ArrowRight")
     expect(page.locator("#position")).to_have_text("3 / 3")
 

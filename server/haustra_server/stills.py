@@ -12,7 +12,7 @@ from haustra.catalog import SERVING, Indexing, InstanceEntry
 from haustra.features.blanking import blanked
 from haustra.features.record import Features
 from haustra.features.view import resize
-from haustra.files import written_atomically
+from haustra.files import cache_path, write_cache
 from haustra.schema import features, instances, series
 from haustra.search.query import stored_query
 from haustra.settlement import refuse_if_deadly
@@ -78,18 +78,15 @@ def _kept(
     archive: Archive, instance: InstanceEntry, name: str, state: int, draw: Callable[[], U8]
 ) -> bytes:
     """The named thumbnail as drawn in this state, which replaces those of other states."""
-    root, stem = archive.settings.data / "thumbnails", f"{instance.sha256}-{name}"
-    path = root / instance.sha256[:2] / f"{stem}-{state}.jpg"
+    path = cache_path(archive.files.path(instance.sha256), f"{name}-{state}.jpg")
+    assert path
     try:
         return path.read_bytes()
     except FileNotFoundError:
         jpeg = _small_jpeg(draw(), aspect(archive, instance))
-    root.mkdir(mode=0o700, exist_ok=True)
-    for superseded in path.parent.glob(f"{stem}-*.jpg"):
+    for superseded in path.parent.glob(f"{instance.sha256}-{name}-*.jpg"):
         superseded.unlink(missing_ok=True)
-    with written_atomically(path) as partial:
-        partial.touch(mode=0o600)
-        partial.write_bytes(jpeg)
+    write_cache(path, jpeg)
     return jpeg
 
 

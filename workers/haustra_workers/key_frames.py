@@ -14,7 +14,8 @@ from haustra.features.quality import GOOD
 from haustra_dicom.pixels import Frames
 
 MOST = 600
-"""Key frames of one clip, and stretches of a clip of up to as many seconds."""
+"""Key frames of one clip."""
+_STRETCHES = 150
 _USUAL_RATE = 25
 _SHORTEST_RUN_SECONDS = 1 / 3
 _SHARP = 0.75
@@ -72,15 +73,20 @@ class Choice(BaseModel):
         return sorted([*self.earlier, *(each.number for each in kept)])
 
     def _stretch(self, frames: Frames) -> range:
-        length = min(math.ceil(frames.count / MOST), math.ceil(frames.rate or _USUAL_RATE))
-        return range(self.next, min(self.next + length, frames.count + 1))
+        """From a tenth of a second to a second. With no frame rate, frames may be unrelated."""
+        rate = frames.rate or _USUAL_RATE
+        if frames.rate:
+            length = math.ceil(min(max(frames.count / _STRETCHES, rate / 10), rate))
+        else:
+            length = math.ceil(min(frames.count / MOST, rate))
+        # A frame that follows from no other costs a fraction of the rest to decode.
+        first = frames.start_from(self.next)
+        first = first if first < min(self.next + length, frames.count) else self.next
+        return range(first, min(first + length, frames.count + 1))
 
     def _best_of(self, frames: Frames, stretch: range) -> Glance | None:
-        # A frame that follows from no other costs a fraction of the rest to decode.
-        first = start if (start := frames.start_from(stretch.start)) in stretch else stretch.start
-        step = math.ceil(len(stretch) / _GLANCES)
         seen = []
-        for number in range(first, stretch.stop, step):
+        for number in stretch[:: math.ceil(len(stretch) / _GLANCES)]:
             try:
                 seen.append(glance(number, frames.rgb(number, HEIGHT)))
             except InvalidInputError as error:

@@ -11,7 +11,7 @@ from haustra.features.masks import erode
 from haustra.features.quality import quality
 from haustra.features.view import resize, square_view
 
-HEIGHT = 240
+HEIGHT = 180
 """Of the picture that a glance needs."""
 _SIDE, _LAYOUT_SIDE = 128, 16
 _ALIKE = 0.65

@@ -55,7 +55,7 @@ class Container:
         file.seek(0)
         try:
             self.input = av.open(
-                file,  # type: ignore[arg-type]
+                file,
                 "r",
                 options=_DECODER_OPTIONS | {"skip_frame": "nokey"},
                 container_options=_OPTIONS,

@@ -64,7 +64,6 @@ class Video:
                 self._timeline = end.value
                 if self._kept_timeline:
                     with suppress(OSError):  # It can be counted again.
-                        self._kept_timeline.parents[1].mkdir(mode=0o700, exist_ok=True)
                         end.value.save(self._kept_timeline)
             if time.monotonic() > deadline:
                 break

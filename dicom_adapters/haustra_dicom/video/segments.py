@@ -21,6 +21,7 @@ _BT709, _SRGB, _LIMITED = 1, 13, 1
 
 def segment(frames: Frames, numbers: range, rate: float, avoided: Sequence[range] = ()) -> bytes:
     """A fragmented MP4 file, whose time starts at 0. An unreadable frame repeats the one before."""
+    frames.prepare(np.inf)
     shown = Fraction(rate / numbers.step).limit_denominator(1001)
     scaler = VideoReformatter()
     with av.open(file := BytesIO(), "w", "mp4", container_options=_FRAGMENTED) as output:

@@ -9,6 +9,7 @@ from collections.abc import Generator
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import cached_property
+from io import BytesIO
 from pathlib import Path
 from typing import Self
 from zipfile import BadZipFile
@@ -19,7 +20,7 @@ import numpy as np
 from haustra.arrays import I64, Bools
 from haustra.clips import MAX_FRAMES
 from haustra.errors import TooLargeError, UndecodableError
-from haustra.files import written_atomically
+from haustra.files import write_cache
 from haustra_dicom.video.containers import Container, Entry, Packet, is_mpeg2_b_picture
 
 _NO_TIME = -(1 << 62)
@@ -71,10 +72,10 @@ class Timeline:
         return max(int(np.searchsorted(self.start_numbers, number, "right")) - 1, 0)
 
     def save(self, path: Path) -> None:
-        with written_atomically(path) as partial:
-            partial.touch(mode=0o600)
-            with partial.open("wb") as file:
-                np.savez(file, **{field.name: getattr(self, field.name) for field in fields(self)})
+        np.savez(
+            file := BytesIO(), **{each.name: getattr(self, each.name) for each in fields(self)}
+        )
+        write_cache(path, file.getvalue())
 
     @classmethod
     def load(cls, path: Path) -> Self | None:
@@ -115,7 +116,7 @@ def scan(container: Container, claimed: int) -> Generator[None, None, Timeline]:
 
     # Times may begin anew where streams were joined, which is always at a start.
     groups = np.searchsorted([] if container.is_mp4 else starts, np.arange(len(ranks)), "right")
-    in_order = np.lexsort((ranks, groups))
+    in_order = np.lexsort((np.array(ranks), groups))
     in_order = in_order[np.array(shown, np.bool_)[in_order]]
     numbers = np.zeros(len(ranks), np.int64)
     numbers[in_order] = _numbered(np.array(times)[in_order], in_order == starts[0], claimed, broken)
