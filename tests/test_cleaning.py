@@ -61,7 +61,7 @@ def assert_clean(cleaned, canvas, least_kept=0.75):
 
 
 def test_a_frame_with_no_writing_loses_only_its_border_and_panel(clean):
-    canvas = on_tower(rendered(0))
+    canvas = on_tower(rendered(1))
     mask = shown(*clean(canvas.rgb), canvas)
     assert not mask[~canvas.tissue].any()
     assert mask[canvas.tissue].mean() > 0.95
@@ -84,12 +84,12 @@ def test_writing_of_any_ink_is_blanked(clean, ink):
     ],
 )
 def test_writing_that_is_cut_short_or_large_is_blanked(clean, change):
-    canvas = planting.planted(on_tower(rendered(0)), replace(OVERLAY, **change))
+    canvas = planting.planted(on_tower(rendered(1)), replace(OVERLAY, **change))
     assert_clean(*clean(canvas.rgb), canvas, 0.6)
 
 
 def test_upright_writing_is_blanked(clean):
-    canvas = planting.planted(on_tower(rendered(0)), replace(OVERLAY, lines=LINES[:1], size=0.06))
+    canvas = planting.planted(on_tower(rendered(1)), replace(OVERLAY, lines=LINES[:1], size=0.06))
     canvas = planting.Canvas(*(np.rot90(part).copy() for part in vars(canvas).values()))
     assert_clean(*clean(canvas.rgb), canvas)
 
@@ -97,7 +97,7 @@ def test_upright_writing_is_blanked(clean):
 def test_glare_that_could_hide_a_word_is_blanked(clean):
     y, x = np.ogrid[:192, :192]
     glare = 900 * np.exp(-(((x - 85) / 32) ** 2) - ((y - 72) / 14) ** 2)
-    picture = np.minimum(rendered(0) + glare[..., None], 255).astype(np.uint8)
+    picture = np.minimum(rendered(1) + glare[..., None], 255).astype(np.uint8)
     canvas = planting.planted(
         on_tower(picture), replace(OVERLAY, lines=LINES[1:2], place=(0.4, 0.37))
     )
@@ -106,8 +106,8 @@ def test_glare_that_could_hide_a_word_is_blanked(clean):
 
 
 def test_an_exam_gives_away_writing_that_one_frame_hides(clean):
-    others = [planting.planted(on_tower(rendered(site)), OVERLAY) for site in (0, 1)]
-    hidden = replace(on_tower(rendered(0)), glyphs=others[0].glyphs)
+    others = [planting.planted(on_tower(rendered(site)), OVERLAY) for site in (1, 2)]
+    hidden = replace(on_tower(rendered(1)), glyphs=others[0].glyphs)
     assert (shown(*clean(hidden.rgb), hidden) & hidden.glyphs).any()
     frames = hidden.rgb, *(other.rgb for other in others)
     in_order = clean(*frames)
@@ -122,14 +122,14 @@ def test_what_is_not_a_view_of_mucosa_is_held_back(clean):
     with cbook.get_sample_data("grace_hopper.jpg") as file:
         portrait = np.asarray(Image.open(file))
     page = planting.report_page(LINES)
-    assert clean(page, portrait, rendered(0)[40:140, 40:140]) == [HeldBack.UNKNOWN_LAYOUT] * 3
+    assert clean(page, portrait, rendered(1)[40:140, 40:140]) == [HeldBack.UNKNOWN_LAYOUT] * 3
     views = page, portrait, portrait[130:330, 165:365]
     assert clean(*(on_tower(view).rgb for view in views)) == [HeldBack.NOT_MUCOSA] * 3
 
 
 def test_a_field_that_is_mostly_writing_is_held_back(clean):
     block = replace(OVERLAY, lines=("Lindqvist Abernathy 48213907",) * 4, size=0.055, ink="green")
-    canvas = on_tower(rendered(0))
+    canvas = on_tower(rendered(1))
     for down in 0, 0.5, 1:
         canvas = planting.planted(canvas, replace(block, place=(0.5, down)))
     assert clean(canvas.rgb) == [HeldBack.TOO_MUCH_TEXT]

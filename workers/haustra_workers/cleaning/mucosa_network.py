@@ -45,7 +45,7 @@ def _by_block(tokens: Tensor) -> Tensor:
 def write_statistics() -> None:
     backbone = load_backbone(model_folder(DINOV2, None), SIZE)
     views = [render.render(render.random_scene(n), render.random_look(n), SIZE).rgb for n in _SEEDS]
-    batches = as_colour(torch.tensor(np.stack(views))).split(16)
+    batches = torch.split(as_colour(torch.tensor(np.stack(views))), 16)
     tokens = torch.cat([_by_block(backbone(batch)) for batch in batches]).flatten(0, 1).double()
     spread = torch.stack([block.T.cov() for block in tokens.unbind(1)])
     spread += torch.stack([_SHRINKAGE * s.trace() / WIDTH * torch.eye(WIDTH) for s in spread])
