@@ -2,6 +2,7 @@
 
 import hashlib
 from importlib import metadata
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -24,7 +25,7 @@ class Detector:
         try:
             # Importing the package would load its recogniser's libraries too.
             file = metadata.distribution("rapidocr").locate_file(f"rapidocr/models/{NAME}.onnx")
-            weights = file.read_bytes()
+            weights = Path(str(file)).read_bytes()
             if hashlib.sha256(weights).hexdigest() != SHA256:
                 raise ValueError("its weights are not the expected ones")
             self._session = open_session(weights, threads=1)
