@@ -9,6 +9,7 @@ from pydicom import dcmread
 
 from haustra import removal, schema
 from haustra.ledger import Priority
+from haustra_dicom.readmission import undo_note
 from haustra_server.dimse.listener import Listener
 from haustra_server.pacs import pulling
 from tests.harness import pacs as harness
@@ -18,6 +19,7 @@ from tests.harness.listening import register
 from tests.harness.objects import multi_frame, rendered
 from tests.harness.pacs import GREY, all_errands, command, exam, stored, uids
 from tests.harness.processes import free_port, wait_until
+from tests.harness.records import rejection_note
 from tests.harness.web import TESTER, events
 
 CT = {"Modality": "CT", "SOPClassUID": "1.2.840.10008.5.1.4.1.1.2", "SeriesInstanceUID": "1.2.3"}
@@ -98,6 +100,22 @@ def test_an_exam_that_was_deleted_here_stays_away(unit):
     removal.delete_exam(unit, TESTER, 1)
     assert ("Deleted here" in pull(unit, "2023-01-01").stdout, stored(unit)) == (True, [])
     assert counts(pull(unit, "2023-01-01", "--deleted"), "Fetched") == [1, 3]
+
+
+@pytest.mark.parametrize("count", [2, 5])  # Orthanc lists only three.
+def test_a_rejection_note_comes_with_its_exam(unit, pacs, count):
+    rejected, *good = exam(f"noted {count}", day := f"2022010{count}", count)
+    pacs.hold(rejected, *good, rejection_note(rejected, StudyDate=day))
+    for _ in range(2):
+        said = pull(unit, day)
+        assert (said.exit_code, stored(unit)) == (0, uids(good)), said.output
+
+
+def test_an_image_is_fetched_once_its_rejection_is_undone(unit):
+    put(unit, rejection_note(PAIR[0][0]), issuer="NORTH")
+    assert counts(pull(unit, "2023-01-01"), "Fetched") == [1, 2]
+    undo_note(unit, TESTER, 1)
+    assert counts(pull(unit, "2023-01-01"), "Fetched") == [1, 1]
 
 
 def test_the_rate_is_kept(unit, monkeypatch):

@@ -6,11 +6,13 @@ import sqlalchemy as sa
 
 from haustra import audit, errands
 from haustra.database import Database, Lock, Now
+from haustra.rejections.applying import STANDING
 from haustra.schema import (
     audit_events,
     audit_exams,
     fetches,
     instances,
+    rejection_notes,
     rejections,
     series,
     studies,
@@ -40,17 +42,20 @@ class Held:
     """An object that need not be fetched."""
 
     series_uid: str = ""
+    """Not kept of a rejection note, nor of what it rejects."""
     size: int = 0
     source: str = ""
 
 
 def held_objects(database: Database, study_uid: str) -> dict[str, Held]:
-    """By SOP Instance UID: those that are stored, and those that a rejection note names."""
+    """By SOP Instance UID: those that are stored, rejection notes, and what those reject."""
     stored = sa.select(instances.c.uid, series.c.uid, *instances.c["size", "source"])
     stored = stored.select_from(instances.join(series).join(studies))
-    rejected = sa.select(rejections.c.uid).where(rejections.c.study_uid == study_uid)
+    notes = sa.select(rejection_notes.c.uid).filter_by(study_uid=study_uid)
+    rejected = sa.select(rejections.c.uid).filter_by(study_uid=study_uid)
+    rejected = rejected.join(rejection_notes).where(STANDING)
     with database.read() as connection:
-        held = dict.fromkeys(connection.scalars(rejected), Held())
+        held = dict.fromkeys(connection.scalars(notes.union(rejected)), Held())
         rows = connection.execute(stored.where(studies.c.uid == study_uid))
         return held | {uid: Held(*rest) for uid, *rest in rows}
 

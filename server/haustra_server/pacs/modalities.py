@@ -7,6 +7,8 @@ from typing import Self
 
 from haustra.errors import InvalidInputError
 
+NOTES = "KO"
+"""Rejection notes are among these. A PACS may keep the rejected images beside them."""
 _CAPTURES = frozenset({"OT", "SC", "XC"})
 _RADIOLOGY = frozenset({"CT", "MR", "CR", "DX", "MG", "NM", "PT"})
 """Never done with an endoscope in place, as ultrasound and fluoroscopy are."""
@@ -31,6 +33,10 @@ class Modalities:
 
     def among(self, present: Collection[str]) -> set[str]:
         """The wanted ones of an exam's modalities."""
+        wanted = self._images_among(present)
+        return wanted | {NOTES}.intersection(present) if wanted else wanted
+
+    def _images_among(self, present: Collection[str]) -> set[str]:
         if self.named is not None:
             return {*present} & self.named if self.named else {*present}
         # Beside a CT, a capture is a scanned form or a dose report.

@@ -12,7 +12,7 @@ from haustra import audit, fetches
 from haustra.archive import Archive
 from haustra.fetches import Held
 from haustra_server.pacs.listing import RemoteExam, count
-from haustra_server.pacs.modalities import Modalities
+from haustra_server.pacs.modalities import NOTES, Modalities
 from haustra_server.pacs.remote import Remote
 
 _AT_ONCE = 100
@@ -54,6 +54,14 @@ class _Part:
         total = len(self.objects) or self.count
         return total and max(0, total - len(self.here(held)))
 
+    def missing(self, held: dict[str, Held], problem: str) -> int:
+        """After it was asked for. If that went well, what has no series here may be its own."""
+        if not problem:
+            own = Held(self.series_uid)
+            held = {uid: one if one.series_uid else own for uid, one in held.items()}
+        lacks = self.lacks(held)
+        return bool(problem or not self.here(held)) if lacks is None else lacks
+
 
 @dataclass(frozen=True)
 class Puller:
@@ -86,14 +94,13 @@ class Puller:
         problems = [self._fetch(exam, part, before) for part in wanted]
         after = self._held(exam)
         missing = sum(
-            bool(problem or not part.here(after)) if (lacks := part.lacks(after)) is None else lacks
-            for part, problem in zip(wanted, problems, strict=True)
+            part.missing(after, problem) for part, problem in zip(wanted, problems, strict=True)
         )
         if not missing:
             fetches.arrived(database, exam.uid)
         silent = f"{self.remote.peer.ae_title} reported success, but they have not arrived"
         problem = next(filter(None, problems), silent) if missing else ""
-        size = _size(after) - _size(before)
+        size = _gained(before, after)
         return Outcome(present, len(after.keys() - before), missing, size, problem=problem)
 
     def _held(self, exam: RemoteExam) -> dict[str, Held]:
@@ -107,7 +114,8 @@ class Puller:
             yield _Part("", exam.objects)
             return
         wanted = self.modalities.among({row["Modality"].upper() for row in rows})
-        for row in rows:
+        # Notes come first, so that what they reject is never in an answer.
+        for row in sorted(rows, key=lambda row: row["Modality"].upper() != NOTES):
             if row["Modality"].upper() in wanted:
                 part = _Part(row["SeriesInstanceUID"], count(row["NumberOfSeriesRelatedInstances"]))
                 # Equal counts prove nothing of objects that came from elsewhere.
@@ -137,7 +145,7 @@ class Puller:
         began, stored = time.monotonic(), self._held(exam) if self.rate else {}
         problem = self.remote.retrieve(exam.uid, part.series_uid, uids, {*part.objects.values()})
         if self.rate:
-            due = began + (_size(self._held(exam)) - _size(stored)) / self.rate
+            due = began + _gained(stored, self._held(exam)) / self.rate
             time.sleep(max(0, due - time.monotonic()))
         return problem
 
@@ -150,5 +158,6 @@ class Puller:
         return [lacking[start : start + step] for start in range(0, len(lacking), step)]
 
 
-def _size(held: dict[str, Held]) -> int:
-    return sum(one.size for one in held.values())
+def _gained(before: dict[str, Held], after: dict[str, Held]) -> int:
+    """In bytes."""
+    return sum(after[uid].size for uid in after.keys() - before)

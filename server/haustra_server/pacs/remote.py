@@ -27,6 +27,7 @@ _USUAL_CLASSES = [
     uid.VLPhotographicImageStorage,
     uid.MultiFrameTrueColorSecondaryCaptureImageStorage,
     uid.VideoPhotographicImageStorage,
+    uid.KeyObjectSelectionDocumentStorage,
 ]
 # Uncompressed comes first, for a peer that takes the first context in which it can send. The
 # unlikely come last, and are left out where there are too many classes.
@@ -147,11 +148,15 @@ def _storage_contexts(classes: Collection[str]) -> list[Proposal]:
     ranked = [
         (rank, sop_class, syntax)
         for sop_class in dict.fromkeys(wanted)
-        for rank, syntax in enumerate(
-            _VIDEO_SYNTAXES if sop_class.name.startswith("Video") else _STILL_SYNTAXES
-        )
+        for rank, syntax in enumerate(_syntaxes(sop_class))
     ]
     return [(sop_class, [syntax]) for _, sop_class, syntax in sorted(ranked)[: MAX_CONTEXTS - 1]]
+
+
+def _syntaxes(sop_class: uid.UID) -> Sequence[str]:
+    if sop_class == uid.KeyObjectSelectionDocumentStorage:
+        return NATIVE
+    return _VIDEO_SYNTAXES if sop_class.name.startswith("Video") else _STILL_SYNTAXES
 
 
 def _identifier(level: str, keys: Mapping[str, str]) -> Dataset:
