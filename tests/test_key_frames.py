@@ -232,8 +232,6 @@ def test_the_api_gives_any_frame_and_searches_with_key_frames(embedded):
         assert get(clip, path).json["detail"].endswith(f"The nearest is frame {key}")
     [kept] = (embedded.settings.data / "thumbnails").glob("*/*")
     assert kept.name.startswith(instance(embedded).sha256)
-    deleted = client.delete(
-        f"/api/v1/instances/{clip.SOPInstanceUID}?sha256={kept.name[:64]}", headers=token
-    )
+    deleted = client.delete("/api/v1/exams/1?objects=1", headers=token)
     assert deleted.status_code == 200, deleted.text
     assert not kept.exists()

@@ -385,16 +385,18 @@ def test_frames_appear_as_the_tower_sends_them(open_page, site):
 
 
 def test_a_long_exam_fetches_only_the_thumbnails_in_view(page, site, at):
-    frames = [np.full((24, 32, 3), shade % 256, np.uint8) for shade in range(500)]
-    long = multi_frame(frames, "long", Modality="US", PatientID="LONG", StudyDate="20200101")
-    put(site.archive, long)
+    frames = [np.full((24, 32, 3), shade, np.uint8) for shade in range(50)]
+    facts = {"Modality": "US", "PatientID": "LONG", "StudyDate": "20200101"}
+    long, *more = (multi_frame(frames, "long", number=number, **facts) for number in range(10))
+    for part in long, *more:
+        put(site.archive, part)
     fetched = []
     page.on("request", lambda request: fetched.append(request.url))
     page.goto(at(long))
     expect(page.locator("#position")).to_have_text("1 / 500")
     page.keyboard.press("End")
     expect(page.get_by_role("link", name="Frame 500")).to_be_in_viewport()
-    assert page.url.endswith("-500")
+    assert page.url.endswith("-50")
     assert 2 < len({url for url in fetched if "thumbnail" in url}) < 30
 
 
