@@ -1,5 +1,6 @@
 """`haustra pull` from an Orthanc that gives three answers to a query."""
 
+import subprocess
 from contextlib import closing
 from types import SimpleNamespace
 
@@ -12,13 +13,14 @@ from haustra.ledger import Priority
 from haustra_dicom.readmission import undo_note
 from haustra_server.dimse.listener import Listener
 from haustra_server.pacs import pulling
+from tests.harness import dcmtk
 from tests.harness import pacs as harness
 from tests.harness.deployment import Deployment
 from tests.harness.in_process import put
 from tests.harness.listening import register
-from tests.harness.objects import multi_frame, rendered
+from tests.harness.objects import multi_frame, rendered, saved
 from tests.harness.pacs import GREY, all_errands, command, exam, stored, uids
-from tests.harness.processes import free_port, wait_until
+from tests.harness.processes import free_port, is_listening, wait_until
 from tests.harness.records import rejection_note
 from tests.harness.web import TESTER, events
 
@@ -159,6 +161,28 @@ def test_an_object_that_cannot_come_keeps_no_other_away(unit, pacs, place):
     said = pull(unit, day)
     assert (said.exit_code, counts(said, "Missing")) == (1, [1, 1])
     assert stored(unit) == uids(datasets[:place], datasets[place + 1 :])
+
+
+def test_what_a_peer_cannot_send_by_get_comes_by_move(unit, tmp_path):
+    """DCMTK's archive has one syntax for each class in a C-GET, and one in a C-MOVE."""
+    datasets = [*PAIR[0], multi_frame([GREY], "plain", PatientID="plain", StudyDate="20230105")]
+    assert dcmtk.run("dcmqridx", tmp_path, *saved(tmp_path / "files", *datasets)).returncode == 0
+    (configuration := tmp_path / "dcmqrscp.cfg").write_text(
+        f"HostTable BEGIN\nh = (HAUSTRA, 127.0.0.1, {unit.settings.dicom_port})\nHostTable END\n"
+        f"AETable BEGIN\nDCMTK {tmp_path} R (9, 9mb) ANY\nAETable END\n"
+    )
+    program = [dcmtk.PROGRAMS / "dcmqrscp", "-q", "-xy", "-c", configuration]
+    with (
+        Listener(unit),
+        subprocess.Popen([*program, str(port := free_port())], env={"TCP_NODELAY": "1"}) as process,
+    ):
+        try:
+            wait_until(lambda: is_listening(port), "dcmqrscp is ready")
+            register(unit, "DCMTK", port)
+            said = command(unit, "pull", "DCMTK", "--from", 2023, "--to", 2023)
+        finally:
+            process.kill()
+    assert (said.exit_code, stored(unit)) == (0, uids(datasets)), said.output
 
 
 def test_a_cap_that_no_query_gets_round_is_reported(unit, pacs):

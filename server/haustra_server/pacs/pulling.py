@@ -133,7 +133,7 @@ class Puller:
     def _fetch(self, exam: RemoteExam, part: _Part, held: dict[str, Held]) -> str:
         """Returns the first problem, if there is any."""
         problems = [self._request(exam, part, uids) for uids in self._requests(part, held)]
-        if any(problems) and len(part.objects) > 1:
+        if any(problems):
             # Many a peer stops at the first object that it cannot send, and would do so each time.
             failures, held = 0, self._held(exam)
             for uid in part.objects:

@@ -43,6 +43,7 @@ class Remote:
         """`by` is as the setting `retrieve_by`, which it overrides."""
         self._archive, self.peer = archive, peer
         self._by = by or archive.settings.retrieve_by
+        self._also_move = False
         self._open = ExitStack()
         self._link: Link | None = None
 
@@ -81,12 +82,13 @@ class Remote:
 
     def _connected(self) -> Link:
         if not self._link:
-            models = [(model, NATIVE) for model in (_FIND, _GET)]
+            models = [(model, NATIVE) for model in (_FIND, _GET, _MOVE)]
             self._link = self._open.enter_context(
                 connect(self._archive.settings, self.peer, models)
             )
             if self._by == "auto":
                 self._by = "get" if self._link.offers(_GET) else "move"
+                self._also_move = self._link.offers(_MOVE) and Right.STORE in self.peer.allow
         return self._link
 
     def retrieve(
@@ -104,7 +106,13 @@ class Remote:
         }
         keys = {keyword: value for keyword, value in unique.items() if value}
         identifier = _identifier(["STUDY", "SERIES", "IMAGE"][len(keys) - 1], keys)
-        return self._move(identifier) if self._by == "move" else self._get(identifier, classes)
+        if self._by == "move":
+            return self._move(identifier)
+        problem = self._get(identifier, classes)
+        # Only for one object: those that did come might come again in another syntax, and conflict.
+        if problem and self._also_move and len(uids) == 1:
+            return self._move(identifier) and problem
+        return problem
 
     def _move(self, identifier: Dataset) -> str:
         settings, title = self._archive.settings, self.peer.ae_title
