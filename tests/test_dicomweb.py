@@ -17,7 +17,7 @@ from pydicom.encaps import encapsulate, generate_frames
 from haustra import refusals
 from haustra.accounts import Role
 from haustra.audit import Action
-from haustra.schema import patients
+from haustra.schema import instances, jobs, patients
 from haustra.settings import Settings
 from haustra_dicom.part10 import file_start
 from haustra_dicom.pixels import read_frames
@@ -25,7 +25,7 @@ from haustra_dicom.uncompressed import uncompressed
 from haustra_server.cli.opening import open_archive
 from haustra_server.dicomweb import media
 from haustra_server.web.app import create_app
-from tests.harness import catalogue, dcmtk, web
+from tests.harness import catalogue, dcmtk, videos, web
 from tests.harness.in_process import put, status
 from tests.harness.objects import encoded, image, multi_frame, saved
 from tests.harness.orthanc import Orthanc
@@ -262,6 +262,30 @@ def test_a_video_comes_as_its_stream(service):
     assert service.client.retrieve_study(uids[0]) == [sent]
     assert service.ask(address(uids), f"{DICOM}; transfer-syntax={PLAIN}").status_code == 406
     assert service.ask(address(uids, "/frames/1")).status_code == 406
+
+
+def test_a_video_is_rendered_under_its_true_frame_numbers(service):
+    uids = service.put(videos.video(videos.counting(), 50, exam="counting", fragment=3000))
+    shown = parts(service.ask(address(uids, "/frames/50,1,14,13/rendered"), "image/png"))
+    numbers = [videos.number_on(np.array(Image.open(BytesIO(png)))) for _, png in shown]
+    assert numbers == [50, 1, 14, 13]
+    assert service.ask(address(uids[:1], "/thumbnail")).mimetype == "image/jpeg"
+
+
+def test_a_frame_that_killed_workers_is_not_decoded(service):
+    uids = service.put(image(0, "deadly"))
+    with service.archive.database.write() as connection:
+        own = jobs.c.instance_id == instances.c.id, instances.c.uid == uids[2]
+        connection.execute(jobs.update().where(*own).values(deadly="[[1, 1]]"))
+    for path, accept in [
+        ("/rendered", "*/*"),
+        ("/thumbnail", "*/*"),
+        ("/frames/1", OCTETS),
+        ("/bulk/7FE00010", OCTETS),
+        ("", f"{DICOM}; transfer-syntax={PLAIN}"),
+    ]:
+        assert "crashes the decoder" in service.ask(address(uids, path), accept).json["detail"]
+    assert service.ask(address(uids, "/frames/1")).status_code == 200
 
 
 def test_rendered_pictures(service):

@@ -18,8 +18,10 @@ from haustra_server.dicomweb.resources import (
     INSTANCE,
     Addresses,
     addressed_files,
+    before_decoding,
     frame_numbers,
 )
+from haustra_server.web.context import archive
 
 blueprint = Blueprint("frames", __name__)
 
@@ -83,10 +85,11 @@ def _frames(file: StoredFile, numbers: Sequence[int], *, whole: bool = False) ->
     native = file.transfer_syntax in uid.UncompressedTransferSyntaxes
     own = uid.ExplicitVRLittleEndian if native else file.transfer_syntax
     form = _form(own, several=len(numbers) > 1)
+    if not (as_stored := form.syntax == own):
+        before_decoding(archive(), file, numbers)
 
     def parts() -> Iterator[media.Part]:
         with open_stored(file.path) as stored:
-            as_stored = form.syntax == own
             found = stored.frames(numbers) if as_stored else uncompressed_frames(stored, numbers)
             if whole and not as_stored:
                 yield form.part(found, addresses.of(file, f"/bulk/{PIXEL_DATA:08X}"))

@@ -12,7 +12,14 @@ from haustra_dicom.part10 import file_start
 from haustra_dicom.retrieval import StoredFile
 from haustra_dicom.uncompressed import LONGEST_VALUE, LOSSLESS, uncompressed
 from haustra_server.dicomweb import media
-from haustra_server.dicomweb.resources import INSTANCE, SERIES, STUDY, Addresses, addressed_files
+from haustra_server.dicomweb.resources import (
+    INSTANCE,
+    SERIES,
+    STUDY,
+    Addresses,
+    addressed_files,
+    before_decoding,
+)
 from haustra_server.web.context import archive
 
 blueprint = Blueprint("instances", __name__)
@@ -64,6 +71,8 @@ def _syntax(file: StoredFile, wishes: list[media.Wish]) -> str:
 
 
 def _uncompressed(opened: Archive, file: StoredFile) -> Iterator[bytes]:
+    if file.transfer_syntax not in uid.UncompressedTransferSyntaxes:
+        before_decoding(opened, file, range(1, file.frame_count + 1))
     with outgoing_file(opened, file.sha256) as path:
         pieces = uncompressed(path)
         yield file_start(file.sop_class, file.sop_instance_uid, _PLAIN) + next(pieces)

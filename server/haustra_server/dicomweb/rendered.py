@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from io import BytesIO
-from pathlib import Path
 
 from flask import Blueprint, Response, request
 from PIL import Image, ImageOps
 from pydicom import uid
 from werkzeug.exceptions import NotAcceptable
 
+from haustra.archive import Archive
 from haustra.errors import InvalidInputError, NotFoundError
 from haustra.pictures import check_size
 from haustra_dicom import values
@@ -26,9 +26,11 @@ from haustra_server.dicomweb.resources import (
     STUDY,
     Addresses,
     addressed_files,
+    before_decoding,
     frame_numbers,
 )
 from haustra_server.stills import THUMBNAIL_SIDE
+from haustra_server.web.context import archive
 
 blueprint = Blueprint("rendered", __name__)
 
@@ -41,17 +43,19 @@ _VIEWPORT = re.compile("([1-9][0-9]{0,5}),([1-9][0-9]{0,5})" + f"(?:,{_DECIMAL})
 
 @dataclass(frozen=True)
 class _Rendering:
+    opened: Archive
     media_type: str
     quality: int
     viewport: tuple[int, int] | None
     region: tuple[float, ...]
     """x, y, width and height. Sizes of 0 reach the edge, and negative ones flip."""
 
-    def of(self, path: Path, numbers: list[int]) -> Iterator[bytes]:
-        for rgb in read_frames(path, numbers):
+    def of(self, stored: StoredFile, numbers: list[int]) -> Iterator[bytes]:
+        before_decoding(self.opened, stored, numbers)
+        for rgb in read_frames(stored.path, numbers):
             picture = Image.fromarray(rgb)
             if self.viewport:
-                picture = self._fitted(picture, self.viewport, pixel_aspect(path))
+                picture = self._fitted(picture, self.viewport, pixel_aspect(stored.path))
             picture.save(file := BytesIO(), self.media_type.removeprefix("image/"), **self._options)
             yield file.getvalue()
 
@@ -87,7 +91,7 @@ def rendered(frames: str = "1", **_: str) -> Response:
     parts = (
         media.Part(media_type, [picture], addresses.of(file, f"/frames/{number}/rendered"))
         for file, numbers in wanted
-        for number, picture in zip(numbers, rendering.of(file.path, numbers), strict=True)
+        for number, picture in zip(numbers, rendering.of(file, numbers), strict=True)
     )
     several = len(wanted) > 1 or len(wanted[0][1]) > 1
     response = media.as_parts(media_type, parts, multipart or several)
@@ -105,7 +109,7 @@ def rendered(frames: str = "1", **_: str) -> Response:
 def thumbnail(frames: str = "1", **_: str) -> Response:
     file, (media_type, _multipart) = _images(addressed_files())[0], media.choose(_PICTURES)
     rendering = _asked(media_type, f"{THUMBNAIL_SIDE},{THUMBNAIL_SIDE}")
-    [picture] = rendering.of(file.path, frame_numbers(frames, file)[:1])
+    [picture] = rendering.of(file, frame_numbers(frames, file)[:1])
     return Response(picture, content_type=media_type)
 
 
@@ -123,13 +127,13 @@ def _asked(media_type: str, usual_viewport: str) -> _Rendering:
     if not re.fullmatch("[1-9][0-9]?|100", quality):
         raise InvalidInputError("quality must be a whole number from 1 to 100")
     if not viewport:
-        return _Rendering(media_type, int(quality), None, ())
+        return _Rendering(archive(), media_type, int(quality), None, ())
     if not (match := _VIEWPORT.fullmatch(viewport)):
         raise InvalidInputError(
             "viewport must be width,height, and may go on with x,y,width,height"
         )
     region = tuple(float(number or 0) for number in match.groups()[2:])
-    return _Rendering(media_type, int(quality), (int(match[1]), int(match[2])), region)
+    return _Rendering(archive(), media_type, int(quality), (int(match[1]), int(match[2])), region)
 
 
 def _document(file: StoredFile) -> Iterator[bytes]:

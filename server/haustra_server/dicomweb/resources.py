@@ -1,6 +1,7 @@
 """The addresses of the Studies service, and the stored files that each stands for."""
 
 import re
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Self
 from urllib.parse import quote, urlencode
@@ -8,8 +9,10 @@ from urllib.parse import quote, urlencode
 from flask import request
 from werkzeug.exceptions import Conflict
 
+from haustra.archive import Archive
 from haustra.audit import Action
 from haustra.errors import InvalidInputError, NotFoundError
+from haustra.settlement import deadly_frames, refuse_if_deadly
 from haustra_dicom.keys import UNIQUE_KEYS, Level
 from haustra_dicom.retrieval import PATIENT_KEYS, AmbiguousError, StoredFile, files_of
 from haustra_server.web import auditing
@@ -82,6 +85,14 @@ def frame_numbers(text: str, file: StoredFile) -> list[int]:
         if not 1 <= number <= file.frame_count:
             raise NotFoundError(f"There is no frame {number}: the instance has {file.frame_count}")
     return numbers
+
+
+def before_decoding(opened: Archive, file: StoredFile, numbers: Container[int]) -> None:
+    """Refuse a frame that has killed workers, and would kill the web server too."""
+    with opened.database.read() as connection:
+        for span in deadly_frames(connection, file.instance_id):
+            for number in filter(numbers.__contains__, span):
+                refuse_if_deadly(connection, file.instance_id, number)
 
 
 def _patient_keys() -> dict[str, str]:
