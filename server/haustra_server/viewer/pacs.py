@@ -9,6 +9,7 @@ from haustra.errands import Kind
 from haustra.errors import InvalidInputError, NotIndexedError
 from haustra.results import asking
 from haustra.results.confirmed import confirmed_frames
+from haustra.results.sources import Source
 from haustra.schema import errands as rows
 from haustra_server.web.auditing import unrecorded
 from haustra_server.web.context import archive, principal
@@ -25,7 +26,7 @@ def has_pacs() -> bool:
 
 @blueprint.get("")
 def dialog(frame: FrameKey) -> str:
-    obstacles, confirmed = {}, []
+    obstacles, confirmed = {}, list[Source]()
     with archive().database.read() as connection:
         exam_id = catalog.find_frame(connection, frame).exam_id
         try:
