@@ -12,12 +12,29 @@ the run start anything itself, as a service manager would. Power loss is not sim
 import argparse
 import shutil
 import tempfile
+import traceback
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
-from benchmarks.report import table
+from benchmarks.report import say, table
 from tests.harness.faults import run_faults
 
 WAYS = "embedded", "cluster"
+
+
+def row(way, seed, faults):
+    # Kept if the run fails, for its log.
+    folder = Path(tempfile.mkdtemp(prefix=f"haustra-faults-{way}-"))
+    try:
+        tally = run_faults(folder, cluster=way == "cluster", seed=seed, faults=faults)
+    except BaseException:
+        traceback.print_exc()  # Now, and not once the other way has ended.
+        raise
+    assert tally.faults["fill_disk"], "Mounting the disk that is filled needs root"
+    shutil.rmtree(folder)
+    say(figures := [way.capitalize(), tally.faults.total(), tally.refused, len(tally.acknowledged)])
+    return figures
 
 
 def main():
@@ -26,18 +43,9 @@ def main():
     parser.add_argument("--seed", type=int, default=8)
     parser.add_argument("--way", choices=WAYS)
     options = parser.parse_args()
-    rows = []
-    for way in [options.way] if options.way else WAYS:
-        # Kept if the run fails, for its log.
-        folder = Path(tempfile.mkdtemp(prefix="haustra-faults-"))
-        tally = run_faults(
-            folder, cluster=way == "cluster", seed=options.seed, faults=options.faults
-        )
-        assert tally.faults["fill_disk"], "Mounting the disk that is filled needs root"
-        shutil.rmtree(folder)
-        rows.append(
-            [way.capitalize(), tally.faults.total(), tally.refused, len(tally.acknowledged)]
-        )
+    ways = [options.way] if options.way else WAYS
+    with ProcessPoolExecutor(len(ways)) as pool:
+        rows = list(pool.map(partial(row, seed=options.seed, faults=options.faults), ways))
     table(["", "Faults", "Transfers tried again", "Acknowledged, intact and indexed once"], rows)
 
 

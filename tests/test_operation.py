@@ -1,5 +1,6 @@
 """The doctor, the status page and the metrics."""
 
+import errno
 import shutil
 from collections import namedtuple
 from contextlib import closing
@@ -11,6 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from haustra import roster
 from haustra.accounts import Role
+from haustra.index.table import Table
 from haustra.ledger import Priority
 from haustra.peers import Peer, save_peer
 from haustra.schema import jobs, versions
@@ -133,3 +135,15 @@ def test_the_status_page_and_the_metrics_give_the_oldest_job(archive, worker, di
     counts = "frames", "pending", "workers", "objects_received_total"
     assert [found[f"haustra_{name}",] for name in counts] == [1, 2, 1, 3]
     assert found["haustra_http_request_seconds_count", "200", "status.show"] >= 2
+
+
+def test_a_full_disk_is_no_internal_error(archive, monkeypatch):
+    def fail(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    [frame] = indexed(archive, image())
+    monkeypatch.setattr(Table, "commit", fail)
+    path = f"/api/v1/instances/{frame.uid}/frames/1/similar"
+    answer = app_with(archive).test_client().get(path, headers=bearer(archive))
+    assert answer.status_code == 503
+    assert "No space left" in answer.json["detail"]

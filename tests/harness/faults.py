@@ -86,6 +86,7 @@ class FaultRun:
                     self._await_success(clients)
                     time.sleep(self.random.uniform(0, 0.3))
                     fault()
+                    self._note(fault.__name__)
                     self.tally.faults[fault.__name__] += 1
                 self._await_success(clients)
             finally:
@@ -93,6 +94,10 @@ class FaultRun:
         for client in clients:
             client.result()
         return self.tally
+
+    def _note(self, fault):
+        with (self.deployment.folder / "haustra.log").open("a") as log:
+            print(f"Fault {self.tally.faults.total() + 1}: {fault}", file=log)
 
     def kill_listener(self):
         self._kill_holder(self.deployment.dicom_port)

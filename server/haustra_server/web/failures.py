@@ -1,5 +1,6 @@
 """From an error to an HTTP status, in the API's one error form or as a page."""
 
+import errno
 import logging
 from collections.abc import Iterable, Iterator
 from http import HTTPStatus
@@ -18,6 +19,7 @@ from haustra.logs import log_failure
 log = logging.getLogger(__name__)
 
 _FOR_PROGRAMS = "/api/", "/dicom-web", "/metrics", "/healthz"
+_DISK_TROUBLES = errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EIO, errno.ESTALE
 _STATUSES: dict[type[Exception], int] = {
     errors.InvalidInputError: 400,
     errors.ForbiddenError: 403,
@@ -77,6 +79,8 @@ def answer_failure(error: Exception) -> Response:
         headers = [header for header in error.get_headers() if header[0] != "Content-Type"]
     elif isinstance(error, OverflowError | DataError):
         status, detail = 400, "A number or text of the request is beyond what the archive can hold"
+    elif isinstance(error, OSError) and error.errno in _DISK_TROUBLES:
+        status, detail = 503, f"The server's disk is not available: {error.strerror}"
     else:
         status = next(_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES)
         detail = str(error) if status != 500 else "An internal error; the server's log has more"
