@@ -4,7 +4,7 @@ import highdicom
 import pytest
 from pydicom import uid
 
-from haustra import lesions, removal
+from haustra import erasure, lesions, removal
 from haustra.errors import ForbiddenError, InvalidInputError
 from haustra.rejections import managing
 from haustra.settings import Settings
@@ -130,6 +130,39 @@ def test_undoing_a_note_brings_back_the_exam_with_its_lesions(archive):
     )
     assert put(archive, note) == "duplicate"
     assert status(archive).pending == 2 and findings(archive) == {}
+
+
+def test_an_undoing_that_fails_deletes_nothing_and_can_be_repeated(embedded):
+    for number in 1, 2:
+        put(embedded, still(ANNA, "a", number, GREY))
+    sha256 = entry(embedded, first := still(ANNA, "a", 1, GREY)).sha256
+    put(embedded, rejection_note(first, still(ANNA, "a", 2, GREY)))
+    before, undo = stored_files(embedded.settings.data), ("rejection", "undo", 1)
+    assert "larger than" in haustra(embedded.settings, *undo, status=1, max_object_bytes=100)
+    whole = (path := embedded.files.path(sha256)).read_bytes()
+    path.write_bytes(whole[::-1])
+    assert "1 objects stay withheld" in haustra(embedded.settings, *undo, status=1)
+    Tender(embedded).tend()
+    erasure.finish(embedded)
+    assert stored_files(embedded.settings.data) == before and status(embedded).instances == 1
+    path.write_bytes(whole)
+    haustra(embedded.settings, *undo)
+    assert status(embedded).instances == 2 and findings(embedded) == {}
+
+
+def test_a_note_reaches_the_copies_from_both_the_tower_and_the_pacs(archive):
+    """Only the PACS gives an issuer, so the two lie under two records."""
+    for number, order in enumerate(permutations(range(3))):
+        patient = ANNA | {"PatientID": f"MRN-{number + 100}"}
+        issued = {"IssuerOfPatientID": "HOSPITAL"}
+        copies = [still(patient | more, f"exam {number}", 1, GREY) for more in ({}, issued)]
+        objects = *copies, rejection_note(copies[1], **issued)
+        for position in order:
+            put(archive, objects[position])
+    assert not stored_uids(archive) and findings(archive) == {}
+    assert len(all_rows(archive)["patients"]) == 6
+    haustra(archive.settings, "rejection", "undo", 1)
+    assert status(archive).instances == 2
 
 
 def test_a_note_follows_its_exam_and_spares_a_copy_under_the_right_patient(embedded):

@@ -66,6 +66,13 @@ def test_exams_go_oldest_first_by_age_or_size_and_some_are_spared(archive):
     assert findings(archive) == {}
 
 
+def test_a_placeholder_date_makes_no_exam_old(tmp_path):
+    archive = open_archive(Settings(data=tmp_path / "data"))
+    for day in "00010101", "19000101", "19700101", "19800101":
+        arrived(archive, still(ANNA, day, 1, GREY, day), 30)
+    assert not planned(archive, days=3650).exams and len(planned(archive, days=20).exams) == 4
+
+
 def test_nothing_goes_without_a_policy_or_in_a_dry_run(tmp_path, monkeypatch):
     archive = open_archive(Settings(data=tmp_path / "data"))
     oldest, _, _ = (exam(archive, str(age), age) for age in (9000, 900, 90))

@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 
 _DAY = 86400
 _AT_ONCE = 200
+_EARLIEST = date(1990, 1, 1)
+"""Before it lie placeholders such as 1900, and the years at which a reset clock starts."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Exam:
     patient_key: int
     study_instance_uid: str
     day: date
-    """The exam's date. Where that is missing or lies ahead, the day of its last arrival."""
+    """The exam's date. Where that is missing or cannot be right, the day of its last arrival."""
     objects: int
     size: int
     last_arrival: float
@@ -118,10 +120,12 @@ def _exams(connection: sa.Connection, only: tuple[int, str] | None = None) -> li
 
 
 def _exam_day(said: str | None, last_arrival: float) -> date:
+    arrived = _day_of(last_arrival)
     try:
-        return min(date.fromisoformat(said or ""), _day_of(last_arrival))
+        day = date.fromisoformat(said or "")
     except ValueError:
-        return _day_of(last_arrival)
+        return arrived
+    return day if _EARLIEST <= day <= arrived else arrived
 
 
 def _day_of(moment: float) -> date:

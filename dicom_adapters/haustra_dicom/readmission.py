@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from haustra import aliases, erasure
 from haustra.archive import Archive
 from haustra.audit import Actor
-from haustra.errors import InvalidInputError
+from haustra.errors import InvalidInputError, UnavailableError
 from haustra.holdings import is_intact
 from haustra.ledger import Priority
 from haustra.rejections import marks
@@ -25,24 +25,37 @@ log = logging.getLogger(__name__)
 
 def undo_note(archive: Archive, who: Actor, note_id: int) -> None:
     mark_undone(archive.database, who, note_id)
-    readmit(archive)
+    if causes := readmit(archive).get(note_id):
+        raise UnavailableError(
+            f"The note is undone, but {len(causes)} objects stay withheld. {causes[0]}. Mend "
+            "that, and undo it again"
+        )
 
 
-def readmit(archive: Archive) -> None:
-    """Take in what undone notes still withhold. The keeper finishes what a killed process began."""
-    while row := next_to_readmit(archive.database):
+def readmit(archive: Archive) -> dict[int, list[str]]:
+    """Take in what undone notes still withhold. The keeper finishes what a killed process began.
+
+    An object that cannot come in stays withheld. Returns the causes, by note.
+    """
+    causes: dict[int, list[str]] = {}
+    last = 0
+    while row := next_to_readmit(archive.database, after=last):
         archive.require_folder()
+        last = row.id
         try:
             _receive(archive, row)
         except InvalidInputError as error:
-            log.error("The rejected object %s must be sent again: %s", row.sha256, error)
-        _settle(archive, row)
+            log.error("The rejected object %s cannot be brought back: %s", row.sha256, error)
+            causes.setdefault(row.note_id, []).append(str(error))
+        else:
+            _settle(archive, row)
+    return causes
 
 
 def _receive(archive: Archive, row: sa.Row[Any]) -> None:
     path = archive.files.path(row.sha256)
     if not is_intact(path, row.sha256):
-        raise InvalidInputError("its file is missing or damaged")
+        raise InvalidInputError(f"{path} is missing, damaged or cannot be read")
     said = read_header(path).patient
     with archive.database.read() as connection:
         issuer = aliases.issuer_of(connection, row.patient_id, said.identifier)

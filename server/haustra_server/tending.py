@@ -9,20 +9,25 @@ from haustra.rejections.managing import next_to_readmit
 _FIRST_SECONDS = 300
 """A policy that was set by mistake can still be taken back."""
 _RETENTION_SECONDS = 3600
+_READMISSION_SECONDS = 600
 
 
 class Tender:
     def __init__(self, archive: Archive) -> None:
         self._archive = archive
         self._retention_due = time.monotonic() + _FIRST_SECONDS
+        self._readmission_due = 0.0
 
     def tend(self) -> None:
         archive = self._archive
         erasure.catch_up(archive)
-        if next_to_readmit(archive.database):
+        if time.monotonic() >= self._readmission_due and next_to_readmit(archive.database):
             from haustra_dicom.readmission import readmit  # Seldom needed, and it loads pydicom.
 
-            readmit(archive)
+            # A failure waits, so that a full disk does not keep the policy from making room.
+            self._readmission_due = time.monotonic() + _READMISSION_SECONDS
+            if not readmit(archive):
+                self._readmission_due = 0.0
         if retention.is_set(archive.settings) and time.monotonic() >= self._retention_due:
             self._retention_due = time.monotonic() + _RETENTION_SECONDS
             with archive.database.read() as connection:

@@ -11,10 +11,18 @@ from haustra.audit import Action, Actor
 from haustra.database import Now
 from haustra.errors import ForbiddenError
 from haustra.files import Spool
-from haustra.records import Header
+from haustra.records import Header, Patient
 from haustra.rejections import marks
 from haustra.removal import drop_if_empty, rearranging, take_out
-from haustra.schema import instances, rejection_notes, rejections, series, studies, withheld
+from haustra.schema import (
+    instances,
+    patients,
+    rejection_notes,
+    rejections,
+    series,
+    studies,
+    withheld,
+)
 
 
 class Reason(StrEnum):
@@ -45,6 +53,7 @@ NAMED = (
 )
 """The stored instances that notes name, whoever's they are."""
 
+_PERSON = "issuer", "identifier", "name", "birth_date", "sex"
 _AGAINST = (
     sa.select(*rejection_notes.c["id", "patient_id"])
     .join(rejections)
@@ -89,26 +98,41 @@ def admit_note(
 
 
 def apply_notes(connection: sa.Connection, patient_id: int) -> None:
-    """Withhold the patient's instances that their own notes name. It needs `rearranging`."""
+    """Withhold the patient's instances that their own notes name. It needs `rearranging`.
+
+    As with an arriving object, so are those of a second record that fits the patient, such as the
+    copies to which a PACS has added an issuer.
+    """
     named = (
         sa.select(instances.c.id)
         .select_from(NAMED.join(rejection_notes, rejection_notes.c.id == rejections.c.note_id))
         .where(STANDING, rejection_notes.c.patient_id == patient_id)
-        .where(studies.c.patient_id == patient_id)
         .correlate(None)
     )
+    _withhold_stored(connection, named.where(studies.c.patient_id == patient_id), patient_id)
+    exams = sa.select(studies.c.id, studies.c.uid, patients.c.id, *patients.c[_PERSON]).join(
+        patients
+    )
+    others = exams.where(studies.c.id.in_(named.with_only_columns(studies.c.id)))
+    for exam_id, study_uid, owner, *said in connection.execute(others).all():
+        if aliases.names(connection, Patient(*said), patient_id, study_uid):
+            _withhold_stored(connection, named.where(studies.c.id == exam_id), owner)
+            drop_if_empty(connection, owner)
+
+
+def _withhold_stored(connection: sa.Connection, named: sa.Select[int], owner: int) -> None:
     columns = *rejections.c["note_id", "study_uid"], *instances.c["sha256", "size", "source"]
     rows = {row.id: row._asdict() for row in connection.execute(named.add_columns(*columns))}
     if not rows:
         return
     for instance_id, kept in marks.of_instances(connection, named).items():
         rows[instance_id]["marks"] = kept
-    lesions = marks.lesions_of(connection, patient_id)
+    lesions = marks.lesions_of(connection, owner)
     take_out(connection, named)
     for row in rows.values():
         del row["id"]
         _list(connection, row)
-    marks.keep_lost_lesions(connection, patient_id, lesions)
+    marks.keep_lost_lesions(connection, owner, lesions, [row["sha256"] for row in rows.values()])
 
 
 def withhold(

@@ -73,11 +73,12 @@ def mark_undone(database: Database, who: Actor, note_id: int) -> None:
             audit.record_in(connection, who, Action.REJECT, [note.study_instance_uid], detail)
 
 
-def next_to_readmit(database: Database) -> sa.Row[*tuple[Any, ...]] | None:
+def next_to_readmit(database: Database, after: int = 0) -> sa.Row[*tuple[Any, ...]] | None:
     """A row of `withheld` whose note is undone, with the note's `patient_id`."""
     due = sa.select(withheld, rejection_notes.c.patient_id).join(rejection_notes).where(~STANDING)
     with database.read() as connection:
-        return connection.execute(due.order_by(withheld.c.id).limit(1)).first()
+        following = due.where(withheld.c.id > after).order_by(withheld.c.id)
+        return connection.execute(following.limit(1)).first()
 
 
 def erase_withheld(

@@ -39,13 +39,17 @@ def lesions_of(connection: sa.Connection, patient_id: int) -> dict[str, Rows]:
     return found
 
 
-def keep_lost_lesions(connection: sa.Connection, patient_id: int, before: dict[str, Rows]) -> None:
-    """Leave the lesions of each exam that has gone with every one of its withheld objects."""
+def keep_lost_lesions(
+    connection: sa.Connection, patient_id: int, before: dict[str, Rows], sha256s: list[str]
+) -> None:
+    """Leave the lesions of each exam that has gone with every one of its withheld objects.
+
+    `sha256s` have just been withheld, perhaps by a note of the patient's other record.
+    """
     notes = sa.select(rejection_notes.c.id).filter_by(patient_id=patient_id)
+    theirs = withheld.c.note_id.in_(notes) | withheld.c.sha256.in_(sha256s)
     for uid in before.keys() - lesions_of(connection, patient_id).keys():
-        of_exam = withheld.update().where(
-            withheld.c.note_id.in_(notes), withheld.c.study_uid == uid
-        )
+        of_exam = withheld.update().where(theirs, withheld.c.study_uid == uid)
         connection.execute(of_exam.values(lesions=json.dumps(before[uid])))
 
 
