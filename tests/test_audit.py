@@ -133,6 +133,15 @@ def test_a_new_route_is_closed_and_recorded_without_a_word_and_even_in_a_refusal
     ]
 
 
+def test_a_change_that_is_refused_or_changes_nothing_records_what_it_shows(embedded, monkeypatch):
+    monkeypatch.setattr(audit, "SITTING_SECONDS", 0)
+    uid = exam(embedded, "A1", "Quixley").study_instance_uid
+    client, headers = create_app(embedded).test_client(), bearer(embedded)
+    assert "Quixley" in client.patch("/api/v1/patients/1", json={}, headers=headers).text
+    assert "Quixley" in client.post("/patients/1/delete", data={"objects": 9}, headers=headers).text
+    assert [(e.action, e.study_instance_uids) for e in events(embedded)] == [("view", [uid])] * 2
+
+
 def test_nothing_is_shown_when_the_event_cannot_be_stored(embedded, monkeypatch):
     @contextmanager
     def full(lock=None):

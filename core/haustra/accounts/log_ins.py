@@ -17,7 +17,7 @@ from haustra.archive import Archive
 from haustra.audit import Action, Actor
 from haustra.database import Database, Lock
 from haustra.errors import TooManyAttemptsError
-from haustra.schema import users
+from haustra.schema import projects, tokens, users
 
 _USER = sa.select(users, unexpired(users).label("current"))
 
@@ -79,8 +79,10 @@ def log_in_from_provider(
 
 
 def _free_name(connection: sa.Connection, wanted: str, subject: str) -> str:
+    """Projects belong to names, so a token's or a removed user's is not free either."""
     name = re.sub(r"^\W+|[^\w .@'+-]", "", folded(wanted)).strip()
-    if NAME.fullmatch(name) and not connection.scalar(sa.select(users.c.id).filter_by(name=name)):
+    taken = sa.union(*map(sa.select, (users.c.name, tokens.c.name, projects.c.owner)))
+    if NAME.fullmatch(name) and name not in map(str.casefold, connection.scalars(taken).all()):
         return name
     return f"{name[:50] or 'user'}+{hashlib.sha256(subject.encode()).hexdigest()[:10]}"
 

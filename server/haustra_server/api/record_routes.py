@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, RootModel
 
 from haustra import catalog, conflicts, corrections, people, removal, worklist
 from haustra.accounts import Role
+from haustra.audit import Action
 from haustra.people import Details, Person
 from haustra.rejections import managing
 from haustra.rejections.managing import NoteEntry
@@ -15,7 +16,7 @@ from haustra.removal import Deleted
 from haustra_dicom.readmission import undo_note
 from haustra_server.api.common import InstancePath, Page, Paging, Strict, api_blueprint, as_json
 from haustra_server.web.access import allow
-from haustra_server.web.auditing import shown, unrecorded
+from haustra_server.web.auditing import recorded_as, shown, unrecorded
 from haustra_server.web.context import archive, principal
 
 blueprint = api_blueprint("records")
@@ -94,7 +95,7 @@ def patient(path: PatientPath) -> Response:
 
 @blueprint.patch("/patients/<int:key>", responses={200: Patient})
 @allow(Role.ADMIN)
-@unrecorded
+@recorded_as(Action.VIEW)
 def correct(path: PatientPath, body: Details) -> Response:
     """Correct the fields that are given"""
     corrections.correct_patient(archive().database, principal(), path.key, body)
@@ -140,7 +141,7 @@ def delete_exam(path: ExamPath, query: Agreed) -> Response:
 
 @blueprint.post("/exams/<int:exam_id>/move", responses={200: Patient})
 @allow(Role.ADMIN)
-@unrecorded
+@recorded_as(Action.VIEW)
 def move_exam(path: ExamPath, body: Move) -> Response:
     """File an exam under another patient"""
     return _patient(corrections.move_exam(archive().database, principal(), path.exam_id, body.to))

@@ -62,10 +62,12 @@ def _note_context(_: Flask, context: dict[str, Any], **__: object) -> None:
 
 
 def _record_the_request(response: Response) -> Response:
-    exempt = g.get("recorded") or marked("unrecorded") or request.method == "OPTIONS"
+    refused = response.status_code >= 400
+    # Work that was refused has recorded nothing, and its form may come back with the patient.
+    recorded = g.get("recorded") or (marked("unrecorded") and not refused)
+    exempt = recorded or request.method == "OPTIONS"
     if exempt or not g.get("principal") or response.status_code >= 500:
         return response
-    refused = response.status_code >= 400
     try:
         with archive().database.read() as connection:
             exams = exams_in(connection, None if refused else _addressed(), g.get("shown"))
