@@ -25,6 +25,8 @@ lint: install
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@# An editable install compiles nothing, and the service's user may not be able to.
+	$(BIN)/python -m compileall -q core dicom_adapters migrations server workers
 	touch $@
 
 # The tests start their own servers from these programs.
