@@ -91,6 +91,13 @@ _FITS = (opt_outs.c.folded == folded(_NAMES.c.identifier)) & sa.or_(
 )
 OPTED_OUT = sa.select(_NAMES.c.patient_id).join(opt_outs, _FITS).correlate(None)
 """The ids of the archive's patients who have opted out."""
+_THEIRS, _PART = studies.alias("theirs"), studies.alias("part")
+REFUSED_EXAMS = (
+    sa.select(_PART.c.id)
+    .join(_THEIRS, (_THEIRS.c.uid == _PART.c.uid) & (_THEIRS.c.date == _PART.c.date))
+    .where(_THEIRS.c.patient_id.in_(OPTED_OUT))
+)
+"""Their exams' ids, with any part of one that was taken before the tower had the right ID."""
 _IN_ARCHIVE = opt_outs.c.id.in_(sa.select(opt_outs.c.id).join(_NAMES, _FITS).correlate(None))
 
 
@@ -203,8 +210,7 @@ def _insert(connection: sa.Connection, actor: str, pairs: set[tuple[str, str]]) 
 
 
 def _withdraw_exports(connection: sa.Connection) -> int:
-    holding = sa.select(export_exams.c.export_id).join(studies)
-    holding = holding.where(studies.c.patient_id.in_(OPTED_OUT))
+    holding = sa.select(export_exams.c.export_id).where(export_exams.c.study_id.in_(REFUSED_EXAMS))
     return end(connection, exports.c.id.in_(holding), State.WITHDRAWN, _OPTED_OUT_SINCE)
 
 

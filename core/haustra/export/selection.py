@@ -11,7 +11,7 @@ from haustra.catalog import SERVING
 from haustra.errors import ForbiddenError, NotFoundError, UnavailableError
 from haustra.export import allowed, projects
 from haustra.export.cohort import Cohort, Order
-from haustra.export.opt_outs import OPTED_OUT
+from haustra.export.opt_outs import REFUSED_EXAMS
 from haustra.export.projects import Project
 from haustra.features.quality import GOOD
 from haustra.index.candidates import Candidates
@@ -33,7 +33,7 @@ from haustra.search.query import Query, read_queries, stored_query
 
 FRAMES = features.join(instances).join(series).join(studies)
 _PATIENT = studies.c.patient_id
-WILLING = _PATIENT.not_in(OPTED_OUT)
+WILLING = studies.c.id.not_in(REFUSED_EXAMS)
 
 
 @dataclass(frozen=True)
