@@ -36,8 +36,10 @@ class Export:
     """From 0 to 1."""
     frames: int
     """In the snapshot."""
+    unindexed: int
+    """Objects of such exams that were not indexed when it was asked for, and so are not in it."""
     exported: int | None
-    """Those of them that are in the data set, once it is done."""
+    """The frames that are in the data set, once it is done."""
     downloadable: bool
     size: int | None
     sha256: str | None
@@ -121,6 +123,7 @@ def _described(connection: sa.Connection, row: Any) -> Export:
         remark=remark,
         progress=row.progress,
         frames=row.total,
+        unindexed=row.unindexed,
         exported=row.exported,
         downloadable=state is State.DONE and row.served,
         size=row.size,

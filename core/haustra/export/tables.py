@@ -5,6 +5,8 @@ formula or a number.
 """
 
 from collections.abc import Mapping
+from csv import writer as csv_writer
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
@@ -108,7 +110,14 @@ class Table:
             writer.close()
 
     def _flush(self) -> None:
-        rows, self._rows = pa.Table.from_pylist(self._rows, self._schema), []
+        # From Python's own objects, Arrow would first import pandas, which takes 0.3 s.
+        text, names = StringIO(), self._schema.names
+        csv_writer(text).writerows([names, *(map(row.get, names) for row in self._rows)])
+        kinds = pyarrow.csv.ConvertOptions(
+            column_types=self._schema, null_values=[""], strings_can_be_null=True
+        )
+        rows = pyarrow.csv.read_csv(pa.py_buffer(text.getvalue().encode()), convert_options=kinds)
+        self._rows = []
         for writer in self._writers:
             writer.write_table(rows)
 

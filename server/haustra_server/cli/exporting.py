@@ -1,6 +1,9 @@
 """`haustra export` and `haustra project`."""
 
-from collections.abc import Callable
+import gc
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -37,21 +40,26 @@ def _cohort_options(command: Command) -> Command:
 @click.option("--project", required=True, help="Pseudonyms and splits are stable within it.")
 @click.option("--dicom", is_flag=True, help=Order.model_fields["dicom"].description)
 @click.option("--count", is_flag=True, help="Only count the cohort.")
+@click.option("--no-wait", is_flag=True, help="Leave out what still waits to be indexed.")
 @_cohort_options
 @click.pass_obj
-def export_command(settings: Settings, /, outdir: Path | None, count: bool, **given: Any) -> None:
+def export_command(
+    settings: Settings, /, outdir: Path | None, count: bool, no_wait: bool, **given: Any
+) -> None:
     """Write a de-identified data set to a new or empty folder. By default, of every frame."""
     order, who = parse_order(given), audit.command_line()
     if not count:
         if outdir is None:
             raise click.UsageError("Give the folder to write to, or --count")
-        if outdir.exists() and any(outdir.iterdir()):
-            raise InvalidInputError(f"{outdir} is not empty. Give a new or empty folder")
+        if outdir.exists() and (held := next(outdir.iterdir(), None)):
+            raise InvalidInputError(
+                f"{outdir} is not empty: it holds {held.name}. Give a new or empty folder"
+            )
     archive = open_archive(settings)
     archive.require_folder()
     versions.choose_first_model(archive.database, settings.depth_model)
-    if not count:
-        _index_if_alone(archive)
+    if not (count or no_wait):
+        _wait_for_indexing(archive)
     found = selection.count(archive, who, order)
     click.echo(f"Cohort: {found.frames} frames, {found.exams} exams, {found.patients} patients")
     if found.waiting:
@@ -61,31 +69,37 @@ def export_command(settings: Settings, /, outdir: Path | None, count: bool, **gi
         _write(archive, order, outdir)
 
 
-def _index_if_alone(archive: Archive) -> None:
+def _wait_for_indexing(archive: Archive) -> None:
     with archive.database.read() as connection:
         status = read_status(connection)
-    if not status.pending or status.workers:
+    if not status.pending:
         return
     from haustra_workers.exporting.alone import index_waiting
     from haustra_workers.progress import progress_bar
 
     with progress_bar() as bar:
-        task = bar.add_task("No worker is running. Indexing first", total=status.pending)
+        task = bar.add_task("Indexing what has arrived", total=status.pending)
         index_waiting(archive, lambda left: bar.update(task, completed=status.pending - left))
         bar.update(task, completed=status.pending)
 
 
 def _write(archive: Archive, order: Order, outdir: Path) -> None:
-    from haustra_workers.exporting.alone import serving_estimator
-    from haustra_workers.exporting.job import write_folder
-    from haustra_workers.progress import progress_bar
+    with _loading():
+        from haustra_workers.exporting.alone import serving_estimator
+        from haustra_workers.exporting.job import write_folder
+        from haustra_workers.progress import progress_bar
 
     who = audit.command_line()
     name = snapshot.start(archive, who, order, served=False)
     try:
         with archive.database.read() as connection:
             frames = listing.find_export(connection, who, name).frames
-        estimator = serving_estimator(archive) if frames else None
+        estimator = None
+        if frames:
+            # Each core has a frame of its own, so a network's further threads would only spin.
+            os.environ.setdefault("OMP_NUM_THREADS", "1")
+            with _loading():
+                estimator = serving_estimator(archive)
         if not (job := leases.claim(archive, name)):
             raise InvalidInputError("The export was withdrawn or cancelled. Start it again")
         with progress_bar() as bar:
@@ -102,6 +116,17 @@ def _write(archive: Archive, order: Order, outdir: Path) -> None:
         exported = listing.find_export(connection, who, name).exported or 0
     click.echo(f"Export {name}: {exported} frames written, {frames - exported} left out")
     click.echo(f"Read {outdir / 'README.md'}, and look through its contact sheets.", err=True)
+
+
+@contextmanager
+def _loading() -> Iterator[None]:
+    """Libraries stay until the command ends, so the garbage collector need never search them."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @click.group()

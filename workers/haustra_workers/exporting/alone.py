@@ -1,12 +1,16 @@
 """What an export needs of a worker, for a command that may be the archive's only process."""
 
 import threading
+import time
 from collections.abc import Callable
+
+import sqlalchemy as sa
 
 from haustra import roster, versions
 from haustra.archive import Archive
+from haustra.catalog import SERVING
 from haustra.errors import ModelError
-from haustra.status import read_status
+from haustra.schema import instances, jobs
 from haustra_workers.depth import DepthEstimator
 from haustra_workers.models import Models
 from haustra_workers.worker import Worker
@@ -25,21 +29,31 @@ def serving_estimator(archive: Archive) -> DepthEstimator:
 
 
 def index_waiting(archive: Archive, report: Callable[[int], None]) -> None:
-    """Be a worker until no object waits. `report` is told how many still do."""
+    """Wait until all that has arrived so far is indexed, and be a worker if there is no other.
+
+    `report` is told how many objects are left.
+    """
+    with archive.database.read() as connection:
+        newest = connection.scalar(sa.select(sa.func.max(instances.c.id))) or 0
+    due = sa.select(sa.func.count()).where(
+        jobs.c.version_id == SERVING, jobs.c.error.is_(None), jobs.c.instance_id <= newest
+    )
     worker = Worker(archive, _POLL_SECONDS)
     loop = threading.Thread(target=worker.run, kwargs={"exports": False}, name="ledger")
-    loop.start()
     try:
-        while loop.is_alive():
+        while not loop.ident or loop.is_alive():
             with archive.database.read() as connection:
-                pending = read_status(connection).pending
+                left = connection.execute(due).scalar_one()
                 errors = [state.error for state in roster.alive(connection)]
-            if not pending:
+            if not left:
                 return
             if errors and all(errors):
                 raise ModelError(errors[0])
-            report(pending)
-            loop.join(_POLL_SECONDS)
+            if not errors and not loop.ident:
+                loop.start()
+            report(left)
+            time.sleep(_POLL_SECONDS)
     finally:
         worker.stop()
-        loop.join()
+        if loop.ident:
+            loop.join()
