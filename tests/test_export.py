@@ -39,6 +39,7 @@ from tests.harness.exporting import (
     CornerCleaner,
     add_project,
     contents,
+    embedded_only,
     fill,
     patient_in,
     patient_of,
@@ -117,6 +118,7 @@ def test_each_filter_counts_its_frames(unit, objects):
         count(archive, date_from="2024", date_to="2023")
 
 
+@embedded_only
 def test_a_researcher_cannot_test_a_day_a_uid_or_a_headers_text(unit, objects):
     archive, _ = unit
     assert count(archive, RESEARCHER, date_from="2023", date_to="2023-12-31") == 1
@@ -147,6 +149,7 @@ def test_the_manifest_tells_each_frames_facts(unit):
     assert f"| 1 | {HeldBack.UNKNOWN_LAYOUT} |" in (folder / "README.md").read_text()
 
 
+@embedded_only
 def test_files_arrays_and_checksums_agree(unit):
     _, folder = unit
     files, manifest = contents(folder), rows(folder, "manifest")
@@ -169,6 +172,7 @@ def test_files_arrays_and_checksums_agree(unit):
     assert (rgb.shape[1], rgb.shape[0]) == (row["width"], row["height"])
 
 
+@embedded_only
 def test_no_cell_is_a_formula_and_no_id_a_number(unit):
     for path in unit[1].glob("*.csv"):
         for row in csv.DictReader(path.read_text().splitlines()):
@@ -176,6 +180,7 @@ def test_no_cell_is_a_formula_and_no_id_a_number(unit):
             assert all(v[0].isalpha() for k, v in row.items() if k.endswith("_id") and v)
 
 
+@embedded_only
 def test_an_export_repeats_in_its_project_and_shares_no_name_with_another(unit, tmp_path):
     archive, folder = unit
     write(archive, tmp_path / "again", dicom=True)

@@ -1,5 +1,6 @@
 """Exports through the API: jobs, downloads, opt-outs, and what a researcher can reach."""
 
+import gc
 import hashlib
 import threading
 from io import BytesIO
@@ -10,7 +11,7 @@ import sqlalchemy as sa
 from click.testing import CliRunner
 from pyarrow import parquet
 
-from haustra import corrections, removal
+from haustra import corrections, removal, roster
 from haustra.accounts import Role
 from haustra.export import download, leases, opt_outs, snapshot, sweep
 from haustra.export.opt_out_file import read_opt_outs
@@ -19,12 +20,13 @@ from haustra.people import Details
 from haustra.schema import export_exams, export_frames, exports
 from haustra_server.cli import main
 from haustra_server.web.app import create_app
-from haustra_workers.exporting import pace
+from haustra_workers.exporting import alone, pace
 from tests.harness.clinic import STRANGER_NOTES, lesions_of, mark, stored
 from tests.harness.exporting import (
     PROJECT,
     CornerCleaner,
     add_project,
+    embedded_only,
     fill,
     patient_in,
     patient_of,
@@ -43,14 +45,17 @@ ZED = {
     "AccessionNumber": "ACC-Quixley",
     "Manufacturer": "Quixley",
 }
-embedded_only = pytest.mark.parametrize("urls", ["embedded"], indirect=True)
 
 
 class Unit:
     """Two frames of Zed and one of another patient, with a researcher's and an admin's client."""
 
+    app = None
+    """Shared, since making its routes takes longer than most of these tests."""
+
     def __init__(self, archive):
-        self.archive, self.app = archive, create_app(archive)
+        Unit.app = Unit.app or create_app(archive)
+        self.archive = self.app.extensions["archive"] = archive
         self.zed = image(0, "zed", 1, **ZED)
         other = image(2, "other", PatientID=patient_in("train", 1), StudyDate="20210101")
         fill(archive, self.zed, image(1, "zed", 2, **ZED), other)
@@ -199,7 +204,23 @@ def test_an_export_waits_while_a_live_frame_does(unit, monkeypatch):
     assert len(waits) == 1 and unit.state(address) == "done"
 
 
+@embedded_only
+def test_the_command_waits_for_a_worker_to_index_what_has_arrived_and_no_more(unit, monkeypatch):
+    def work(left):
+        told.append(left)
+        fill(unit.archive)
+        put(unit.archive, image(1, "later"))
+
+    told, busy = [], roster.WorkerState("busy", "cpu", None, None)
+    monkeypatch.setattr(roster, "alive", lambda _: [busy])
+    put(unit.archive, image(3, "live"))
+    alone.index_waiting(unit.archive, work)
+    export = unit.researcher.get(unit.start()).json
+    assert (told, export["frames"], export["unindexed"]) == ([1], 4, 1)
+
+
 def test_an_opt_out_reaches_finished_running_and_later_exports(unit, monkeypatch):
+    fill(unit.archive, image(3, "zed", 0, PatientID="", StudyDate=ZED["StudyDate"]))
     done = unit.finished()
     monkeypatch.setattr(download, "CHUNK_BYTES", 1000)
     transfer = unit.researcher.get(f"{done}/download")
@@ -218,7 +239,7 @@ def test_an_opt_out_reaches_finished_running_and_later_exports(unit, monkeypatch
     [listed] = unit.admin.get(f"{API}/opt-outs").json["items"]
     assert listed["exports"] == past and listed["in_archive"]
     assert unit.admin.delete(f"{API}/opt-outs/{listed['id']}").status_code == 204
-    assert unit.opt_out("nobody-1")["unmatched"] == 1 and unit.count() == 3
+    assert unit.opt_out("nobody-1")["unmatched"] == 1 and unit.count() == 4
 
 
 def test_an_opt_out_outlives_a_new_id_and_a_deletion(unit):
@@ -268,8 +289,12 @@ def test_the_commands_import_a_list_and_name_its_bad_rows(unit, tmp_path):
     assert unit.researcher.get(f"{API}/exports/{name}").status_code == 404
     nothing = ["export", str(tmp_path / "none"), "--project", "p", "--histology", "adenoma"]
     assert "0 frames written" in run(*nothing).stdout and (tmp_path / "none/README.md").exists()
+    gc.unfreeze()
+    refused = unit.researcher.post(f"{API}/exports", json={"project": "p"})
+    assert refused.status_code == 403 and "project give NAME t" in refused.json["detail"]
 
 
+@embedded_only
 def test_no_route_tells_a_researcher_who_a_patient_is(unit):
     mark(unit.archive, unit.zed, histology="adenoma", **STRANGER_NOTES)
     address, instance = unit.finished(), stored(unit.archive, unit.zed)

@@ -8,6 +8,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import pytest
 import sqlalchemy as sa
 from pyarrow import parquet
 
@@ -28,6 +29,7 @@ PROJECT = "polyps"
 NAMES = Pseudonyms(bytes(range(32)))
 CORNER = 24
 """The stand-in cuts this many pixels off the top and the left, and blanks a square as large."""
+embedded_only = pytest.mark.parametrize("urls", ["embedded"], indirect=True)
 
 
 class Brightness:

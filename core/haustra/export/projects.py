@@ -42,8 +42,8 @@ def find(connection: sa.Connection, who: Actor, name: str) -> Project:
     if row := connection.execute(sa.select(projects).filter_by(name=name)).first():
         if not is_trusted(who) and row.owner != _account(who):
             raise ForbiddenError(
-                "A project of that name belongs to someone else. Choose another name, or ask an "
-                "admin to give it to you"
+                "A project of that name belongs to someone else, or to the command line. Choose "
+                f"another name, or ask an admin to run `haustra project give NAME {who.name}`"
             )
         return _project(row)
     if name != own and not _NAME.fullmatch(name):
