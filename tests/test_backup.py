@@ -229,7 +229,8 @@ def test_a_lost_database_is_restored_beside_its_files(embedded, tmp_path, opened
     assert "Move it away" in haustra(*restore, status=1)
     database.unlink()
     assert "--keep-files" in haustra(*restore, status=1)
-    assert "1 files came later" in haustra(*restore, "--keep-files")
+    (own := embedded.settings.data / "exports" / "for the paper").mkdir(parents=True)
+    assert "1 files came later" in haustra(*restore, "--keep-files") and own.exists()
     haustra(embedded.settings, "import", embedded.settings.data / "objects")
     assert status(again := opened(embedded.settings)).instances == 4 and findings(again) == {}
 

@@ -13,7 +13,6 @@ from haustra.archive import Archive
 from haustra.audit import Action, Actor
 from haustra.errors import InvalidInputError, NotFoundError
 from haustra.export.states import State, end
-from haustra.export.states import root as exports_root
 from haustra.files import sync_folder
 from haustra.holdings import held_files, is_intact
 from haustra.settings import Settings
@@ -143,7 +142,6 @@ def _claim(archive: Archive, manifest: Manifest, keep_files: bool) -> Path:
     mark.touch(0o600)
     for other in {*data.glob("archive-*")} - {mark}:
         other.unlink()
-    shutil.rmtree(exports_root(archive.settings), ignore_errors=True)
     return scratch
 
 

@@ -4,9 +4,8 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
-import psycopg
 import sqlalchemy as sa
 
 from haustra import schema
@@ -14,6 +13,9 @@ from haustra.database import Database, Lock
 from haustra.errors import InvalidInputError, UnavailableError
 from haustra.settings import Settings
 from haustra_migrations import upgrade
+
+if TYPE_CHECKING:
+    import psycopg
 
 DATABASE_FILE = "haustra.sqlite"
 
@@ -109,7 +111,7 @@ def upload(source: sqlite3.Connection, database: Database) -> None:
         cursor.execute(f"ANALYZE {', '.join(table.name for table in _TABLES)}")
 
 
-def _download(cursor: psycopg.Cursor[Any], target: sqlite3.Connection) -> None:
+def _download(cursor: "psycopg.Cursor[Any]", target: sqlite3.Connection) -> None:
     # Before the snapshot is taken, so that nothing rewrites a table under it.
     cursor.execute(f"LOCK {', '.join(table.name for table in _TABLES)} IN ACCESS SHARE MODE")
     for table in _TABLES:
@@ -126,16 +128,16 @@ def _download(cursor: psycopg.Cursor[Any], target: sqlite3.Connection) -> None:
         target.execute("INSERT INTO sqlite_sequence VALUES (?, ?)", (table.name, last))
 
 
-def _cursor(connection: sa.Connection) -> psycopg.Cursor[Any]:
+def _cursor(connection: sa.Connection) -> "psycopg.Cursor[Any]":
     """SQLAlchemy has no COPY, which is many times faster than INSERT."""
-    return cast(psycopg.Connection[Any], connection.connection.driver_connection).cursor()
+    return cast("psycopg.Connection[Any]", connection.connection.driver_connection).cursor()
 
 
 def _names(table: sa.Table) -> str:
     return ", ".join(f'"{column.name}"' for column in table.c)
 
 
-def _types(cursor: psycopg.Cursor[Any], table: sa.Table) -> list[int]:
+def _types(cursor: "psycopg.Cursor[Any]", table: sa.Table) -> list[int]:
     cursor.execute(f"SELECT {_names(table)} FROM {table.name} LIMIT 0")
     return [column.type_code for column in cursor.description or ()]
 
@@ -148,6 +150,8 @@ def _storable(value: object) -> object:
 @contextmanager
 def _failures() -> Iterator[None]:
     """PostgreSQL's further lines would quote the row."""
+    import psycopg  # Slow to load, and an embedded archive needs none.
+
     try:
         yield
     except (psycopg.Error, sqlite3.Error) as error:

@@ -6,7 +6,6 @@ import click
 
 from haustra.audit import command_line
 from haustra.settings import Settings
-from haustra_server.backup import restoring
 from haustra_server.backup.folder import Manifest
 from haustra_server.backup.taking import take_backup
 from haustra_server.cli.opening import open_existing
@@ -41,6 +40,8 @@ def backup(settings: Settings, folder: Path, recheck: bool) -> None:
 @click.pass_obj
 def restore(settings: Settings, folder: Path, keep_files: bool, allow_damage: bool) -> None:
     """Fill an empty archive, embedded or a cluster's, from the backup in FOLDER."""
+    from haustra_server.backup import restoring
+
     done = restoring.restore(
         settings,
         command_line(),
@@ -64,6 +65,8 @@ def restore(settings: Settings, folder: Path, keep_files: bool, allow_damage: bo
 @click.pass_obj
 def move_to_postgresql(settings: Settings) -> None:
     """Move the data folder's embedded database to the empty one at HAUSTRA_DATABASE_URL."""
+    from haustra_server.backup import restoring
+
     restoring.move_to_postgresql(settings, command_line())
     click.echo("Moved. Keep the two URLs set, and start `haustra serve` and `haustra worker`.")
 

@@ -1,10 +1,9 @@
 """`haustra verify`."""
 
+import sys
 from collections.abc import Collection, Iterable
 
 import click
-from rich import progress
-from rich.console import Console
 
 from haustra.settings import Settings
 from haustra_server.cli.opening import open_existing
@@ -39,6 +38,9 @@ def verify(settings: Settings, quick: bool, repair: bool, show_all: bool) -> Non
 
 
 def tracked(files: Collection[str]) -> Iterable[str]:
-    console = Console(stderr=True)
-    quiet = not console.is_terminal
-    return progress.track(files, "Files", console=console, transient=True, disable=quiet)
+    if not sys.stderr.isatty():
+        return files
+    from rich import progress
+    from rich.console import Console
+
+    return progress.track(files, "Files", console=Console(stderr=True), transient=True)
