@@ -208,6 +208,7 @@ def test_the_command_line_asks_first_and_never_guesses_the_patient(tmp_path):
     assert "Choose one with --key" in run("patient", "delete", ANNA["PatientID"], "--yes", status=1)
     assert "another ID" in run("patient", "delete", "X", "--key", 1, "--yes", status=1)
     assert "No patient" in run("patient", "delete", "MRN", "--yes", status=1)
+    assert "no archive" in run("patient", "delete", "MRN", data=tmp_path / "typo", status=1)
     assert "no such exam" in run("exam", "delete", "", "--yes", status=1)
     assert "Quillfeather" in run("exam", "delete", sent[0].StudyInstanceUID, input="n", status=1)
     assert status(archive).instances == 3

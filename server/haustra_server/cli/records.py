@@ -14,7 +14,7 @@ from haustra.errors import InvalidInputError, NotFoundError, explain
 from haustra.people import Details, Person
 from haustra.removal import Deleted
 from haustra.settings import Settings
-from haustra_server.cli.opening import open_archive
+from haustra_server.cli.opening import open_existing
 from haustra_server.cli.tables import print_table, printable
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -48,7 +48,7 @@ def patient() -> None:
 @click.pass_obj
 def show(settings: Settings, identifier: str) -> None:
     """List the patients with this ID, and their exams."""
-    archive = open_archive(settings)
+    archive = open_existing(settings)
     found = _people(archive, identifier)
     with archive.database.read() as connection:
         exams = [e for one in found for e in worklist.exams_of_patient(connection, one.key)]
@@ -67,7 +67,7 @@ def correct(settings: Settings, /, identifier: str, key: int | None, **given: st
     """Set the fields that are given. Stored files stay as they came, and leave corrected."""
     if not (details := _checked(given)).model_fields_set:
         raise click.UsageError("Give at least one field")
-    archive = open_archive(settings)
+    archive = open_existing(settings)
     person = _person(archive, identifier, key)
     corrections.correct_patient(archive.database, command_line(), person.key, details)
     click.echo("Corrected.")
@@ -84,7 +84,7 @@ def merge(
     settings: Settings, identifier: str, key: int | None, into: str, into_key: int | None, yes: bool
 ) -> None:
     """Give all of a patient's exams to another."""
-    archive = open_archive(settings)
+    archive = open_existing(settings)
     old, heir = _person(archive, identifier, key), _person(archive, into, into_key, "--into-key")
     _ask(archive, [old, heir], "Merge the first into the second?", yes)
     corrections.merge_patients(archive.database, command_line(), old.key, heir.key)
@@ -98,7 +98,7 @@ def merge(
 @click.pass_obj
 def delete_patient(settings: Settings, identifier: str, key: int | None, yes: bool) -> None:
     """Delete all that is held of a patient, for good."""
-    archive = open_archive(settings)
+    archive = open_existing(settings)
     person = _person(archive, identifier, key)
     _ask(archive, [person], "Delete this patient for good?", yes)
     agreed = None if yes else person.objects
@@ -133,7 +133,7 @@ def move(
     """File an exam under another patient."""
     if not new and any(given.values()):
         raise click.UsageError("A patient's details go with --new")
-    archive = open_archive(settings)
+    archive = open_existing(settings)
     found, owner = _exam(archive, study_uid, key)
     heir = _checked(given | {"patient_id": to}) if new else _person(archive, to, to_key, "--to-key")
     known = [heir] if isinstance(heir, Person) else []
@@ -151,7 +151,7 @@ def move(
 @click.pass_obj
 def delete_exam(settings: Settings, study_uid: str, key: int | None, yes: bool) -> None:
     """Delete an exam, for good."""
-    archive = open_archive(settings)
+    archive = open_existing(settings)
     found, owner = _exam(archive, study_uid, key)
     with archive.database.read() as connection:
         count = people.count_objects(connection, owner.key, found.study_instance_uid)

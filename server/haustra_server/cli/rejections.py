@@ -6,7 +6,7 @@ from haustra import audit
 from haustra.audit import Action, command_line
 from haustra.rejections import managing
 from haustra.settings import Settings
-from haustra_server.cli.opening import open_archive
+from haustra_server.cli.opening import open_existing
 from haustra_server.cli.records import echo_deleted, yes_option
 from haustra_server.cli.tables import print_table
 
@@ -23,7 +23,7 @@ def rejection() -> None:
 @click.pass_obj
 def list_notes(settings: Settings, limit: int) -> None:
     """List the notes, newest first."""
-    database = open_archive(settings).database
+    database = open_existing(settings).database
     with database.read() as connection:
         notes = managing.list_notes(connection, limit)
     exams = [note.study_instance_uid for note in notes]
@@ -46,7 +46,7 @@ def undo(settings: Settings, note_id: int) -> None:
     """Bring back the objects that a note withholds."""
     from haustra_dicom.readmission import undo_note
 
-    undo_note(open_archive(settings), command_line(), note_id)
+    undo_note(open_existing(settings), command_line(), note_id)
     click.echo("Undone.")
 
 
@@ -56,7 +56,7 @@ def undo(settings: Settings, note_id: int) -> None:
 @click.pass_obj
 def erase(settings: Settings, note_id: int, yes: bool) -> None:
     """Delete the objects that a note withholds, for good. The note goes on rejecting."""
-    archive = open_archive(settings)
+    archive = open_existing(settings)
     with archive.database.read() as connection:
         count = managing.find_note(connection, note_id).withheld
     if not yes:
