@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import pytest
+import sqlalchemy as sa
 from flask import render_template_string
 from hypothesis import given
 from hypothesis import strategies as st
@@ -17,11 +18,11 @@ from haustra import audit, catalog, trail
 from haustra.accounts import Role
 from haustra.audit import Action, Actor
 from haustra.errors import UnavailableError
-from haustra.schema import patients
+from haustra.schema import audit_events, patients
 from haustra.settings import Settings
 from haustra_server.cli.opening import open_archive
 from haustra_server.web.app import create_app
-from tests.harness.lesions import exam
+from tests.harness.lesions import exam, read
 from tests.harness.web import (
     TESTER,
     address_part,
@@ -51,18 +52,24 @@ def sweep(archive, app, frames, role):
     }
     forms = {"/patients/<id:key>": {"sex": "O"}}
     every = routes(app, partial(address_part, ours))
+    headers = {"Accept": "*/*"} | (bearer(archive, role) if role else {})
+    last = read(archive, last_event)
     for rule, method, path in sorted(every, key=harm):
-        headers = {"Accept": "*/*"} | (bearer(archive, role) if role else {})
-        last = max((event.id for event in newest(archive, 1)), default=0)
         sent = {"query_string": queries.get(rule.endpoint), "data": forms.get(rule.rule)}
         answer = app.test_client().open(path, method=method, headers=headers, buffered=True, **sent)
-        new = [event for event in newest(archive, 6) if event.id > last and event.actor == "t"]
+        assert not role or answer.status_code != 401 or rule.rule.startswith("/login")
+        before, last = last, read(archive, last_event)
+        new = [event for event in newest(archive, 6) if event.id > before] if last > before else []
         yield rule, method, answer, new
 
 
 def harm(route):
     _, method, path = route
     return method != "GET", bool(re.search("DELETE|delete|merge|move", method + path))
+
+
+def last_event(connection):
+    return connection.scalar(sa.select(sa.func.max(audit_events.c.id)).filter_by(actor="t")) or 0
 
 
 def newest(archive, count):
@@ -72,9 +79,8 @@ def newest(archive, count):
 def shows(answer, frame):
     """Whether an answer names the frame's patient, beyond repeating the address."""
     text = answer.data.decode(errors="replace") + str(answer.headers)
-    return bool(
-        {*identifiers(frame).findall(text)} - {*identifiers(frame).findall(answer.request.url)}
-    )
+    pattern = identifiers(frame)
+    return bool({*pattern.findall(text)} - {*pattern.findall(answer.request.url)})
 
 
 def is_media(answer):
