@@ -13,7 +13,7 @@ from pynetdicom.dsutils import encode
 from haustra import refusals
 from haustra.audit import Action
 from haustra.peers import Right
-from haustra.schema import patients
+from haustra.schema import instances, jobs, patients
 from haustra_dicom.part10 import file_start
 from haustra_dicom.pixels import read_frames
 from haustra_dicom.uncompressed import uncompressed
@@ -105,6 +105,16 @@ def test_a_receiver_without_compression_gets_true_colours_and_no_video(
     assert still.PatientName == "Müller^Ann"
     [original] = saved(tmp_path / "sent", exam[0])
     assert np.array_equal(still.pixel_array, next(read_frames(original, [1])))
+
+
+def test_a_frame_that_killed_workers_is_not_decoded_for_a_receiver(node, tmp_path):
+    put(node, still := image(0, "deadly", PatientID="8B"))
+    with node.database.write() as connection:
+        own = jobs.c.instance_id == instances.c.id, instances.c.uid == still.SOPInstanceUID
+        connection.execute(jobs.update().where(*own).values(deadly="[[1, 1]]"))
+    responses, _ = move(node, tmp_path, of(still), "+x=")
+    assert responses[-1] == ("A702", "none/0/1/0")
+    assert "crashes the decoder" in refusals.recent(node.database)[0].what
 
 
 def test_an_uncompressed_object_is_never_made_lossy(node, exam, tmp_path):

@@ -1,7 +1,8 @@
 """Recording in the ledger what became of a leased job."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from itertools import chain
 from typing import Any
 
 import sqlalchemy as sa
@@ -67,8 +68,8 @@ def deadly_frames(connection: sa.Connection, instance_id: int) -> list[range]:
     return [range(first, last + 1) for text in listed for first, last in json.loads(text)]
 
 
-def refuse_if_deadly(connection: sa.Connection, instance_id: int, number: int) -> None:
-    if any(number in span for span in deadly_frames(connection, instance_id)):
+def refuse_if_deadly(connection: sa.Connection, instance_id: int, numbers: Container[int]) -> None:
+    for number in filter(numbers.__contains__, chain(*deadly_frames(connection, instance_id))):
         raise UndecodableError(f"Frame {number} is not decoded, since it crashes the decoder.")
 
 

@@ -103,7 +103,7 @@ def _source(archive: Archive, picture: U8 | FrameRef) -> dict[str, Any]:
         return {"rgb": picture}
     with archive.database.read() as connection:
         instance = find_frame(connection, picture)
-        refuse_if_deadly(connection, instance.id, picture.number)
+        refuse_if_deadly(connection, instance.id, [picture.number])
     return {"sha256": instance.sha256, "number": picture.number}
 
 

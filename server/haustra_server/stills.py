@@ -27,7 +27,7 @@ _POOLED_FRAMES = 6
 def pixels(archive: Archive, instance: InstanceEntry, number: int) -> U8:
     if instance.state in (Indexing.FAILED, Indexing.PENDING):
         with archive.database.read() as connection:
-            refuse_if_deadly(connection, instance.id, number)
+            refuse_if_deadly(connection, instance.id, [number])
     [rgb] = read_frames(archive.files.path(instance.sha256), [number])
     return rgb
 

@@ -12,7 +12,7 @@ from werkzeug.exceptions import Conflict
 from haustra.archive import Archive
 from haustra.audit import Action
 from haustra.errors import InvalidInputError, NotFoundError
-from haustra.settlement import deadly_frames, refuse_if_deadly
+from haustra.settlement import refuse_if_deadly
 from haustra_dicom.keys import UNIQUE_KEYS, Level
 from haustra_dicom.retrieval import PATIENT_KEYS, AmbiguousError, StoredFile, files_of
 from haustra_server.web import auditing
@@ -90,9 +90,7 @@ def frame_numbers(text: str, file: StoredFile) -> list[int]:
 def before_decoding(opened: Archive, file: StoredFile, numbers: Container[int]) -> None:
     """Refuse a frame that has killed workers, and would kill the web server too."""
     with opened.database.read() as connection:
-        for span in deadly_frames(connection, file.instance_id):
-            for number in filter(numbers.__contains__, span):
-                refuse_if_deadly(connection, file.instance_id, number)
+        refuse_if_deadly(connection, file.instance_id, numbers)
 
 
 def _patient_keys() -> dict[str, str]:

@@ -13,6 +13,7 @@ from haustra.errors import InvalidInputError, UnavailableError
 from haustra.logs import log_failure
 from haustra.peers import Peer, Right, all_peers
 from haustra.refusals import Cause
+from haustra.settlement import refuse_if_deadly
 from haustra_dicom.outgoing import outgoing_file
 from haustra_dicom.retrieval import StoredFile, files_named
 from haustra_server.dimse import sending, statuses
@@ -97,10 +98,14 @@ class _Retrieval:
                 self._fail(files[tried:], error)
 
     def _store(self, channel: Channel, file: StoredFile, **more: Any) -> None:
+        def guard() -> None:
+            with self._archive.database.read() as connection:
+                refuse_if_deadly(connection, file.instance_id, range(file.frame_count + 1))
+
         settings, named = self._archive.settings, (file.sop_class, file.sop_instance_uid)
         try:
             with outgoing_file(self._archive, file.sha256, corrected=file.corrected) as path:
-                response = sending.store(channel, settings, path, *named, **more)
+                response = sending.store(channel, settings, path, *named, guard, **more)
         except ProtocolError:
             raise
         except Exception as error:

@@ -1,6 +1,6 @@
 """Sending a Part 10 file by C-STORE: as it is, or else uncompressed, and never made lossy."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -29,7 +29,13 @@ def proposals(kinds: Iterable[tuple[str, str]]) -> list[tuple[str, tuple[str, ..
 
 
 def store(
-    channel: Channel, settings: Settings, path: Path, sop_class: str, instance: str, **more: Any
+    channel: Channel,
+    settings: Settings,
+    path: Path,
+    sop_class: str,
+    instance: str,
+    before_decoding: Callable[[], None] = lambda: None,
+    **more: Any,
 ) -> Command:
     """The response. `more` are further fields of the request."""
     with path.open("rb") as file:
@@ -41,6 +47,7 @@ def store(
         if context.syntax == own:
             channel.send_file(request, file, pad=own == uid.DeflatedExplicitVRLittleEndian)
         else:
+            before_decoding()
             with _converted(settings, path, context.syntax) as converted:
                 channel.send_file(request, converted)
     return channel.response_to(request)
