@@ -1,6 +1,6 @@
 """Plant identifiers in real frames and their headers, export them, and look for what is left.
 
-    HAUSTRA_TEST_DATA=FOLDER python -m benchmarks.deidentification [--keep FOLDER]
+    HAUSTRA_TEST_DATA=FOLDER python -m benchmarks.deidentification [--parts ...] [--keep FOLDER]
 
 docs/de-identification.md has the method and the figures.
 """
@@ -31,6 +31,7 @@ from tests.harness.exporting import rows
 from tests.harness.in_process import put
 from tests.harness.lesions import lesion, read
 
+_PARTS = "lone", "exams", "unplanted"
 _EXAM_FRAMES = 5
 _ENOUGH_TISSUE = 0.8
 _NOT_ENDOSCOPY = "US1_UNCR", "OBXXXX1A", "color-pl", "SC_rgb"
@@ -172,6 +173,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tuning", action="store_true", help="Use the other frames and fonts.")
     parser.add_argument("--frames", type=int, default=240, help="Of each planted set.")
+    parser.add_argument("--parts", nargs="+", choices=_PARTS, default=_PARTS, help="Default: all.")
     parser.add_argument("--keep", type=Path, help="A folder for the exports, to look through.")
     options = parser.parse_args()
     if options.keep:
@@ -186,17 +188,20 @@ def main():
     paths = (measured + video[half][::2])[:count]
     photographs = photographs[:28] if options.tuning else photographs[28:]
     fonts = planting.TUNING_FONTS if options.tuning else planting.REPORT_FONTS
-    rng = np.random.default_rng(1 if options.tuning else 1000)
+    seed = 1 if options.tuning else 2000
 
-    lone = enumerate(track(paths, "Lone frames"))
-    exams = ([planting.lone_frame(picture(path), n, rng, fonts)] for n, path in lone)
-    report_planted("Each frame alone", exams, options.keep)
-    groups = [paths[n : n + _EXAM_FRAMES] for n in range(0, len(paths), _EXAM_FRAMES)]
-    groups = enumerate(track(groups, "Exams"))
-    exams = (planting.exam_frames([*map(picture, some)], n, rng, fonts) for n, some in groups)
-    report_planted("Exams of five frames", exams, options.keep)
-    others = not_endoscopy(data, photographs[:count])
-    report_unplanted(stills[: 2 * count], measured, others, options.keep)
+    if "lone" in options.parts:
+        rng, lone = np.random.default_rng([seed, 0]), enumerate(track(paths, "Lone frames"))
+        exams = ([planting.lone_frame(picture(path), n, rng, fonts)] for n, path in lone)
+        report_planted("Each frame alone", exams, options.keep)
+    if "exams" in options.parts:
+        groups = [paths[n : n + _EXAM_FRAMES] for n in range(0, len(paths), _EXAM_FRAMES)]
+        rng, groups = np.random.default_rng([seed, 1]), enumerate(track(groups, "Exams"))
+        exams = (planting.exam_frames([*map(picture, some)], n, rng, fonts) for n, some in groups)
+        report_planted("Exams of five frames", exams, options.keep)
+    if "unplanted" in options.parts:
+        others = not_endoscopy(data, photographs[:count])
+        report_unplanted(stills[: 2 * count], measured, others, options.keep)
 
 
 if __name__ == "__main__":

@@ -88,6 +88,14 @@ def test_writing_that_is_cut_short_or_large_is_blanked(clean, change):
     assert_clean(*clean(canvas.rgb), canvas, 0.6)
 
 
+@pytest.mark.parametrize("light", [1, 0.3])
+def test_small_black_writing_is_blanked_though_the_detector_misses_it(clean, monkeypatch, light):
+    monkeypatch.setattr(detector.Detector, "__call__", lambda _, page: np.zeros(page.shape[:2]))
+    canvas = on_tower((rendered(1) * light).astype(np.uint8))
+    canvas = planting.planted(canvas, replace(OVERLAY, ink="black", size=0.016))
+    assert_clean(*clean(canvas.rgb), canvas)
+
+
 def test_upright_writing_is_blanked(clean):
     canvas = planting.planted(on_tower(rendered(1)), replace(OVERLAY, lines=LINES[:1], size=0.06))
     canvas = planting.Canvas(*(np.rot90(part).copy() for part in vars(canvas).values()))

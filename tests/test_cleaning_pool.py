@@ -58,3 +58,10 @@ def test_notes_give_back_what_was_put(tmp_path):
     for name in "blank", "written", "doubtful":
         assert np.array_equal(getattr(back, name), getattr(found, name))
     assert notes.get("b") is HeldBack.NOT_MUCOSA
+
+
+def test_notes_count_past_a_byte(tmp_path):
+    notes = Notes(tmp_path)
+    for written in 200, 55, 1:
+        notes.add("layout", pool_of(written, 0))
+    assert np.array_equal(notes.pool("layout").votes, pool_of(256, 0).votes)

@@ -12,13 +12,18 @@ import numpy as np
 
 from haustra.arrays import F32, U8, Bools
 from haustra.features.masks import dilate, erode
+from haustra_workers.cleaning.black import black_rows
 from haustra_workers.cleaning.lines import HINT, Line, Window
 from haustra_workers.cleaning.sample import Sample, grey
 
-_WASHED_OUT = 234
-"""The grey level from which white writing is lost in the noise."""
+_WASHED_OUT = 228
+"""The grey level from which white or pale writing is lost in the noise."""
 _PALE = 195
 """The grey level from which small white writing may be."""
+_DARK = 32
+"""The grey level under which small black writing may be."""
+_LETTER = 0.85
+"""The detector's chance from which a mark counts, though it has not the shape of a line."""
 _SMALLEST_WORD = 25, 9
 _FAINT = 18
 """Grey levels between ink and tissue, under which the detector cannot be relied on."""
@@ -71,18 +76,19 @@ def cover(sample: Sample, lines: Sequence[Line]) -> tuple[Bools, Bools]:
     return written, erode(dilate(covered, 9), 9)
 
 
-def unreadable(sample: Sample, chances: F32) -> Bools:
-    """Glare that could hide a word, and the tissue around a pale or a black trace of one."""
+def unreadable(sample: Sample, chances: F32, covered: Bools) -> Bools:
+    """What may be writing besides the `covered` lines: glare that could hide a word, and traces."""
     light, (width, height) = grey(sample.ground), _SMALLEST_WORD
+    left_over = chances * (sample.tissue & ~covered)
     glare = erode(np.asarray(light > _WASHED_OUT), width, height) & sample.tissue
-    pale = np.asarray(light > _PALE)
-    traces = (chances > 2 * HINT) & pale & sample.tissue
-    # Mucosa has bright specks everywhere, but seldom black ones.
-    black = grey(sample.rgb) < np.minimum(np.float32(0.55) * light, light - np.float32(25))
     # Letters stick out of the glare's sides.
-    covered = dilate(glare, width + 44, height + 8)
-    covered |= dilate(traces, 121, 65) & dilate(pale, 19, 7)
-    return covered | dilate((chances > HINT) & black & sample.tissue, 71, 21)
+    blank = dilate(glare, width + 44, height + 8)
+    blank |= dilate(left_over > _LETTER, 61, 17)
+    pale = np.asarray(light > _PALE)
+    blank |= dilate((left_over > 2 * HINT) & pale, 121, 65) & dilate(pale, 19, 7)
+    black = black_rows(sample) & ~dilate(covered, 15, 5)
+    blank |= dilate(black, 121, 55) & dilate(np.asarray(light < _DARK), 9, 5)
+    return blank | dilate(black, 81, 15)
 
 
 def doubtful(sample: Sample, chances: F32) -> Bools:
@@ -109,7 +115,7 @@ def _ink_of(sample: Sample, core: Window) -> _Ink:
 
 def _ends(sample: Sample, line: Line, ink: _Ink) -> tuple[int, int]:
     """The columns at which the ink, or tissue that would hide it, gives way to a clear gap."""
-    band = line.window(_LONGEST_REST * line.thickness + 20 if line.sure else 40, 1)
+    band = line.window(_LONGEST_REST * line.thickness + 20 if line.sure else 80, 1)
     ground = sample.ground[band]
     inked = ink.shows_in(sample.detail[band], ground) | ink.lost_on(ground) & sample.tissue[band]
     start = line.x - band[1].start

@@ -32,15 +32,17 @@ def examine(rgb: U8, detector: Detector, mucosa: MucosaCheck) -> Findings | Held
     if field.mask.shape == rgb.shape[:2] and field.mask.all():
         return HeldBack.UNKNOWN_LAYOUT
     sample = sample_of(rgb, field)
-    chances = detector(sample.raised())
-    if _has_blot(chances):
-        chances = detector(sample.raised(), headings=3)
+    page = sample.raised()
+    chances = detector(page)
+    if unclear := _has_blot(chances):
+        chances = detector(page, headings=3)
+        unclear = _has_blot(chances)
     written, blank = cover(sample, find_lines(chances))
     if mucosa.strangeness(sample.bare(written)) > STRANGEST:
         return HeldBack.NOT_MUCOSA
-    if _has_blot(chances):
+    if unclear:
         return HeldBack.UNCLEAR
-    blank |= unreadable(sample, chances * ~blank)
+    blank |= unreadable(sample, chances, blank)
     return Findings(field, *map(without_rim, (blank, written, doubtful(sample, chances))))
 
 

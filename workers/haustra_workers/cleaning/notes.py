@@ -39,11 +39,13 @@ class Notes:
         with self._pooling:
             if (path := self._path("pool", group)).exists():
                 pool += self.pool(group)
-            np.savez_compressed(path, frames=pool.frames, votes=pool.votes)
+            # The fewer the bytes, the sooner they are compressed.
+            votes = pool.votes.astype(np.min_scalar_type(pool.frames))
+            np.savez_compressed(path, frames=pool.frames, votes=votes)
 
     def pool(self, group: str) -> Pool:
         with np.load(self._path("pool", group)) as kept:
-            return Pool(int(kept["frames"]), kept["votes"])
+            return Pool(int(kept["frames"]), kept["votes"].astype(np.int32))
 
     def _path(self, kind: str, key: str) -> Path:
         return self._folder / f"{kind}-{hashlib.sha256(key.encode()).hexdigest()}.npz"
