@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from haustra.archive import Archive
 from haustra.holdings import is_intact
 from haustra.schema import instances, resends, series, studies
+from haustra.threads import batches
 
 log = logging.getLogger(__name__)
 
@@ -66,8 +67,8 @@ def check(
     )
     copies = copies.select_from(instances.join(series).join(studies)).order_by(instances.c.id)
     findings: list[Finding] = []
-    for start in range(0, len(references), _AT_ONCE):
-        some, named = references[start : start + _AT_ONCE], defaultdict(list)
+    for some in batches(references, _AT_ONCE):
+        named = defaultdict(list)
         with archive.database.read() as connection:
             for row in connection.execute(copies.where(instances.c.uid.in_({r.uid for r in some}))):
                 named[row.uid].append(row)

@@ -18,7 +18,7 @@ from haustra.files import cache_path, sync_folder
 from haustra.holdings import held_among
 from haustra.logs import log_failure
 from haustra.schema import erasures
-from haustra.threads import in_turns
+from haustra.threads import batches, in_turns
 
 log = logging.getLogger(__name__)
 
@@ -75,8 +75,7 @@ def _change(archive: Archive, change: sa.Update | sa.Delete, rows: Sequence[Any]
 
 def _erase_files(archive: Archive, sha256s: list[str]) -> None:
     gone: set[str] = set()
-    for start in in_turns(range(0, len(sha256s), _AT_ONCE)):
-        some = sha256s[start : start + _AT_ONCE]
+    for some in in_turns(batches(sha256s, _AT_ONCE)):
         # Under intake's lock, an object that is sent again either has its row or not yet its file.
         with archive.database.write(Lock.CATALOGUE) as connection:
             for sha256 in {*some} - held_among(connection, some):

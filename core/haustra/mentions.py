@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from haustra.catalog import FrameKey
 from haustra.records import FrameRef
 from haustra.schema import instances, lesions, series, studies
+from haustra.threads import batches
 
 _EXAMS = sa.select(studies.c.uid)
 _OF_INSTANCES = _EXAMS.select_from(instances.join(series).join(studies))
@@ -38,9 +39,8 @@ def exams_in(connection: sa.Connection, *values: object) -> list[str]:
             found.setdefault(field, []).append(key)
         uids += found.pop("study_instance_uid", [])
         for field, keys in found.items():
-            for start in range(0, len(keys), _AT_ONCE):
-                some = {"values": keys[start : start + _AT_ONCE]}
-                uids += connection.scalars(_LOOKUPS[field], some)
+            for some in batches(keys, _AT_ONCE):
+                uids += connection.scalars(_LOOKUPS[field], {"values": some})
     return [*dict.fromkeys(uids)]
 
 

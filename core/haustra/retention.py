@@ -14,7 +14,7 @@ from haustra.database import Now, Selection
 from haustra.removal import forget, rearranging
 from haustra.schema import instances, lesions, rejection_notes, series, studies, withheld
 from haustra.settings import Settings
-from haustra.threads import in_turns
+from haustra.threads import batches, in_turns
 
 log = logging.getLogger(__name__)
 
@@ -75,8 +75,8 @@ def plan(connection: sa.Connection, settings: Settings) -> Plan:
 def apply(archive: Archive, who: Actor, exams: list[Exam]) -> int:
     """Delete the planned exams that have not changed since, and count them."""
     deleted = 0
-    for start in range(0, len(exams), _AT_ONCE):
-        for exam in in_turns(exams[start : start + _AT_ONCE]):
+    for some in batches(exams, _AT_ONCE):
+        for exam in in_turns(some):
             key = exam.patient_key, exam.study_instance_uid
             with rearranging(archive.database) as connection:
                 if _exams(connection, key) == [exam]:

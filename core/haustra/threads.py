@@ -1,8 +1,8 @@
-"""Long work on many items: hashing and copying in threads, and transactions in turns."""
+"""Long work on many items: in batches, in threads, and with transactions in turns."""
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -10,6 +10,11 @@ T = TypeVar("T")
 
 _THREADS = 8
 _AHEAD = 256
+
+
+def batches(items: Sequence[T], size: int) -> list[list[T]]:
+    """`itertools.batched`, which Python 3.11 lacks."""
+    return [[*items[start : start + size]] for start in range(0, len(items), size)]
 
 
 def failing(passes: Callable[[T], bool], items: Iterable[T]) -> list[T]:

@@ -13,6 +13,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from haustra.database import Database
+from haustra.threads import batches
 from haustra_dicom import matching
 from haustra_dicom.answers import Field, Row
 from haustra_dicom.keys import KEYS, TABLES, Level, joined
@@ -43,8 +44,7 @@ class Returned:
 
     def rows(self, database: Database, ids: Sequence[int]) -> Iterator[Row]:
         """The values of `fields` for each id. No connection is held while they are sent."""
-        for start in range(0, len(ids), ROWS_AT_ONCE):
-            some = ids[start : start + ROWS_AT_ONCE]
+        for some in batches(ids, ROWS_AT_ONCE):
             found = self.by_id(database, some)
             yield from (found[each] for each in some if each in found)
 

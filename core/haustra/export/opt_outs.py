@@ -26,6 +26,7 @@ from haustra.schema import (
     patients,
     studies,
 )
+from haustra.threads import batches
 
 MAX_LENGTH = 256
 
@@ -218,7 +219,6 @@ def _holding(connection: sa.Connection, folded_ids: Iterable[str]) -> list[str]:
     digests = audit.patient_digests(connection, list(folded_ids))
     held = sa.select(*exports.c["id", "name"]).join(export_patients).distinct()
     found: dict[int, str] = {}
-    for start in range(0, len(digests), _AT_ONCE):
-        some = export_patients.c.digest.in_(digests[start : start + _AT_ONCE])
-        found.update(connection.execute(held.where(some)).all())
+    for some in batches(digests, _AT_ONCE):
+        found.update(connection.execute(held.where(export_patients.c.digest.in_(some))).all())
     return [name for _, name in sorted(found.items())]

@@ -19,6 +19,7 @@ from haustra.pathology.reading import LabFile, LabRow, read_file
 from haustra.pathology.records import Column, Options, Outcome, Plan, PlannedRow, Refusal, Target
 from haustra.pathology.specimens import Match, find_lesions
 from haustra.pathology.wording import categorise, is_result, same_words
+from haustra.threads import batches
 
 _DEFAULTS = Options()
 _EXAMS_AT_ONCE = 200
@@ -104,8 +105,8 @@ def _matches(
 
 def _lesions(connection: sa.Connection, exam_ids: list[int]) -> defaultdict[int, list[Lesion]]:
     found = defaultdict(list)
-    for start in range(0, len(exam_ids), _EXAMS_AT_ONCE):
-        for lesion in lesions_of_exams(connection, exam_ids[start : start + _EXAMS_AT_ONCE]):
+    for some in batches(exam_ids, _EXAMS_AT_ONCE):
+        for lesion in lesions_of_exams(connection, some):
             found[lesion.exam_id].append(lesion)
     return found
 

@@ -12,7 +12,7 @@ from haustra.archive import Archive
 from haustra.database import Lock
 from haustra.holdings import has_size, held_among, held_files, is_intact
 from haustra.schema import erasures, instances
-from haustra.threads import failing
+from haustra.threads import batches, failing
 from haustra.verify.findings import Fault, Report
 
 Track = Callable[[Collection[str]], Iterable[str]]
@@ -55,8 +55,7 @@ def _strays(archive: Archive, held: Collection[str]) -> Iterator[Path]:
             yield path
         elif path.stem not in held:
             unknown.append(path.stem)
-    for start in range(0, len(unknown), _AT_ONCE):
-        some = unknown[start : start + _AT_ONCE]
+    for some in batches(unknown, _AT_ONCE):
         leaving = sa.select(erasures.c.sha256).where(erasures.c.sha256.in_(some))
         with archive.database.read() as connection:
             known = held_among(connection, some).union(connection.scalars(leaving))

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from haustra import audit, fetches
 from haustra.archive import Archive
 from haustra.fetches import Held
+from haustra.threads import batches
 from haustra_server.pacs.listing import RemoteExam, count
 from haustra_server.pacs.modalities import NOTES, Modalities
 from haustra_server.pacs.remote import Remote
@@ -154,8 +155,7 @@ class Puller:
         lacking = [uid for uid in part.objects if uid not in held]
         if len(lacking) == len(part.objects) and not (self.rate and lacking):
             return [[]]
-        step = _AT_ONCE_PACED if self.rate else _AT_ONCE
-        return [lacking[start : start + step] for start in range(0, len(lacking), step)]
+        return batches(lacking, _AT_ONCE_PACED if self.rate else _AT_ONCE)
 
 
 def _gained(before: dict[str, Held], after: dict[str, Held]) -> int:
