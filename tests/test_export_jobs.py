@@ -2,6 +2,7 @@
 
 import gc
 import hashlib
+import shutil
 import threading
 from io import BytesIO
 from zipfile import ZipFile
@@ -16,6 +17,8 @@ from haustra.accounts import Role
 from haustra.export import download, leases, opt_outs, snapshot, sweep
 from haustra.export.opt_out_file import read_opt_outs
 from haustra.export.opt_outs import PatientId
+from haustra.export.stage import DiskFullError, check_room
+from haustra.files import reserve
 from haustra.people import Details
 from haustra.schema import export_exams, export_frames, exports
 from haustra_server.cli import main
@@ -345,3 +348,13 @@ def test_de_identified_search_keeps_to_the_export_and_its_owner(unit):
         assert rival.get(address + path).status_code == 404
     assert rival.get(f"{API}/exports").json["items"] == []
     assert unit.client(Role.CLINICIAN).get(address).status_code == 403
+
+
+@pytest.mark.parametrize("total", [8 << 30, 32 << 30, 1 << 40])
+def test_an_export_stops_before_it_takes_the_room_that_intake_needs(tmp_path, monkeypatch, total):
+    usage = shutil.disk_usage(tmp_path)._replace(total=total, free=reserve(total) + (100 << 20))
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    with pytest.raises(DiskFullError):
+        check_room(tmp_path)
+    usage = usage._replace(free=2 << 30)
+    check_room(tmp_path)

@@ -15,10 +15,9 @@ from typing import Any
 
 from haustra.errors import HaustraError
 from haustra.export.states import root
-from haustra.files import written_atomically
+from haustra.files import reserve, written_atomically
 from haustra.settings import Settings
 
-_RESERVE_BYTES = 2 << 30
 _OF_FRAMES = "frames", "files"
 
 
@@ -78,7 +77,7 @@ class Stage:
 
 def check_room(folder: Path) -> None:
     disk = shutil.disk_usage(folder)
-    if disk.free < min(_RESERVE_BYTES, disk.total // 50):
+    if disk.free < 2 * reserve(disk.total):
         raise DiskFullError("The disk is nearly full. Free some space, or choose a smaller cohort")
 
 
