@@ -52,6 +52,14 @@ def archive(urls, tmp_path):
 
 
 @pytest.fixture
+def embedded(tmp_path):
+    """The same, for what does not depend on the database."""
+    opened = open_archive(Settings(data=tmp_path / "data"))
+    yield opened
+    opened.database.engine.dispose()
+
+
+@pytest.fixture
 def deployment(urls, tmp_path):
     """An empty deployment, not started."""
     with Deployment(tmp_path, **urls()) as made:

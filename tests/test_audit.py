@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
-import pytest
 import sqlalchemy as sa
 from flask import render_template_string
 from hypothesis import given
@@ -19,8 +18,6 @@ from haustra.accounts import Role
 from haustra.audit import Action, Actor
 from haustra.errors import UnavailableError
 from haustra.schema import audit_events, patients
-from haustra.settings import Settings
-from haustra_server.cli.opening import open_archive
 from haustra_server.web.app import create_app
 from tests.harness.lesions import exam, read
 from tests.harness.web import (
@@ -34,13 +31,6 @@ from tests.harness.web import (
 )
 
 TEXT = re.compile(r"text/|application/(\w+\+)?(json|xml)")
-
-
-@pytest.fixture
-def embedded(tmp_path):
-    opened = open_archive(Settings(data=tmp_path / "data"))
-    yield opened
-    opened.database.engine.dispose()
 
 
 def sweep(archive, app, frames, role):

@@ -7,8 +7,6 @@ from pydicom import uid
 from haustra import erasure, lesions, removal
 from haustra.errors import ForbiddenError, InvalidInputError
 from haustra.rejections import managing
-from haustra.settings import Settings
-from haustra_server.cli.opening import open_archive
 from haustra_server.tending import Tender
 from tests.harness import dcmtk
 from tests.harness.exporting import fill
@@ -30,11 +28,6 @@ from tests.harness.records import (
     stored_uids,
 )
 from tests.harness.web import TESTER, app_with, bearer, events
-
-
-@pytest.fixture
-def embedded(tmp_path):
-    return open_archive(Settings(data=tmp_path / "data"))
 
 
 def by_highdicom(image):
