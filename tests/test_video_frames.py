@@ -99,6 +99,28 @@ def test_joined_streams_count_on(tmp_path):
     assert_true_numbers(*saved(tmp_path, video(data, 40)), 40)
 
 
+def test_a_stream_may_begin_long_before_its_first_frame_that_decodes(tmp_path):
+    long_gops = {"x264-params": "keyint=60:scenecut=0"}
+    data = encode(FRAMES + FRAMES[:20] + FRAMES[:10], container="mpegts", options=long_gops)
+    first, _, _, fourth, *_ = packets_of(data)
+    assert_true_numbers(*saved(tmp_path, video(data[: first.pos] + data[fourth.pos :], 10)), 10)
+
+
+def test_the_picture_may_begin_long_after_the_sound(tmp_path):
+    with av.open(file := BytesIO(), "w", "mpegts") as output:
+        picture = output.add_stream("libx264", 25, width=videos.WIDTH, height=videos.HEIGHT)
+        sound = output.add_stream("mp2", 48000)
+        silence = av.AudioFrame.from_ndarray(np.zeros((1, 300_000), np.int16), "s16", "stereo")
+        silence.sample_rate, silence.pts = 48000, 0
+        output.mux(sound.encode(silence))
+        for at, rgb in enumerate(FRAMES[:5]):
+            frame = av.VideoFrame.from_ndarray(rgb, "rgb24")
+            frame.pts = 50 + at
+            output.mux(picture.encode(frame))
+        output.mux(picture.encode())
+    assert_true_numbers(*saved(tmp_path, video(file.getvalue(), 5)), 5)
+
+
 def test_frames_that_an_edit_list_hides_are_not_counted(tmp_path):
     data = encode([numbered(4000)] * 5 + FRAMES, times=range(-5, 40))
     assert_true_numbers(*saved(tmp_path, video(data, 40)), 40)

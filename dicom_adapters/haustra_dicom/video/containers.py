@@ -23,8 +23,10 @@ _OPTIONS = {
     "format_whitelist": "mov,mpegts,mpeg,mpegvideo,h264,hevc",
     "protocol_whitelist": "none",
     "max_streams": "32",
-    "analyzeduration": "500000",
 }
+# A stream may begin with sound alone, or seconds before a frame that decodes by itself.
+_SHORT_LOOK = {"analyzeduration": "500000"}
+_LONG_LOOK = {"analyzeduration": "60000000", "probesize": str(32 << 20)}
 _DECODER_OPTIONS = {"max_pixels": str(MAX_PIXELS), "threads": "1"}
 _SLACK = 1 << 20
 _PARENT_BOXES = b"moov", b"trak", b"mdia", b"minf", b"stbl", b"moof", b"traf"
@@ -52,24 +54,10 @@ class Container:
             raise UndecodableError("The video is empty.")
         if _count_samples(file, 0, size) > _MOST_SAMPLES:
             raise TooLargeError(f"The video claims more than the limit of {MAX_FRAMES:,} frames.")
-        file.seek(0)
         try:
-            self.input = av.open(
-                file,
-                "r",
-                options=_DECODER_OPTIONS | {"skip_frame": "nokey"},
-                container_options=_OPTIONS,
-                buffer_size=1 << 16,
-            )
-        except av.FFmpegError:
-            raise UndecodableError(
-                "The video is no MP4 file or MPEG stream, or is cut short before its index."
-            ) from None
-        try:
-            self.stream = _checked_stream(self.input)
-        except BaseException:
-            self.close()
-            raise
+            self.input, self.stream = _open(file, _SHORT_LOOK)
+        except UndecodableError:
+            self.input, self.stream = _open(file, _LONG_LOOK)
         self.decoder = self.stream.codec_context
         self.decoder.options, self.decoder.thread_count = {**_DECODER_OPTIONS}, 1
         self.is_mp4 = "mp4" in self.input.format.name
@@ -121,6 +109,29 @@ def check_video_size(width: int, height: int) -> None:
         raise TooLargeError(
             f"The video is {width}×{height}, over the limit of {MAX_PIXELS:,} pixels."
         )
+
+
+def _open(
+    file: BinaryIO | io.RawIOBase, look: dict[str, str]
+) -> tuple["av.container.InputContainer", av.VideoStream]:
+    file.seek(0)
+    try:
+        container = av.open(
+            file,
+            "r",
+            options=_DECODER_OPTIONS | {"skip_frame": "nokey"},
+            container_options=_OPTIONS | look,
+            buffer_size=1 << 16,
+        )
+    except av.FFmpegError:
+        raise UndecodableError(
+            "The video is no MP4 file or MPEG stream, or is cut short before its index."
+        ) from None
+    try:
+        return container, _checked_stream(container)
+    except BaseException:
+        container.close()
+        raise
 
 
 def _checked_stream(container: "av.container.InputContainer") -> av.VideoStream:
