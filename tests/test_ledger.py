@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from pydicom.encaps import encapsulate
 
-from haustra import catalog, ledger
+from haustra import catalog, ledger, settlement
 from haustra.errors import UnavailableError
 from haustra.ledger import MAX_ATTEMPTS, Priority
 from haustra.pictures import encode_jpeg
@@ -115,10 +115,25 @@ def test_only_the_damaged_frame_of_a_clip_is_lost(archive):
         assert failed.error.startswith("Frame 2 is damaged")
 
 
+def test_a_retry_after_an_object_was_given_up_returns_to_its_first_bad_frame(archive):
+    put(archive, multi_frame([rendered(0)] * 2))
+    batch = claim(archive)
+    with archive.database.write() as connection:
+        settlement.settle(connection, batch, batch.jobs[0], 0, "The disk was away")
+    while claim(archive, lease_seconds=EXPIRED):
+        pass
+    with archive.database.write() as connection:
+        assert ledger.retry_failed(connection) == 1
+    assert list(claim(archive).jobs[0].frames) == [1, 2]
+
+
 def test_an_object_that_claims_endless_frames_is_given_up(archive):
     put(archive, image(NumberOfFrames=2_000_000_000))
     drain(archive)
     assert (status(archive).frames, status(archive).failed) == (1, 1)
+    put(archive, image(NumberOfFrames=2_000_000_000))
+    drain(archive)
+    assert (status(archive).frames, status(archive).pending) == (1, 0)
 
 
 def test_a_resend_cures_a_frame_whose_file_was_lost(archive):

@@ -172,7 +172,8 @@ def _instead_of_work(row: sa.Row[Any]) -> dict[str, Any] | None:
     if row.is_clip and row.priority in (Priority.LIVE, Priority.BACKFILL):
         return {"priority": row.priority + 1}
     if row.attempts > MAX_ATTEMPTS:  # Even passing over the frame killed a worker.
-        return failure(f"The worker died {row.attempts} times on this object")
+        failed = failure(f"The worker died {row.attempts} times on this object")
+        return failed | {"next_frame": row.skipped_frame or row.next_frame}
     return None
 
 

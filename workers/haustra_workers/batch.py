@@ -115,7 +115,7 @@ def _new(
     connection: sa.Connection, batch: Batch, job: Job, rows: list[dict[str, object]]
 ) -> list[dict[str, object]]:
     """A retry begins at the first bad frame, and meets later ones that are indexed already."""
-    if job.frame_count == 1:
+    if not rows:
         return rows
     stored = sa.select(features.c.number).where(features.c.number.in_(job.frames))
     stored = stored.filter_by(instance_id=job.instance_id, version_id=batch.version_id)
