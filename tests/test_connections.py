@@ -98,7 +98,7 @@ def begin_to_store(node, tower, name):
         ([], pdus.value(b"", 3), "did not begin"),
         ([ECHO], struct.pack(">BxI", 4, 0xFFFF_FFF0), "longer than the limit"),
         ([ECHO], pdus.pdu(4, struct.pack(">IBB", 0xFFFF_FFF0, 1, 3)), "do not add up"),
-        ([ECHO], pdus.value(bytes(40_000), 1) * 2, "command is longer"),
+        ([ECHO], (pdus.value(bytes(40_000), 1) * 2)[:40_024], "command is longer"),
         ([ECHO], pdus.value(b"\xff" * 20, 3), "could not be parsed"),
         ([ECHO], pdus.value(b"data", 2), "without a command"),
         ([ECHO], pdus.command(0x30, ECHO[0], False, context=9), "not agreed on"),

@@ -31,6 +31,9 @@ PICTURES = """async (video, times) => {
   const context = new OffscreenCanvas(video.videoWidth, video.videoHeight).getContext("2d");
   const pictures = [];
   for (const time of times) {
+    // A seek beyond what has been fetched so far would stop short, or never end.
+    while (!(video.buffered.length && video.buffered.end(0) > time))
+      await new Promise((done) => setTimeout(done, 20));
     video.currentTime = time;
     await new Promise((done) => (video.onseeked = done));
     context.drawImage(video, 0, 0);
