@@ -13,10 +13,8 @@ from haustra.ledger import Priority
 from haustra.lesions import Findings, LesionFrame
 from haustra.pictures import decode_picture, encode_jpeg
 from haustra.schema import features
-from haustra.settings import Settings
 from haustra.verdicts import Judgement
 from haustra_dicom.video import pool
-from haustra_server.cli.opening import open_archive
 from haustra_server.web.app import create_app
 from haustra_workers import batch, key_frames
 from tests.harness.in_process import drain, put, status, work
@@ -32,14 +30,6 @@ from tests.harness.videos import (
     video,
 )
 from tests.harness.web import bearer
-
-
-@pytest.fixture
-def embedded(tmp_path):
-    """An archive for what does not depend on the database."""
-    opened = open_archive(Settings(data=tmp_path / "data"))
-    yield opened
-    opened.database.engine.dispose()
 
 
 def indexed(archive, instance_id=1):

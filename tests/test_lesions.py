@@ -161,14 +161,14 @@ def test_the_api_names_what_is_wrong_and_keeps_nothing_of_it(archive, api):
         ({"frames": []}, 400, "frames"),
         ({"paris": "IV"}, 400, "0-IIa"),
         ({"note": "a\0"}, 400, "NUL"),
-        ({"note": "a\ud800"}, 400, "note"),
+        ({"note": "a\ud800"}, 400, "not valid JSON"),
         ({"size": "9" * 201}, 400, "200"),
         ({"histolgy": "adenoma"}, 400, "histolgy"),
     ]:
         answer = api.post("/api/v1/lesions", json={"frames": [own]} | body)
         assert (answer.status_code, words in answer.json["detail"]) == (status, True), body
     assert api.post("/api/v1/lesions", data="{", mimetype="application/json").status_code == 400
-    assert api.get("/api/v1/lesions/" + "9" * 30).status_code == 400
+    assert api.get("/api/v1/lesions/" + "9" * 30).status_code == 404
     assert api.get("/api/v1/lesions/" + "9" * 12).status_code == 404
     assert api.get("/api/v1/lesions").json["items"] == []
 

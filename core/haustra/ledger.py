@@ -98,7 +98,8 @@ def queue_frame(connection: sa.Connection, instance_id: int, number: int) -> Non
         insert = dialect.insert(jobs).values(**job, priority=Priority.LIVE_CLIP.value, chosen=True)
         # A worker that holds the job would end it without this frame, so it loses its lease.
         again = {"next_frame": 1, "error": None, **FREE}
-        connection.execute(insert.on_conflict_do_update(["instance_id", "version_id"], set_=again))
+        same = ["instance_id", "version_id"]
+    connection.execute(insert.on_conflict_do_update(index_elements=same, set_=again))
     clips.record_choice(connection, instance_id, [number], count)
 
 
