@@ -1,6 +1,6 @@
 """Faults
 
-Three `storescu` senders and a searching client work without a pause while faults come in a seeded
+Three `storescu` senders and a searching client keep a worker busy while faults come in a seeded
 order. The listener, the web server, a worker in mid-batch, or all processes at once get SIGKILL.
 The disk with the data folder and the index is filled to its last byte. In a cluster, Redis is also
 restarted and emptied, and PostgreSQL stopped as by a crash and started. Senders never repeat what

@@ -13,7 +13,7 @@ from haustra.errors import TooLargeError
 
 _ABANDONED_SECONDS = 3600
 _RESERVE_BYTES, _RESERVE_SHARE = 1 << 30, 0.05
-_STEP_BYTES = 1 << 20
+_STEP_BYTES, _STEP_PIECES = 1 << 20, 1024
 
 
 def reserve(disk_bytes: int) -> int:
@@ -37,55 +37,68 @@ class Spool:
     def __init__(self, folder: Path, limit: int) -> None:
         self.size = 0
         self.path = folder / os.urandom(16).hex()
+        self.content: bytes | Path = self.path
+        """After `flush`: the file, or all of its bytes if they were written in one step."""
         self._limit = limit
         self._digest = hashlib.sha256()
         self._error: Exception | None = None
-        self._file = None
-        self._stepped = 0
+        self._descriptor: int | None = None
+        # Every system call makes the receivers' threads take turns, so pieces are gathered.
+        self._gathered: list[bytes] = []
+        self._written = 0
+        self._is_moved = False
         try:
             _require_room(folder)
-            self._file = self.path.open("xb")
+            self._descriptor = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         except OSError as error:
             self._error = error
 
     def write(self, data: bytes | bytearray | memoryview) -> None:
-        if self._file is None:
+        if self._descriptor is None:
             return
         self.size += len(data)
         try:
             if self.size > self._limit:
                 raise TooLargeError(f"The object is larger than the limit of {self._limit} bytes")
-            self._file.write(data)
-            if self.size - self._stepped >= _STEP_BYTES:
+            self._gathered.append(bytes(data))
+            if self.size - self._written >= _STEP_BYTES or len(self._gathered) >= _STEP_PIECES:
                 _require_room(self.path.parent)
                 self.flush()
-            self._digest.update(data)
         except (OSError, TooLargeError) as error:
             self._error = error
             self.close()
 
-    def flush(self) -> None:
+    def flush(self) -> int:
         """Make all that was written readable, and set the disk to work on it without waiting."""
-        os.posix_fadvise(self._flushed(), self._stepped, 0, os.POSIX_FADV_DONTNEED)
-        self._stepped = self.size
+        if self._descriptor is None:
+            raise self._error or OSError("The transfer was broken off")
+        if data := b"".join(self._gathered):
+            self._gathered = []
+            rest = memoryview(data)
+            while rest:
+                rest = rest[os.write(self._descriptor, rest) :]
+            os.posix_fadvise(self._descriptor, self._written, 0, os.POSIX_FADV_DONTNEED)
+            self._digest.update(data)
+            self.content = self.path if self._written else data
+            self._written = self.size
+        return self._descriptor
 
     def finish(self) -> str:
         """Put all that was written on the disk, and return its SHA-256."""
-        os.fsync(self._flushed())
+        os.fsync(self.flush())
         return self._digest.hexdigest()
 
-    def _flushed(self) -> int:
-        if self._file is None:
-            raise self._error or OSError("The transfer was broken off")
-        self._file.flush()
-        return self._file.fileno()
+    def move(self, target: Path) -> None:
+        self.path.replace(target)
+        self._is_moved = True
 
     def close(self) -> None:
-        file, self._file = self._file, None
-        if file:
-            with suppress(OSError):  # Closing flushes, which fails again on a full disk.
-                file.close()
-            self.path.unlink(missing_ok=True)
+        descriptor, self._descriptor = self._descriptor, None
+        if descriptor is not None:
+            with suppress(OSError):  # A share may report a full disk only now.
+                os.close(descriptor)
+            if not self._is_moved:
+                self.path.unlink(missing_ok=True)
 
 
 class FileStore:
@@ -106,11 +119,13 @@ class FileStore:
     def keep(self, spool: Spool, sha256: str) -> None:
         """Move a finished spool into the store, durably."""
         target = self.path(sha256)
-        if not (folder := target.parent).exists():
-            folder.mkdir(mode=0o700, exist_ok=True)
+        try:
+            spool.move(target)
+        except FileNotFoundError:
+            target.parent.mkdir(mode=0o700, exist_ok=True)
             sync_folder(self._objects)
-        spool.path.replace(target)
-        sync_folder(folder)
+            spool.move(target)
+        sync_folder(target.parent)
 
     def sweep(self) -> None:
         """Remove what killed receivers left behind."""

@@ -50,10 +50,10 @@ class MismatchError(InvalidInputError):
     """A data set that can be read, but does not fit its SOP class or its request."""
 
 
-def read_header(path: Path, default_issuer: str = "") -> Header:
+def read_header(file: Path | bytes, default_issuer: str = "") -> Header:
     """It refuses a file that is malformed anywhere, and not only in its header."""
     try:
-        syntax, elements = check_file(path, _TAGS)
+        syntax, elements = check_file(file, _TAGS)
         _, own_uid = elements.pop(_OWN_UID, (b"", b""))
         _, own_number = elements.pop(_OWN_NUMBER, (b"", b""))
         if not elements:

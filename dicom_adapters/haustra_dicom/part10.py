@@ -54,16 +54,18 @@ def open_header(path: Path, tags: Sequence[BaseTag], before: int) -> Iterator[Op
         yield Opened(syntax, header, stream)
 
 
-def check_file(path: Path, wanted: Container[int]) -> tuple[uid.UID, structure.Elements]:
+def check_file(file: Path | bytes, wanted: Container[int]) -> tuple[uid.UID, structure.Elements]:
     """Refuse a file that is malformed, cut short or past a limit. Returns the wanted elements."""
-    with _data_set(path, MAX_INFLATED) as (syntax, stream, _):
+    with _data_set(file, MAX_INFLATED) as (syntax, stream, _):
         return syntax, structure.check(stream, syntax, wanted)
 
 
 @contextmanager
-def _data_set(path: Path, limit: int) -> Iterator[tuple[uid.UID, BinaryIO, "_Inflater | None"]]:
+def _data_set(
+    source: Path | bytes, limit: int
+) -> Iterator[tuple[uid.UID, BinaryIO, "_Inflater | None"]]:
     try:
-        file = path.open("rb")
+        file = source.open("rb") if isinstance(source, Path) else io.BytesIO(source)
     except OSError as error:
         raise UndecodableError(f"The file cannot be read: {error.strerror}.") from None
     with file:

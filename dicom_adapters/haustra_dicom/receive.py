@@ -24,7 +24,7 @@ def receive(
 ) -> Outcome:
     """Store a spooled Part 10 file. `announced` is the SOP class and instance that it must hold."""
     spool.flush()
-    header = read_header(spool.path, issuer)
+    header = read_header(spool.content, issuer)
     sha256 = spool.finish()
     if announced and announced != (header.instance.sop_class, header.instance.uid):
         raise MismatchError("The data set's SOP UIDs differ from the request's")

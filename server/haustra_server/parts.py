@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 _UPKEEP_SECONDS = 1.0
 _TENDING_SECONDS = 5.0
-_MISFILE_NICENESS = 10
+_MISFILE_NICENESS = 19
 
 
 def listener(settings: Settings, ready: Callable[[], None]) -> None:

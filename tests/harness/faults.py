@@ -29,7 +29,7 @@ from tests.harness.processes import is_running, wait_until
 from tests.harness.services import PostgreSQL, Redis
 
 SENDERS = 3
-MOST_WAITING = 24
+MOST_WAITING = 6
 """Senders slow down past this backlog, so that the worker can finish it."""
 
 
@@ -66,7 +66,7 @@ class FaultRun:
             redis,
         )
         self.seed, self.random = seed, random.Random(seed)
-        self.tally = Tally()
+        self.tally, self._failed = Tally(), False
         self._done, self._hurry = threading.Event(), threading.Event()
         self.kinds = [self.kill_listener, self.kill_web_server, self.kill_worker, self.kill_all]
         self.kinds += [self.fill_disk] if disk else []
@@ -85,10 +85,14 @@ class FaultRun:
                 for fault in plan:
                     self._await_success(clients)
                     time.sleep(self.random.uniform(0, 0.3))
+                    self._hurry.clear()
                     fault()
                     self._note(fault.__name__)
                     self.tally.faults[fault.__name__] += 1
                 self._await_success(clients)
+            except BaseException:
+                self._failed = True
+                raise
             finally:
                 self._done.set()
         for client in clients:
@@ -115,12 +119,20 @@ class FaultRun:
     def kill_all(self):
         """Every process at once. A service manager would start the commands again."""
         commands, self.deployment.processes = self.deployment.processes, []
-        victims = [psutil.Process(command.pid) for command in commands]
-        victims += [child for victim in victims for child in victim.children(recursive=True)]
-        for victim in victims:
-            with suppress(psutil.NoSuchProcess):
-                victim.kill()
-        wait_until(lambda: not any(map(is_running, victims)), "all are gone")
+        ours, victims = str(self.deployment.settings["data"]), set()
+
+        def all_are_gone():
+            """Found by their settings, since the last fault may have orphaned some."""
+            for process in psutil.process_iter(["environ"]):
+                if (process.info["environ"] or {}).get("HAUSTRA_DATA") == ours:
+                    victims.add(process)
+            living = [*filter(is_running, victims)]
+            for victim in living:
+                with suppress(psutil.NoSuchProcess):
+                    victim.kill()
+            return not living
+
+        wait_until(all_are_gone, "all are gone")
         for command in commands:
             command.wait()
         self.deployment.start()
@@ -141,7 +153,7 @@ class FaultRun:
 
             self._hurry.set()
             wait_until(fill, "the full disk refuses objects")
-            time.sleep(self.random.uniform(0, 1.5))
+            time.sleep(self.random.uniform(0, 1))
         ballast.unlink()
 
     def restart_redis(self):
@@ -189,7 +201,6 @@ class FaultRun:
             return len(self.tally.acknowledged) > before
 
         wait_until(stored, "an object is acknowledged")
-        self._hurry.clear()
 
     def _send(self, sender):
         """Like a tower: it sends again what was not acknowledged, and never what was."""
@@ -197,9 +208,9 @@ class FaultRun:
         folder.mkdir()
         numbers, waiting = count(1), {}
         backlog = sa.select(sa.func.count()).select_from(jobs)
-        while waiting or not self._done.is_set():
+        while (waiting and not self._failed) or not self._done.is_set():
             if not waiting and (self._read(lambda c: c.scalar(backlog)) or 0) > MOST_WAITING:
-                self._hurry.wait(0.5)
+                self._hurry.wait(3)
             while len(waiting) < 2 and not self._done.is_set():
                 number = next(numbers)
                 rgb = np.roll(rendered(number % 4), (sender, number), (0, 1))

@@ -1,13 +1,23 @@
+import os
 import socket
 import time
 from contextlib import suppress
+from itertools import count
 
 import psutil
 
+# All lie below the ports that Linux gives to clients.
+_FIRST_PORT, _RANGES, _PORTS_EACH = 12_000, 23, 900
+_turns = count()
+
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """From this process's own range, so that no one else is given it while its server is down."""
+    first = _FIRST_PORT + os.getpid() % _RANGES * _PORTS_EACH
+    while True:
+        port = first + next(_turns) % _PORTS_EACH
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 def is_listening(port):

@@ -20,6 +20,8 @@ from haustra_server.web.tls import check_transport
 
 log = logging.getLogger("haustra")
 
+_WORKER_NICENESS = 10
+"""A backfill takes every core, and must not slow the searches that share them."""
 _PORT = click.IntRange(1, 65535)
 dicom_port_option = click.option("--dicom-port", type=_PORT, help="Default: 11112.")
 http_port_option = click.option("--http-port", type=_PORT, help="Default: 8780.")
@@ -72,6 +74,7 @@ def serving(settings: Settings, *, with_worker: bool = True) -> Iterator[Supervi
 
 
 def indexing_worker(settings: Settings, ready: Callable[[], None]) -> None:
+    os.nice(_WORKER_NICENESS)
     if settings.cluster:
         from haustra_workers.celery_worker import run_celery_worker
 

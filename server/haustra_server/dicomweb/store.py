@@ -102,7 +102,7 @@ class _Upload:
         header = None
         try:
             spool.flush()
-            header = read_header(spool.path, self._issuer)
+            header = read_header(spool.content, self._issuer)
             self._check(header)
             source, issuer = self._caller.ae_title, self._issuer
             outcome = receive(

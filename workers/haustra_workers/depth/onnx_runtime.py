@@ -2,6 +2,7 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import cv2
@@ -15,17 +16,19 @@ class OnnxRunner:
 
     def __init__(self, graph: bytes) -> None:
         self._threads = cpu_threads()
-        self._session = open_session(graph, self._threads)
+        self._sessions = {count: open_session(graph, count) for count in {1, self._threads}}
 
     def __call__(self, views: U8) -> list[F32]:
-        # Views side by side keep the cores busy during the steps that one view cannot split.
+        # A core for each view wastes least. Only when there are too few do they share the cores.
+        session = self._sessions[1 if len(views) >= self._threads else self._threads]
         with ThreadPoolExecutor(self._threads) as pool:
-            outputs = list(pool.map(self._run, views))
+            outputs = list(pool.map(partial(_run, session), views))
         return [np.concatenate(parts) for parts in zip(*outputs, strict=True)]
 
-    def _run(self, view: U8) -> Any:
-        colour = np.ascontiguousarray(view.transpose(2, 0, 1)[None], np.float32) / 255
-        return self._session.run(None, {"colour": colour})
+
+def _run(session: Any, view: U8) -> Any:
+    colour = np.ascontiguousarray(view.transpose(2, 0, 1)[None], np.float32) / 255
+    return session.run(None, {"colour": colour})
 
 
 def cpu_threads() -> int:
