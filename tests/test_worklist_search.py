@@ -1,5 +1,7 @@
 """The worklist's search, which narrows by indexes, against its plain meaning."""
 
+from itertools import pairwise
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -12,7 +14,7 @@ CODES = "aBcDeF1", "AbCdE", "ab_1", "abx1", "a%", "1ab", "1Ab2"
 
 
 def test_an_id_or_accession_is_found_by_its_start_in_any_case(archive):
-    exams = list(zip(CODES, CODES[1:], strict=False))
+    exams = list(pairwise(CODES))
     for identifier, accession in exams:
         put(archive, image(0, identifier, PatientID=identifier, AccessionNumber=accession))
 

@@ -19,6 +19,10 @@ def anchored(model: str) -> str:
     return str(path.absolute()) if model not in ("haustra", "dpt") and path.exists() else model
 
 
+def authority(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix="HAUSTRA_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True

@@ -15,22 +15,30 @@ log = logging.getLogger(__name__)
 
 _UPKEEP_SECONDS = 1.0
 _TENDING_SECONDS = 5.0
+_WEB_START_SECONDS = 4.0
 _MISFILE_NICENESS = 19
 
 
 def listener(settings: Settings, ready: Callable[[], None]) -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
-    from haustra.search.warm_up import warm_up
     from haustra_server.dimse.listener import Listener
     from haustra_server.pacs.runner import Runner
 
     archive = Archive(settings)
     with Listener(archive), Runner(archive):
         ready()
-        threading.Thread(target=warm_up, name="warm-up", daemon=True).start()
+        threading.Thread(target=_warm_up_later, name="warm-up", daemon=True).start()
         signal.sigwait({signal.SIGTERM})
         # systemd and the supervisor each send one, and a second must not cut a C-STORE short.
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
+
+
+def _warm_up_later() -> None:
+    """The web server is starting too, and has the cores first."""
+    time.sleep(_WEB_START_SECONDS)
+    from haustra.search.warm_up import warm_up
+
+    warm_up()
 
 
 def web_server(settings: Settings, ready: Callable[[], None]) -> None:

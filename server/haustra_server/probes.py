@@ -8,7 +8,7 @@ from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from haustra import roster
 from haustra.database import Database
 from haustra.errors import UnavailableError
-from haustra.settings import Settings
+from haustra.settings import Settings, authority
 
 _SECONDS = 10
 _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
@@ -43,7 +43,7 @@ def require_free_ports(settings: Settings) -> None:
             socket.create_server((host, port), family=family).close()
         except OSError as error:
             raise UnavailableError(
-                f"Cannot listen on port {port} of {host}: {error.strerror}. "
+                f"Cannot listen on {authority(host, port)}: {error.strerror}. "
                 f"Check HAUSTRA_{name.upper()}_HOST and HAUSTRA_{name.upper()}_PORT"
             ) from None
 

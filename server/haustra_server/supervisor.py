@@ -6,7 +6,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, wait
 
@@ -17,7 +17,7 @@ from haustra.settings import Settings
 log = logging.getLogger(__name__)
 
 Part = Callable[[Settings, Callable[[], None]], None]
-"""Runs until SIGTERM, and calls its second argument once it serves."""
+"""Runs until SIGTERM. It calls its second argument when ready, which returns in its turn."""
 
 _RESTART_SECONDS = 1.0
 _STOP_SECONDS = 20
@@ -30,11 +30,16 @@ class _Child:
     def __init__(self, part: Part, settings: Settings) -> None:
         self.part, self.started = part, time.monotonic()
         self._ready, signal_end = _SPAWN.Pipe(duplex=False)
+        gate, self._gate = _SPAWN.Pipe(duplex=False)
         self.process = _SPAWN.Process(
-            target=_run, args=(part, settings, signal_end), name=part.__name__
+            target=_run, args=(part, settings, signal_end, gate), name=part.__name__
         )
         self.process.start()
         signal_end.close()
+        gate.close()
+
+    def let_serve(self) -> None:
+        self._gate.close()
 
     def await_ready(self) -> None:
         try:
@@ -57,15 +62,14 @@ class Supervisor:
         self._children: list[_Child] = []
 
     @contextmanager
-    def running(self, *stages: Sequence[Part]) -> Iterator[None]:
-        """Start each stage once the one before serves. Ctrl-C or SIGTERM ends the block."""
+    def running(self, *parts: Part) -> Iterator[None]:
+        """All load at once, but each part serves after the one before. SIGTERM ends the block."""
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
-            for stage in stages:
-                first = len(self._children)
-                self._children.extend(_Child(part, self._settings) for part in stage)
-                for child in self._children[first:]:
-                    child.await_ready()
+            self._children.extend(_Child(part, self._settings) for part in parts)
+            for child in self._children:
+                child.let_serve()
+                child.await_ready()
             yield
         except KeyboardInterrupt:
             log.info("Stopping")
@@ -84,6 +88,7 @@ class Supervisor:
                     child.kill()
                     time.sleep(max(0, child.started + _RESTART_SECONDS - time.monotonic()))
                     self._children[position] = _Child(child.part, self._settings)
+                    self._children[position].let_serve()
 
     def _stop(self) -> None:
         for number in signal.SIGINT, signal.SIGTERM:
@@ -96,7 +101,7 @@ class Supervisor:
             child.kill()
 
 
-def _run(part: Part, settings: Settings, ready: Connection) -> None:
+def _run(part: Part, settings: Settings, ready: Connection, gate: Connection) -> None:
     os.setpgrp()  # Ctrl-C is for the supervisor, which stops the parts in good order.
     signal.signal(signal.SIGTTOU, signal.SIG_IGN)
     configure_logging(settings)
@@ -104,6 +109,7 @@ def _run(part: Part, settings: Settings, ready: Connection) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
     def announce() -> None:
+        gate.poll(None)
         with suppress(OSError):
             ready.send(True)
 

@@ -37,6 +37,7 @@ class Worker:
         self._models = Models(archive)
         self._batch: Batch | None = None
         self._frames: dict[int, int] = {}
+        self._cores = cv2.getNumberOfCPUs()
         self._woken = threading.Event()
         self._stopping = threading.Event()
         self.registered = threading.Event()
@@ -50,11 +51,12 @@ class Worker:
         self.wake()
 
     def run(self, exports: bool = True) -> None:
+        cv2.setNumThreads(1)  # Frames are read side by side, each on one core.
         done = threading.Event()
         heart = threading.Thread(target=self._beat_until, args=(done,), name="heart", daemon=True)
         heart.start()
         with (
-            ThreadPoolExecutor(cv2.getNumberOfCPUs(), "frames") as pool,
+            ThreadPoolExecutor(self._cores, "frames") as pool,
             exporting(self._archive, self._models) if exports else nullcontext(),
         ):
             while not self._stopping.is_set():
@@ -105,7 +107,8 @@ class Worker:
         if not count:
             return
         fitting = int(count * _BATCH_SECONDS / (time.monotonic() - began))
-        self._frames[batch.version_id] = max(1, min(fitting, 2 * count, ledger.MOST_FRAMES))
+        size = max(1, min(fitting, 2 * count, ledger.MOST_FRAMES))
+        self._frames[batch.version_id] = size // self._cores * self._cores or size
 
     def _beat_until(self, done: threading.Event) -> None:
         lease_seconds = self._archive.settings.lease_seconds

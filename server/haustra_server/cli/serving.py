@@ -10,12 +10,11 @@ import click
 
 from haustra import versions
 from haustra.archive import Archive
-from haustra.settings import Settings
+from haustra.settings import Settings, authority
 from haustra_server import parts
 from haustra_server.cli.opening import open_archive
 from haustra_server.probes import require_free_ports
 from haustra_server.supervisor import Supervisor
-from haustra_server.web.server import authority
 from haustra_server.web.tls import check_transport
 
 log = logging.getLogger("haustra")
@@ -46,7 +45,7 @@ def worker(settings: Settings) -> None:
     """Run a worker: a Celery worker in a cluster. Start one for each GPU."""
     _prepare(open_archive(settings))
     supervisor = Supervisor(settings)
-    with supervisor.running([indexing_worker]):
+    with supervisor.running(indexing_worker):
         supervisor.watch()
 
 
@@ -65,8 +64,8 @@ def serving(settings: Settings, *, with_worker: bool = True) -> Iterator[Supervi
     _prepare(open_archive(settings))
     first = [parts.listener, *([indexing_worker] if with_worker and not settings.cluster else [])]
     supervisor = Supervisor(settings)
-    # The web server comes last, so that /healthz vouches for the rest.
-    with _shared_metrics(settings), supervisor.running(first, [parts.web_server, parts.keeper]):
+    # The web server follows them, so that /healthz vouches for them.
+    with _shared_metrics(settings), supervisor.running(*first, parts.web_server, parts.keeper):
         log.info("DICOM: %s at %s", settings.ae_title, authority(*dicom))
         scheme = "https" if settings.http_tls_certificate else "http"
         log.info("Viewer and API: %s://%s", scheme, authority(*http))
@@ -74,15 +73,16 @@ def serving(settings: Settings, *, with_worker: bool = True) -> Iterator[Supervi
 
 
 def indexing_worker(settings: Settings, ready: Callable[[], None]) -> None:
-    os.nice(_WORKER_NICENESS)
     if settings.cluster:
         from haustra_workers.celery_worker import run_celery_worker
 
         ready()
+        os.nice(_WORKER_NICENESS)
         run_celery_worker(Archive(settings))
     else:
         from haustra_workers.local import run_local_worker
 
+        os.nice(_WORKER_NICENESS)
         run_local_worker(Archive(settings), ready)
 
 

@@ -1,4 +1,4 @@
-"""Running the application in gunicorn."""
+"""Running the application in gunicorn. It is imported before the fork, once for all processes."""
 
 import threading
 from collections.abc import Callable
@@ -7,7 +7,9 @@ from typing import Any
 from gunicorn.app.base import BaseApplication
 
 from haustra.archive import Archive
-from haustra.settings import Settings
+from haustra.search.warm_up import warm_up
+from haustra.settings import Settings, authority
+from haustra_server.web.app import create_app
 from haustra_server.web.tls import Certificate
 from haustra_server.web.worker import LONGEST_LINE, MOST_HEADERS, Worker
 
@@ -47,12 +49,5 @@ class WebServer(BaseApplication):  # type: ignore[misc]
 
     def load(self) -> Any:
         """Runs after the fork, so that no process shares another's connections or threads."""
-        from haustra.search.warm_up import warm_up
-        from haustra_server.web.app import create_app
-
         threading.Thread(target=warm_up, name="warm-up", daemon=True).start()
         return create_app(Archive(self._settings))
-
-
-def authority(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
