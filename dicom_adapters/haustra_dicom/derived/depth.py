@@ -36,7 +36,7 @@ def depth_image(source: Source, grey: U8, aspect: float, edition: Edition) -> Da
     )
     identify(image, source.filing)
     # highdicom insists on an orientation, but an endoscope's view has none that is known.
-    image.update({"PatientOrientation": None, "Laterality": None})
+    image.PatientOrientation, image.Laterality = [], ""
     image.ConversionType = "WSD"
     image.DateOfSecondaryCapture = image.ContentDate
     image.TimeOfSecondaryCapture = image.ContentTime

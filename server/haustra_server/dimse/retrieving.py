@@ -145,8 +145,8 @@ class _Retrieval:
         self._channel.send(response, self._channel.contexts[response.context_id].encode(listed))
 
     def _response(self, status: int, **more: Any) -> Command:
-        counts = {"completed": self._completed, "failed": len(self._failed), "warned": self._warned}
-        return self._request.response(status, remaining=self._remaining or None, **counts, **more)
+        more |= {"completed": self._completed, "failed": len(self._failed), "warned": self._warned}
+        return self._request.response(status, remaining=self._remaining or None, **more)
 
 
 def _kind(file: StoredFile) -> tuple[str, str]:
