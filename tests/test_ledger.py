@@ -9,6 +9,7 @@ from haustra import catalog, ledger, settlement
 from haustra.errors import UnavailableError
 from haustra.ledger import MAX_ATTEMPTS, Priority
 from haustra.pictures import encode_jpeg
+from haustra.schema import jobs
 from haustra_workers import models
 from haustra_workers.depth import Estimates
 from haustra_workers.worker import Worker
@@ -56,6 +57,20 @@ def test_a_worker_that_outlives_its_lease_commits_nothing(archive):
     work(archive, successor)
     work(archive, successor)
     assert (status(archive).frames, status(archive).pending) == (1, 0)
+
+
+def test_a_renewal_does_not_wait_for_a_job_that_is_being_settled(archive):
+    if not archive.settings.cluster:
+        pytest.skip("SQLite has one writer at a time")
+    for number in range(2):
+        put(archive, image(number=number))
+    batch = claim(archive, lease_seconds=EXPIRED)
+    with archive.database.write() as settling:
+        settling.execute(jobs.select().filter_by(id=batch.jobs[1].id).with_for_update())
+        with archive.database.write() as beating:
+            beating.exec_driver_sql("SET LOCAL lock_timeout = '1s'")
+            ledger.renew(beating, batch, 600)
+    assert instances_in(claim(archive)) == [batch.jobs[1].instance_id]
 
 
 def test_a_renewed_lease_is_kept(archive):

@@ -199,7 +199,9 @@ def _job(connection: sa.Connection, row: sa.Row[Any], room: int) -> Job:
 
 
 def renew(connection: sa.Connection, batch: Batch, lease_seconds: float) -> None:
-    held = jobs.update().where(jobs.c.lease == batch.lease)
+    # Jobs that are being settled need no renewal, and waiting for them could deadlock.
+    free = sa.select(jobs.c.id).filter_by(lease=batch.lease).with_for_update(skip_locked=True)
+    held = jobs.update().where(jobs.c.id.in_(free.correlate(None)))
     connection.execute(held.values(leased_until=Now() + lease_seconds))
 
 
