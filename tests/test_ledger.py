@@ -192,3 +192,29 @@ def test_frames_wait_while_the_network_is_broken(archive, monkeypatch):
             worker.stop()
     assert (status(archive).pending, status(archive).failed) == (1, 0)
     assert claim(archive).jobs
+
+
+def test_neither_outages_nor_new_workers_deaths_add_up_against_one_job(archive, monkeypatch):
+    def away(*_):
+        raise UnavailableError("The database is not available")
+
+    def attempts():
+        with archive.database.read() as connection:
+            return [row.attempts for row in connection.execute(jobs.select().order_by(jobs.c.id))]
+
+    def die(*_):
+        raise SystemExit
+
+    for number in range(2):
+        put(archive, image(number=number))
+    claim(archive, frames=1, lease_seconds=EXPIRED)
+    worker = Worker(archive, 0)
+    with monkeypatch.context() as patch, pytest.raises(UnavailableError):
+        patch.setattr("haustra_workers.worker.work_batch", away)
+        patch.setattr(ledger, "release", away)
+        worker._step(None)
+    assert attempts() == [1, 1]
+    monkeypatch.setattr("haustra_workers.worker.work_batch", die)
+    with pytest.raises(SystemExit):
+        worker._step(None)
+    assert attempts() == [1, 1]

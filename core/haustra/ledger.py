@@ -119,13 +119,22 @@ _QUEUE_INSTANCE = jobs.insert().from_select(
 
 
 def claim(
-    database: Database, version_ids: Collection[int], frames: int, lease_seconds: float
+    database: Database,
+    version_ids: Collection[int],
+    frames: int,
+    lease_seconds: float,
+    *,
+    untried: bool = False,
 ) -> Batch | None:
-    """Lease the most urgent jobs, all of one version and priority, up to `frames` frames."""
+    """Lease the most urgent jobs, all of one version and priority, up to `frames` frames.
+
+    `untried` leaves out those that a dead worker held.
+    """
     due = (
         sa.select(jobs, *instances.c["sha256", "frame_count"], clips.IS_CLIP.label("is_clip"))
         .outerjoin(instances)
         .where(jobs.c.error.is_(None), jobs.c.leased_until < Now())
+        .where(*[jobs.c.attempts == 0] * untried)
         .order_by(jobs.c.priority, jobs.c.queued_at, jobs.c.id)
     )
     # An idle worker looks often, and must not take the write lock to do so.

@@ -211,7 +211,7 @@ class FaultRun:
         while (waiting and not self._failed) or not self._done.is_set():
             if not waiting and (self._read(lambda c: c.scalar(backlog)) or 0) > MOST_WAITING:
                 self._hurry.wait(3)
-            while len(waiting) < 2 and not self._done.is_set():
+            while len(waiting) < 1 + sender % 2 and not self._done.is_set():
                 number = next(numbers)
                 rgb = np.roll(rendered(number % 4), (sender, number), (0, 1))
                 exam = f"{self.seed}-{sender}-{number // 10}"
@@ -219,7 +219,7 @@ class FaultRun:
                 (path := folder / f"{number}.dcm").write_bytes(data := encoded(dataset))
                 waiting[path] = dataset.SOPInstanceUID, data_set(BytesIO(data))
             self._transfer(sender, waiting)
-            time.sleep(0.2)
+            time.sleep(0.3)
 
     def _transfer(self, sender, waiting):
         if not waiting:

@@ -8,6 +8,7 @@ import threading
 import time
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import nullcontext, suppress
+from functools import partial
 
 import cv2
 
@@ -25,6 +26,9 @@ log = logging.getLogger(__name__)
 
 _BATCH_SECONDS = 0.6
 """Batches are sized to take this long, which bounds how long a query or a live frame waits."""
+_PROOF_SECONDS = 1.5
+"""A new worker does this much other work first, if there is any, before a job that a dead one
+held. So workers that keep dying for another reason do not all count against one frame."""
 _HUNG_SECONDS = 900
 _OUTAGE_SECONDS = 1.0
 
@@ -36,6 +40,8 @@ class Worker:
         self._name = f"{socket.gethostname()}:{os.getpid()}"
         self._models = Models(archive)
         self._batch: Batch | None = None
+        self._to_release: Batch | None = None
+        self._worked = 0.0
         self._frames: dict[int, int] = {}
         self._cores = cv2.getNumberOfCPUs()
         self._woken = threading.Event()
@@ -83,7 +89,11 @@ class Worker:
                 return True
 
         frames = min((self._frames.get(version_id, 1) for version_id in loaded), default=1)
-        batch = ledger.claim(database, loaded, frames, self._archive.settings.lease_seconds)
+        self._release()
+        claim = partial(
+            ledger.claim, database, loaded, frames, self._archive.settings.lease_seconds
+        )
+        batch = (claim(untried=True) if self._worked < _PROOF_SECONDS else None) or claim()
         if batch and batch.jobs:
             self._work(batch, pool)
         return batch is not None
@@ -98,17 +108,25 @@ class Worker:
             if isinstance(error, ModelError):  # It must load and pass its trial again.
                 del self._models.loaded[batch.version_id]
                 self._frames.pop(batch.version_id, None)
-            with self._archive.database.write() as connection:
-                ledger.release(connection, batch)
+            self._to_release = batch
+            self._release()
             raise
         finally:
             faulthandler.cancel_dump_traceback_later()
             self._batch = None
+        self._worked += time.monotonic() - began
         if not count:
             return
         fitting = int(count * _BATCH_SECONDS / (time.monotonic() - began))
         size = max(1, min(fitting, 2 * count, ledger.MOST_FRAMES))
         self._frames[batch.version_id] = size // self._cores * self._cores or size
+
+    def _release(self) -> None:
+        """Tried until the database is back, or its outage would count as a death."""
+        if self._to_release:
+            with self._archive.database.write() as connection:
+                ledger.release(connection, self._to_release)
+            self._to_release = None
 
     def _beat_until(self, done: threading.Event) -> None:
         lease_seconds = self._archive.settings.lease_seconds
