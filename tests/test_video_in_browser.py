@@ -36,7 +36,15 @@ PICTURES = """async (video, times) => {
       await new Promise((done) => setTimeout(done, 20));
     video.currentTime = time;
     await new Promise((done) => (video.onseeked = done));
-    context.drawImage(video, 0, 0);
+    // The picture may follow that event, so its own time is awaited. A frame lasts 0.04 s.
+    for (let age = -1; !(age > -0.001 && age < 0.041); ) {
+      await new Promise((done) => setTimeout(done, 20));
+      if (video.readyState < video.HAVE_CURRENT_DATA) continue;
+      const picture = new VideoFrame(video);
+      age = time - picture.timestamp / 1e6;
+      context.drawImage(picture, 0, 0);
+      picture.close();
+    }
     pictures.push(context.getImageData(0, 0, video.videoWidth, video.videoHeight).data.join());
   }
   return pictures;
