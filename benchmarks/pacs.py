@@ -106,6 +106,7 @@ def haustra(stack, folder, **settings):
     stack.callback(server.stop)
     register(server.start(worker=False).archive, "PACS")
     [listener] = server.listening_on(server.dicom_port)
+    wait_until(lambda: any("numba" in m.path for m in listener.memory_maps()), "it warms up")
     wait_until(lambda: listener.cpu_percent(0.5) < 5, "the listener has loaded its search code")
     return server
 
