@@ -46,7 +46,9 @@ def test_a_worker_killed_in_mid_batch_loses_and_repeats_nothing(deployment):
     assert len(scalars(deployment, sa.select(changes.c.position))) == 16
     assert len(deployment.similar(sent[0], scope="all", group="frame", k=100)) == 15
     assert deployment.stop() == [0] * (1 + deployment.cluster)
-    assert not scalars(deployment, sa.text("SELECT name FROM workers"))
+    # The killed worker's row lapses by itself, some seconds later.
+    listed = scalars(deployment, sa.text("SELECT name FROM workers"))
+    assert [name for name in listed if not name.endswith(f":{worker.pid}")] == []
 
 
 def test_the_servers_parts_come_back_and_end_with_it(tmp_path):
