@@ -130,7 +130,7 @@ def test_what_is_not_a_view_of_mucosa_is_held_back(clean):
     with cbook.get_sample_data("grace_hopper.jpg") as file:
         portrait = np.asarray(Image.open(file))
     page = planting.report_page(LINES)
-    assert clean(page, portrait, rendered(1)[40:140, 40:140]) == [HeldBack.UNKNOWN_LAYOUT] * 3
+    assert clean(page, portrait) == [HeldBack.NOT_MUCOSA] * 2
     views = page, portrait, portrait[130:330, 165:365]
     assert clean(*(on_tower(view).rgb for view in views)) == [HeldBack.NOT_MUCOSA] * 3
 

@@ -49,15 +49,17 @@ def test_rarer_writing_is_blanked_only_where_a_frame_is_in_doubt(written, plain,
 
 def test_notes_give_back_what_was_put(tmp_path):
     rng, notes = np.random.default_rng(0), Notes(tmp_path)
-    found = Findings(FieldOfView(3, 5, rng.random((9, 13)) < 0.5), *rng.random((3, 7, 11)) < 0.5)
+    field, masks = FieldOfView(3, 5, rng.random((9, 13)) < 0.5), rng.random((3, 7, 11)) < 0.5
+    found = Findings(field, *masks, doubt=0.25, held_back=None)
     notes.put("../a/1", found)
-    notes.put("b", HeldBack.NOT_MUCOSA)
+    notes.put("b", Findings(field, *masks, doubt=1.0, held_back=HeldBack.NOT_MUCOSA))
     back = notes.get("../a/1")
     assert (back.field.x, back.field.y) == (3, 5)
     assert np.array_equal(back.field.mask, found.field.mask)
     for name in "blank", "written", "doubtful":
         assert np.array_equal(getattr(back, name), getattr(found, name))
-    assert notes.get("b") is HeldBack.NOT_MUCOSA
+    assert (back.doubt, back.held_back) == (0.25, None)
+    assert notes.get("b").held_back is HeldBack.NOT_MUCOSA
 
 
 def test_notes_count_past_a_byte(tmp_path):

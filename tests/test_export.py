@@ -145,8 +145,8 @@ def test_the_manifest_tells_each_frames_facts(unit):
     assert clip == [(1, 44), (2, 44)]
     box = [rows(folder, "lesions")[0][name] for name in ("x", "y", "width", "height")]
     assert box == [0, 50 - CORNER, 70 - CORNER, 40]
-    assert [row["reason"] for row in rows(folder, "left_out")] == [HeldBack.UNKNOWN_LAYOUT]
-    assert f"| 1 | {HeldBack.UNKNOWN_LAYOUT} |" in (folder / "README.md").read_text()
+    assert [row["reason"] for row in rows(folder, "left_out")] == [HeldBack.NOT_MUCOSA]
+    assert f"| 1 | {HeldBack.NOT_MUCOSA} |" in (folder / "README.md").read_text()
 
 
 @embedded_only

@@ -55,10 +55,11 @@ class CornerCleaner:
 
     def clean(self, source, rgb):
         if rgb.min() > 200:
-            return HeldBack.UNKNOWN_LAYOUT
+            return HeldBack.NOT_MUCOSA
         mask = np.ones(rgb.shape[:2], bool)[CORNER:, CORNER:].copy()
         mask[:CORNER, :CORNER] = False
-        return Cleaned(rgb[CORNER:, CORNER:] * mask[..., None], mask, CORNER, CORNER, mask.mean())
+        tissue = rgb[CORNER:, CORNER:] * mask[..., None]
+        return Cleaned(tissue, mask, CORNER, CORNER, mask.mean(), doubt=0.0)
 
 
 def fill(archive, *datasets):

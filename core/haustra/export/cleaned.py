@@ -18,6 +18,8 @@ class Cleaned:
     """The box's top left in the frame."""
     kept: float
     """The share of the field of view that was not blanked."""
+    doubt: float
+    """From 0 to 1: how much a person should look at what is left. It is no probability."""
 
     @property
     def field(self) -> FieldOfView:
@@ -28,7 +30,6 @@ class Cleaned:
 class HeldBack(StrEnum):
     """Why a frame cannot be shown to be clean, in words for the data card."""
 
-    UNKNOWN_LAYOUT = "no endoscope's field of view was recognised"
-    NOT_MUCOSA = "the view is not of mucosa, and may be outside the body"
+    NOT_MUCOSA = "the view, or a part of it, is not of mucosa and may be outside the body"
     TOO_MUCH_TEXT = "writing, or glare that could hide it, covers half of the field of view"
     UNCLEAR = "the text detector could not tell writing from tissue"

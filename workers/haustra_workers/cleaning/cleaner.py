@@ -59,7 +59,7 @@ class Cleaner:
     def survey(self, source: Source, rgb: U8) -> None:
         """Look for writing in a whole (H, W, 3) frame."""
         found = examine(rgb, self._detector, self._mucosa)
-        if not isinstance(found, HeldBack):
+        if not found.held_back:
             pool = Pool.of_frame(found.written, found.field, rgb.shape)
             for group in source.groups(rgb):
                 self._notes.add(group, pool)
@@ -67,8 +67,9 @@ class Cleaner:
 
     def clean(self, source: Source, rgb: U8) -> Cleaned | HeldBack:
         """Raises FileNotFoundError for a frame that was not surveyed."""
-        if isinstance(found := self._notes.get(source.frame), HeldBack):
-            return found
+        found = self._notes.get(source.frame)
+        if found.held_back:
+            return found.held_back
         field, blank = found.field, found.blank
         for group in source.groups(rgb):
             blank |= self._notes.pool(group).to_blank(found.doubtful, field, rgb.shape)
@@ -76,4 +77,4 @@ class Cleaner:
         if (kept := np.count_nonzero(mask) / np.count_nonzero(field.mask)) < _LEAST_KEPT:
             return HeldBack.TOO_MUCH_TEXT
         tissue = np.asarray(cv2.copyTo(rgb[field.window], mask.view(np.uint8)), np.uint8)
-        return Cleaned(tissue, mask, field.x, field.y, kept)
+        return Cleaned(tissue, mask, field.x, field.y, kept, found.doubt)

@@ -25,12 +25,14 @@ class Findings:
     written: Bools
     """The part of `blank` that is writing for sure, and so tells of other frames."""
     doubtful: Bools
+    doubt: float
+    """From 0 to 1: how much a person should look at what is left. It is no probability."""
+    held_back: HeldBack | None
+    """The masks are found all the same, for an admin may restore the frame."""
 
 
-def examine(rgb: U8, detector: Detector, mucosa: MucosaCheck) -> Findings | HeldBack:
+def examine(rgb: U8, detector: Detector, mucosa: MucosaCheck) -> Findings:
     field = find_field_of_view(rgb)
-    if field.mask.shape == rgb.shape[:2] and field.mask.all():
-        return HeldBack.UNKNOWN_LAYOUT
     sample = sample_of(rgb, field)
     page = sample.raised()
     chances = detector(page)
@@ -38,12 +40,19 @@ def examine(rgb: U8, detector: Detector, mucosa: MucosaCheck) -> Findings | Held
         chances = detector(page, headings=3)
         unclear = _has_blot(chances)
     written, blank = cover(sample, find_lines(chances))
-    if mucosa.strangeness(sample.bare(written)) > STRANGEST:
-        return HeldBack.NOT_MUCOSA
-    if unclear:
-        return HeldBack.UNCLEAR
     blank |= unreadable(sample, chances, blank)
-    return Findings(field, *map(without_rim, (blank, written, doubtful(sample, chances))))
+    held_back = HeldBack.UNCLEAR if unclear else None
+    if mucosa.strangeness(sample.bare(written)) > STRANGEST:
+        held_back = HeldBack.NOT_MUCOSA
+    doubt = 1.0 if held_back else float((chances * (sample.tissue & ~blank)).max())
+    return Findings(
+        field,
+        blank=without_rim(blank),
+        written=without_rim(written),
+        doubtful=without_rim(doubtful(sample, chances)),
+        doubt=doubt,
+        held_back=held_back,
+    )
 
 
 def _has_blot(chances: F32) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 
 from haustra.arrays import U8
 from haustra.errors import ModelError
-from haustra.features.view import resize
+from haustra.features.view import FieldOfView, resize, square_view
 from haustra_workers.depth.hub import DINOV2, fingerprint_of, model_folder
 from haustra_workers.depth.kept_graphs import kept_graph
 from haustra_workers.depth.onnx_runtime import open_session
@@ -27,6 +27,10 @@ class MucosaCheck:
             self._session = open_session(graph, threads=1)
         except Exception as error:  # ONNX Runtime's errors share no other base.
             raise ModelError(f"The check for mucosa cannot be loaded ({error}).") from error
+
+    def is_outside_body(self, rgb: U8, field: FieldOfView) -> bool:
+        """Of a whole (H, W, 3) frame."""
+        return self.strangeness(square_view(rgb, field, SIZE).rgb) > STRANGEST
 
     def strangeness(self, rgb: U8) -> float:
         """Of an (H, W, 3) view with no border."""

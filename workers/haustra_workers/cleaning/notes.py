@@ -18,22 +18,24 @@ class Notes:
         self._folder = folder
         self._pooling = threading.Lock()
 
-    def put(self, frame: str, found: Findings | HeldBack) -> None:
-        path = self._path("frame", frame)
-        if isinstance(found, HeldBack):
-            np.savez(path, held=found.name)
-            return
+    def put(self, frame: str, found: Findings) -> None:
         field, masks = found.field, np.stack([found.blank, found.written, found.doubtful])
-        numbers = field.x, field.y, field.mask.shape[1], masks.shape[2]
-        np.savez_compressed(path, numbers=numbers, field=_packed(field.mask), masks=_packed(masks))
+        np.savez_compressed(
+            self._path("frame", frame),
+            numbers=(field.x, field.y, field.mask.shape[1], masks.shape[2]),
+            field=_packed(field.mask),
+            masks=_packed(masks),
+            doubt=found.doubt,
+            held_back=found.held_back.name if found.held_back else "",
+        )
 
-    def get(self, frame: str) -> Findings | HeldBack:
+    def get(self, frame: str) -> Findings:
         with np.load(self._path("frame", frame)) as kept:
-            if "held" in kept:
-                return HeldBack[str(kept["held"])]
             x, y, field_width, width = kept["numbers"].tolist()
             field = FieldOfView(x, y, _unpacked(kept["field"], field_width))
-            return Findings(field, *_unpacked(kept["masks"], width))
+            blank, written, doubtful = _unpacked(kept["masks"], width)
+            held_back = HeldBack.__members__.get(str(kept["held_back"]))
+            return Findings(field, blank, written, doubtful, float(kept["doubt"]), held_back)
 
     def add(self, group: str, pool: Pool) -> None:
         with self._pooling:
