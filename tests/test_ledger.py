@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from pydicom.encaps import encapsulate
 
-from haustra import catalog, ledger, settlement
+from haustra import catalog, clips, ledger, settlement, versions
 from haustra.errors import UnavailableError
 from haustra.ledger import MAX_ATTEMPTS, Priority
 from haustra.pictures import encode_jpeg
@@ -218,3 +218,13 @@ def test_neither_outages_nor_new_workers_deaths_add_up_against_one_job(archive, 
     with pytest.raises(SystemExit):
         worker._step(None)
     assert attempts() == [1, 1]
+
+
+def test_a_frame_that_is_marked_during_a_reindex_is_queued_for_both_versions(archive):
+    put(archive, image(NumberOfFrames=100))
+    versions.start(archive.database, "another", "weights")
+    with archive.database.write() as connection:
+        connection.execute(jobs.delete())
+        clips.record_choice(connection, 1, [1], 100)
+        ledger.queue_frame(connection, 1, 7)
+        assert sorted(row.version_id for row in connection.execute(jobs.select())) == [1, 2]

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from haustra.database import Database, Now
+from haustra.deadlines import has_passed
 from haustra.errors import NotFoundError
 from haustra.schema import errands, studies
 
@@ -104,9 +105,12 @@ def claim(
     database: Database, busy: Collection[tuple[str, str]], seconds: float, only: int | None = None
 ) -> Claim | None:
     """Lease the errand that has been due longest, among those whose kind and peer are not busy."""
+    longest_wait = sa.case(
+        (errands.c.lease.is_not(None), seconds), (errands.c.attempts > 0, LONGEST_PAUSE), else_=0
+    )
     due = sa.select(errands.c.id).where(
         errands.c.state == State.WAITING.value,
-        errands.c.due_at <= Now(),
+        has_passed(errands.c.due_at, longest_wait),
         *((errands.c.kind != kind) | (errands.c.peer != peer) for kind, peer in busy),
     )
     if only is not None:

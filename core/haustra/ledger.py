@@ -12,6 +12,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from haustra import clips
 from haustra.database import Database, Now
+from haustra.deadlines import has_passed
 from haustra.schema import features, instances, jobs, versions
 
 MAX_ATTEMPTS = 5
@@ -92,14 +93,14 @@ def queue_frame(connection: sa.Connection, instance_id: int, number: int) -> Non
     if listed is None or number in clips.parse(listed):
         return
     dialect: Any = sqlite if connection.dialect.name == "sqlite" else postgresql
+    # A worker that holds the job would end it without this frame, so it loses its lease.
+    again = {"next_frame": 1, "error": None, **FREE}
+    same = ["instance_id", "version_id"]
     current = sa.select(versions.c.id).where(versions.c.state != "retired")
     for version_id in connection.scalars(current).all():
         job = {"version_id": version_id, "instance_id": instance_id, "queued_at": Now()}
         insert = dialect.insert(jobs).values(**job, priority=Priority.LIVE_CLIP.value, chosen=True)
-        # A worker that holds the job would end it without this frame, so it loses its lease.
-        again = {"next_frame": 1, "error": None, **FREE}
-        same = ["instance_id", "version_id"]
-    connection.execute(insert.on_conflict_do_update(index_elements=same, set_=again))
+        connection.execute(insert.on_conflict_do_update(index_elements=same, set_=again))
     clips.record_choice(connection, instance_id, [number], count)
 
 
@@ -133,7 +134,7 @@ def claim(
     due = (
         sa.select(jobs, *instances.c["sha256", "frame_count"], clips.IS_CLIP.label("is_clip"))
         .outerjoin(instances)
-        .where(jobs.c.error.is_(None), jobs.c.leased_until < Now())
+        .where(jobs.c.error.is_(None), has_passed(jobs.c.leased_until, lease_seconds))
         .where(*[jobs.c.attempts == 0] * untried)
         .order_by(jobs.c.priority, jobs.c.queued_at, jobs.c.id)
     )

@@ -9,6 +9,8 @@ from haustra.schema import workers
 
 BEAT_SECONDS = 2.0
 _SILENT_SECONDS = 4 * BEAT_SECONDS
+_HEARD_LATELY = workers.c.seen_at.between(Now() - _SILENT_SECONDS, Now() + _SILENT_SECONDS)
+"""A heartbeat in the future came before the clock was put back, and is no sign of life."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,7 @@ class WorkerState:
 
 
 def beat(connection: sa.Connection, state: WorkerState) -> None:
-    gone = (workers.c.name == state.name) | (workers.c.seen_at < Now() - _SILENT_SECONDS)
+    gone = (workers.c.name == state.name) | ~_HEARD_LATELY
     connection.execute(workers.delete().where(gone))
     connection.execute(workers.insert().values(seen_at=Now(), **vars(state)))
 
@@ -32,6 +34,6 @@ def leave(connection: sa.Connection, name: str) -> None:
 
 
 def alive(connection: sa.Connection) -> list[WorkerState]:
-    recent = sa.select(workers).where(workers.c.seen_at >= Now() - _SILENT_SECONDS)
+    recent = sa.select(workers).where(_HEARD_LATELY)
     rows = connection.execute(recent.order_by(workers.c.name))
     return [WorkerState(row.name, row.device, row.error, row.reindex_error) for row in rows]

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from haustra.archive import Archive
 from haustra.database import Lock, Now
+from haustra.deadlines import has_passed
 from haustra.errors import GoneError
 from haustra.export import opt_outs, projects, splits
 from haustra.export.projects import Project
@@ -41,7 +42,7 @@ class Job:
 
 def claim(archive: Archive, name: str | None = None) -> Job | None:
     """The named export, or else the oldest served one that no living worker holds."""
-    free = exports.c.served & (exports.c.leased_until < Now())
+    free = exports.c.served & has_passed(exports.c.leased_until, archive.settings.lease_seconds)
     due = sa.select(exports).where(UNDER_WAY, exports.c.name == name if name else free)
     due = due.order_by(exports.c.id).limit(1)
     with archive.database.read() as connection:
