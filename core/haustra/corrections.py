@@ -13,11 +13,13 @@ from haustra.removal import drop_if_empty, instances_of, rearranging, release_fi
 from haustra.schema import instances, misfiles, patients, rejection_notes, series, studies
 
 
-def correct_patient(database: Database, who: Actor, patient_id: int, details: Details) -> None:
+def correct_patient(
+    database: Database, who: Actor, patient_id: int, details: Details, revision: int | None = None
+) -> None:
     """Set the fields that `details` was given."""
     with rearranging(database) as connection:
-        old = find_person(connection, patient_id).details()
-        new = old | details.model_dump(exclude_unset=True)
+        old = find_person(connection, patient_id, revision).details()
+        new = old | details.model_dump(include=set(old), exclude_unset=True)
         if not (changed := [name for name in old if old[name] != new[name]]):
             return
         if {"patient_id", "issuer", "birth_date"} & {*changed}:
@@ -35,12 +37,20 @@ def correct_patient(database: Database, who: Actor, patient_id: int, details: De
             release_first(connection, name["issuer"], name["patient_id"])
 
 
-def merge_patients(database: Database, who: Actor, patient_id: int, into: int) -> None:
+def merge_patients(
+    database: Database,
+    who: Actor,
+    patient_id: int,
+    into: int,
+    revision: int | None = None,
+    into_revision: int | None = None,
+) -> None:
     """Give all of one patient's exams to another, whose details stand."""
     if patient_id == into:
         raise InvalidInputError("A patient cannot be merged with themselves")
     with rearranging(database) as connection:
-        old, heir = find_person(connection, patient_id), find_person(connection, into)
+        old = find_person(connection, patient_id, revision)
+        heir = find_person(connection, into, into_revision)
         if is_placeholder(heir.patient_id) and not is_placeholder(old.patient_id):
             raise InvalidInputError(
                 "The patient who stays has no real ID. Merge them the other way"
@@ -65,13 +75,18 @@ def merge_patients(database: Database, who: Actor, patient_id: int, into: int) -
         apply_notes(connection, into)
 
 
-def move_exam(database: Database, who: Actor, exam_id: int, to: int | Details) -> int:
+def move_exam(
+    database: Database, who: Actor, exam_id: int, to: int | Details, to_revision: int | None = None
+) -> int:
     """File an exam under another patient, or one who is not yet on file. Returns that patient."""
     with rearranging(database) as connection:
         exam = connection.execute(sa.select(studies).filter_by(id=exam_id)).first()
         if not exam:
             raise NotFoundError("There is no such exam")
-        heir = _add(connection, to) if isinstance(to, Details) else find_person(connection, to).key
+        if isinstance(to, Details):
+            heir = _add(connection, to)
+        else:
+            heir = find_person(connection, to, to_revision).key
         if heir == exam.patient_id:
             raise InvalidInputError("The exam is already filed under this patient")
         audit.record_in(connection, who, Action.CORRECT, [exam.uid], "moved to another patient")

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from haustra.database import Selection
 from haustra.errors import NotFoundError
 from haustra.removal import files_of
+from haustra.revisions import require_revision
 from haustra.schema import patients, studies
 
 MOST = 100
@@ -75,6 +76,8 @@ class Person:
     birth_date: str
     sex: str
     held: bool
+    revision: int
+    """Rises with each change to the details, and when an admin files an exam here."""
     exams: int
     objects: int
     """The files that go if the patient is deleted, with rejected objects and their notes."""
@@ -84,15 +87,17 @@ class Person:
 
 
 _PEOPLE: Selection = sa.select(
-    *patients.c["id", "identifier", "issuer", "name", "birth_date", "sex", "held"],
+    *patients.c["id", "identifier", "issuer", "name", "birth_date", "sex", "held", "revision"],
     sa.select(sa.func.count()).where(studies.c.patient_id == patients.c.id).scalar_subquery(),
 ).order_by(patients.c.id)
 
 
-def find_person(connection: sa.Connection, key: int) -> Person:
-    if found := _read(connection, patients.c.id == key):
-        return found[0]
-    raise NotFoundError("There is no such patient")
+def find_person(connection: sa.Connection, key: int, revision: int | None = None) -> Person:
+    """Given a `revision`, it refuses a patient who has moved on from it."""
+    if not (found := _read(connection, patients.c.id == key)):
+        raise NotFoundError("There is no such patient")
+    require_revision("patient's record", found[0].revision, revision)
+    return found[0]
 
 
 def people_with(connection: sa.Connection, identifier: str) -> list[Person]:

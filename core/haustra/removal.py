@@ -14,6 +14,7 @@ from haustra.archive import Archive
 from haustra.audit import Action, Actor
 from haustra.database import Database, Lock
 from haustra.errors import NotFoundError, StaleError
+from haustra.revisions import require_revision
 from haustra.schema import aliases, instances, patients, rejection_notes, series, studies, withheld
 
 Condition = sa.ColumnElement[bool]
@@ -39,15 +40,21 @@ def rearranging(database: Database) -> Iterator[sa.Connection]:
 
 
 def delete_patient(
-    archive: Archive, who: Actor, patient_id: int, objects: int | None = None
+    archive: Archive,
+    who: Actor,
+    patient_id: int,
+    objects: int | None = None,
+    revision: int | None = None,
 ) -> Deleted:
     """Delete all that is held of a patient.
 
     `objects` is the number that the admin agreed to. With any other, nothing is deleted.
     """
     with rearranging(archive.database) as connection:
-        if not connection.scalar(sa.select(patients.c.id).filter_by(id=patient_id)):
+        current = connection.scalar(sa.select(patients.c.revision).filter_by(id=patient_id))
+        if current is None:
             raise NotFoundError("There is no such patient")
+        require_revision("patient's record", current, revision)
         count = forget(connection, who, patient_id, None, "a patient")
         require_count(count, objects)
     return Deleted(count, erasure.finish(archive))
@@ -151,7 +158,7 @@ def release_first(connection: sa.Connection, issuer: str, identifier: str) -> No
     """Only those who came after the first with an ID are held, and the first may have gone."""
     first = sa.select(sa.func.min(patients.c.id)).filter_by(issuer=issuer, identifier=identifier)
     free = patients.update().where(patients.c.id == first.correlate(None).scalar_subquery())
-    connection.execute(free.values(held=False))
+    connection.execute(free.where(patients.c.held).values(held=False))
 
 
 def require_count(count: int, agreed: int | None) -> None:

@@ -31,6 +31,11 @@ def _child_of(table: sa.Table, name: str, *, nullable: bool = False) -> Column[i
     return Column(name, _Key, sa.ForeignKey(table.c.id, ondelete="CASCADE"), nullable=nullable)
 
 
+def _revision(**options: Any) -> Column[int]:
+    """Every update of the row raises it, so no writer can forget to. See `haustra.revisions`."""
+    return _required("revision", Integer, onupdate=sa.text("revision + 1"), **options)
+
+
 archive = _table(
     "archive",
     _required("uuid"),
@@ -53,6 +58,7 @@ patients = _table(
     _required("held", Boolean),
     # An admin has said who this is, so objects leave with this row's values in their headers.
     _required("corrected", Boolean, server_default="0"),
+    _revision(server_default="1"),
     Index(None, "held"),
 )
 
@@ -217,6 +223,7 @@ users = _table(
     _required("password_hash"),
     Column("subject", Text, unique=True),
     Column("expires_at", Double),
+    _revision(server_default="1"),
 )
 
 login_attempts = _table(
@@ -304,7 +311,7 @@ lesions = _table(
     "lesions",
     _child_of(studies, "study_id"),
     _required("number", Integer),
-    _required("revision", Integer),
+    _revision(default=1),
     # Shared by the lesions that are one site, seen in several exams.
     _required("site", index=True),
     Column("segment", Text),

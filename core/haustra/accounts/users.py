@@ -27,6 +27,7 @@ from haustra.accounts.principals import (
 from haustra.audit import Action, Actor
 from haustra.database import Database, Lock
 from haustra.errors import InvalidInputError, NotFoundError
+from haustra.revisions import require_revision
 from haustra.schema import tokens, users
 
 MIN_PASSWORD_LENGTH = 12
@@ -49,6 +50,8 @@ class User:
     """The provider gives the role, and there is no password."""
     expires_at: datetime | None
     expired: bool
+    revision: int
+    """Rises with each change to the role, the password or the expiry."""
 
 
 class Changes(BaseModel):
@@ -59,6 +62,7 @@ class Changes(BaseModel):
     role: Role | None = None
     password: str | None = Field(None, repr=False)
     days: Days | None = None
+    revision: int | None = Field(None, description="Nothing changes if the user's is another.")
 
 
 def all_users(database: Database) -> list[User]:
@@ -93,7 +97,7 @@ def change_user(
     if changes.password is not None:
         values["password_hash"] = _hashed(changes.password)
         said.append("new password")
-    with _changing(database, name) as (connection, user):
+    with _changing(database, name, changes.revision) as (connection, user):
         if changes.role and changes.role != user.role:
             _check_role(changes.role)
             values["role"] = changes.role
@@ -112,9 +116,9 @@ def change_user(
         return _described(_find(connection, name))
 
 
-def remove_user(database: Database, by: Actor, name: str) -> None:
+def remove_user(database: Database, by: Actor, name: str, revision: int | None = None) -> None:
     """Their sessions and tokens go with them."""
-    with _changing(database, name) as (connection, user):
+    with _changing(database, name, revision) as (connection, user):
         connection.execute(users.delete().filter_by(id=user.id))
         audit.record_in(connection, by, Action.ACCOUNT, detail=f"removed user {user.name}")
 
@@ -130,10 +134,14 @@ def normalised(password: str) -> str:
 
 
 @contextmanager
-def _changing(database: Database, name: str) -> Iterator[tuple[sa.Connection, sa.Row[Any]]]:
+def _changing(
+    database: Database, name: str, revision: int | None
+) -> Iterator[tuple[sa.Connection, sa.Row[Any]]]:
     with database.write(Lock.ACCOUNTS) as connection:
         had_admin = connection.scalar(_LASTING_ADMIN)
-        yield connection, _find(connection, name)
+        user = _find(connection, name)
+        require_revision("user", user.revision, revision)
+        yield connection, user
         if had_admin and not connection.scalar(_LASTING_ADMIN):
             raise InvalidInputError(
                 "This is the last admin with a password and no expiry. Add another first"
@@ -148,7 +156,8 @@ def _find(connection: sa.Connection, name: str) -> sa.Row[Any]:
 
 def _described(row: sa.Row[Any]) -> User:
     expiry = as_time(row.expires_at)
-    return User(row.name, Role(row.role), row.subject is not None, expiry, not row.current)
+    single_sign_on = row.subject is not None
+    return User(row.name, Role(row.role), single_sign_on, expiry, not row.current, row.revision)
 
 
 def _check_role(role: Role) -> None:

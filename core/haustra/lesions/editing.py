@@ -1,4 +1,7 @@
-"""Changing lesions. Each function needs a connection from `Database.write`, and no lock."""
+"""Changing lesions. Each function needs a connection from `Database.write`, and no lock.
+
+Given a `revision`, each refuses to change a lesion that has moved on from it.
+"""
 
 import uuid
 from collections.abc import Sequence
@@ -9,11 +12,12 @@ import sqlalchemy as sa
 
 from haustra import ledger
 from haustra.catalog import InstanceEntry, find_frame
-from haustra.errors import InvalidInputError, NotFoundError, StaleError
+from haustra.errors import InvalidInputError, NotFoundError
 from haustra.lesions.reading import find_lesion
 from haustra.lesions.records import MAX_NUMBER, Findings, Lesion, LesionFrame, Region
 from haustra.lesions.terms import Histology
 from haustra.records import FrameRef
+from haustra.revisions import require_revision
 from haustra.schema import lesion_frames, lesions, patients, studies
 
 _NO_REGION = dict.fromkeys(["x", "y", "width", "height"])
@@ -26,7 +30,6 @@ def create_lesion(
     row = _completed(findings.model_dump(mode="json", include=set(Findings.model_fields))) | {
         "study_id": exam_id,
         "number": _free_number(connection, exam_id, findings.number),
-        "revision": 1,
         "site": _new_site(),
     }
     lesion_id = connection.execute(lesions.insert().returning(lesions.c.id), row).scalar_one()
@@ -38,10 +41,8 @@ def create_lesion(
 def update_lesion(
     connection: sa.Connection, lesion_id: int, changes: Findings, revision: int | None = None
 ) -> Lesion:
-    """Set the fields that `changes` was given, unless the lesion has moved on from `revision`."""
-    lesion = _held(connection, lesion_id)
-    if revision not in (None, lesion.revision):
-        raise StaleError("The lesion has changed since it was read: look at it again")
+    """Set the fields that `changes` was given."""
+    lesion = _held(connection, lesion_id, revision)
     before = {name: getattr(lesion, name) for name in Findings.model_fields}
     given = changes.model_dump(mode="json", include=changes.model_fields_set & before.keys())
     after = _completed(before | given) | {"number": changes.number or lesion.number}
@@ -49,40 +50,50 @@ def update_lesion(
         return lesion
     if after["number"] != lesion.number:
         _free_number(connection, lesion.exam_id, after["number"])
-    update = lesions.update().where(lesions.c.id == lesion_id)
-    connection.execute(update.values(after | {"revision": lesion.revision + 1}))
+    connection.execute(lesions.update().where(lesions.c.id == lesion_id).values(after))
     return find_lesion(connection, lesion_id)
 
 
-def delete_lesion(connection: sa.Connection, lesion_id: int) -> None:
+def delete_lesion(connection: sa.Connection, lesion_id: int, revision: int | None = None) -> None:
     """The others keep their numbers, which are on jars and in reports, and their links."""
-    _held(connection, lesion_id)
+    _held(connection, lesion_id, revision)
     connection.execute(lesions.delete().where(lesions.c.id == lesion_id))
 
 
 def add_frame(
-    connection: sa.Connection, lesion_id: int, frame: FrameRef, region: Region | None = None
+    connection: sa.Connection,
+    lesion_id: int,
+    frame: FrameRef,
+    region: Region | None = None,
+    revision: int | None = None,
 ) -> Lesion:
     """For a frame that the lesion already has, this replaces the region."""
-    _mark(connection, _held(connection, lesion_id).exam_id, lesion_id, frame, region)
-    return find_lesion(connection, lesion_id)
+    lesion = _held(connection, lesion_id, revision)
+    _mark(connection, lesion.exam_id, lesion_id, frame, region)
+    return _after_marking(connection, lesion)
 
 
-def remove_frame(connection: sa.Connection, lesion_id: int, frame: FrameRef) -> Lesion:
-    _held(connection, lesion_id)
+def remove_frame(
+    connection: sa.Connection, lesion_id: int, frame: FrameRef, revision: int | None = None
+) -> Lesion:
+    lesion = _held(connection, lesion_id, revision)
     mark = {"lesion_id": lesion_id, "instance_id": find_frame(connection, frame).id}
     connection.execute(lesion_frames.delete().filter_by(**mark, number=frame.number))
-    return find_lesion(connection, lesion_id)
+    return _after_marking(connection, lesion)
 
 
-def link(connection: sa.Connection, lesion_id: int, other_id: int) -> Lesion:
+def link(
+    connection: sa.Connection, lesion_id: int, other_id: int, revision: int | None = None
+) -> Lesion:
     """Record that two lesions, and all that are linked to either, are one site."""
     exams = [find_lesion(connection, one).exam_id for one in (lesion_id, other_id)]
     if len(set(connection.scalars(_patient_of(*exams)))) > 1:
         raise InvalidInputError("Only lesions of one patient can be linked")
     if exams[0] == exams[1]:
         raise InvalidInputError("Only lesions of different exams can be linked")
-    pair = _held(connection, lesion_id), find_lesion(connection, other_id)
+    pair = _held(connection, lesion_id, revision), find_lesion(connection, other_id)
+    if other_id in [one.id for one in pair[0].linked]:
+        return pair[0]
     members = {one.id: one.exam_id for one in pair}
     members |= {one.id: one.exam_id for each in pair for one in each.linked}
     if len(set(members.values())) < len(members):
@@ -93,9 +104,9 @@ def link(connection: sa.Connection, lesion_id: int, other_id: int) -> Lesion:
     return find_lesion(connection, lesion_id)
 
 
-def unlink(connection: sa.Connection, lesion_id: int) -> Lesion:
+def unlink(connection: sa.Connection, lesion_id: int, revision: int | None = None) -> Lesion:
     """Take a lesion out of its links. The others stay linked with each other."""
-    _held(connection, lesion_id)
+    _held(connection, lesion_id, revision)
     connection.execute(lesions.update().where(lesions.c.id == lesion_id).values(site=_new_site()))
     return find_lesion(connection, lesion_id)
 
@@ -111,11 +122,21 @@ def _hold_patient(connection: sa.Connection, exam_id: int) -> None:
         raise NotFoundError("There is no such exam")
 
 
-def _held(connection: sa.Connection, lesion_id: int) -> Lesion:
+def _held(connection: sa.Connection, lesion_id: int, revision: int | None) -> Lesion:
     """The lesion, which no one else can change until the transaction ends."""
     if exam_id := connection.scalar(sa.select(lesions.c.study_id).filter_by(id=lesion_id)):
         _hold_patient(connection, exam_id)
-    return find_lesion(connection, lesion_id)
+    lesion = find_lesion(connection, lesion_id)
+    require_revision("lesion", lesion.revision, revision)
+    return lesion
+
+
+def _after_marking(connection: sa.Connection, before: Lesion) -> Lesion:
+    """Frames are in a table of their own, so a change to them must raise the revision by hand."""
+    if find_lesion(connection, before.id).frames != before.frames:
+        row = lesions.update().where(lesions.c.id == before.id)
+        connection.execute(row.values(revision=before.revision + 1))
+    return find_lesion(connection, before.id)
 
 
 def _new_site() -> str:

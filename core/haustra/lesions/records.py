@@ -92,7 +92,7 @@ class Lesion:
     study_date: str
     number: int
     revision: int
-    """Rises with each change to the findings."""
+    """Rises with each change to the findings, the frames, their regions or the links."""
     segment: Segment | None
     size: str
     paris: Paris | None

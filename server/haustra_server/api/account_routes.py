@@ -5,7 +5,7 @@ from pydantic import BaseModel, Field, RootModel
 
 from haustra import accounts
 from haustra.accounts import Days, Role
-from haustra_server.api.common import Page, Paging, Strict, api_blueprint, as_json
+from haustra_server.api.common import Page, Paging, Revision, Strict, api_blueprint, as_json
 from haustra_server.web.access import allow
 from haustra_server.web.auditing import unrecorded
 from haustra_server.web.context import archive, principal
@@ -87,9 +87,9 @@ def change_user(path: UserPath, body: UserChanges) -> Response:
 @blueprint.delete("/users/<name>", responses={204: None})
 @allow(Role.ADMIN)
 @unrecorded
-def remove_user(path: UserPath) -> Response:
+def remove_user(path: UserPath, query: Revision) -> Response:
     """Remove a user, with their sessions and tokens"""
-    accounts.remove_user(archive().database, principal(), path.name)
+    accounts.remove_user(archive().database, principal(), path.name, query.revision)
     return Response(status=204)
 
 

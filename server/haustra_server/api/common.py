@@ -63,6 +63,10 @@ class Choice(Strict):
     sha256: str | None = Field(None, description="Picks among instances that share the UID.")
 
 
+class Revision(Given):
+    revision: int | None = Field(None, description="Answers 409 if the record's is another.")
+
+
 class InstancePath(BaseModel):
     uid: str = Field(description="The SOP Instance UID.")
 

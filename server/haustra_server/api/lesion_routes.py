@@ -18,6 +18,7 @@ from haustra_server.api.common import (
     Given,
     Page,
     Paging,
+    Revision,
     Strict,
     api_blueprint,
     as_json,
@@ -64,8 +65,12 @@ class NewLesion(Findings):
     )
 
 
-class Changes(Findings):
-    revision: int | None = Field(None, description="Answers 409 if the lesion's is another.")
+class Changes(Revision, Findings):
+    pass
+
+
+class MarkedFrame(Revision, Choice):
+    pass
 
 
 class Marking(Strict):
@@ -140,41 +145,44 @@ def update(path: LesionPath, body: Changes) -> Response:
 
 
 @blueprint.delete(LESION, responses={204: None})
-def delete(path: LesionPath) -> Response:
+def delete(path: LesionPath, query: Revision) -> Response:
     """Delete a lesion, but not its frames"""
     with editing(f"deleted lesion {path.lesion_id}") as connection:
-        lesions.delete_lesion(connection, path.lesion_id)
+        lesions.delete_lesion(connection, path.lesion_id, query.revision)
     return Response(status=204)
 
 
 @blueprint.put(f"{LESION}{FRAME}", responses={200: OneLesion})
-def add_frame(path: LesionFramePath, query: Choice, body: Marking) -> Response:
+def add_frame(path: LesionFramePath, query: MarkedFrame, body: Marking) -> Response:
     """Add a frame to a lesion, or change its region"""
     frame = path.frame(query.sha256)
     with editing(f"marked lesion {path.lesion_id}") as connection:
-        return as_json(OneLesion(lesions.add_frame(connection, path.lesion_id, frame, body.region)))
+        lesion = lesions.add_frame(connection, path.lesion_id, frame, body.region, query.revision)
+        return as_json(OneLesion(lesion))
 
 
 @blueprint.delete(f"{LESION}{FRAME}", responses={200: OneLesion})
-def remove_frame(path: LesionFramePath, query: Choice) -> Response:
+def remove_frame(path: LesionFramePath, query: MarkedFrame) -> Response:
     """Take a frame from a lesion"""
     frame = path.frame(query.sha256)
     with editing(f"unmarked lesion {path.lesion_id}") as connection:
-        return as_json(OneLesion(lesions.remove_frame(connection, path.lesion_id, frame)))
+        lesion = lesions.remove_frame(connection, path.lesion_id, frame, query.revision)
+        return as_json(OneLesion(lesion))
 
 
 @blueprint.post(f"{LESION}/links", responses={200: OneLesion})
-def link(path: LesionPath, body: Link) -> Response:
+def link(path: LesionPath, query: Revision, body: Link) -> Response:
     """Record that another exam's lesion is the same site"""
     with editing(f"linked lesion {path.lesion_id}", body) as connection:
-        return as_json(OneLesion(lesions.link(connection, path.lesion_id, body.lesion_id)))
+        lesion = lesions.link(connection, path.lesion_id, body.lesion_id, query.revision)
+        return as_json(OneLesion(lesion))
 
 
 @blueprint.delete(f"{LESION}/links", responses={200: OneLesion})
-def unlink(path: LesionPath) -> Response:
+def unlink(path: LesionPath, query: Revision) -> Response:
     """Take a lesion out of its links"""
     with editing(f"unlinked lesion {path.lesion_id}") as connection:
-        return as_json(OneLesion(lesions.unlink(connection, path.lesion_id)))
+        return as_json(OneLesion(lesions.unlink(connection, path.lesion_id, query.revision)))
 
 
 @blueprint.post("/pathology/preview", responses={200: ImportPlan})

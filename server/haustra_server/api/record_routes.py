@@ -14,7 +14,15 @@ from haustra.rejections import managing
 from haustra.rejections.managing import NoteEntry
 from haustra.removal import Deleted
 from haustra_dicom.readmission import undo_note
-from haustra_server.api.common import InstancePath, Page, Paging, Strict, api_blueprint, as_json
+from haustra_server.api.common import (
+    InstancePath,
+    Page,
+    Paging,
+    Revision,
+    Strict,
+    api_blueprint,
+    as_json,
+)
 from haustra_server.web.access import allow
 from haustra_server.web.auditing import recorded_as, shown, unrecorded
 from haustra_server.web.context import archive, principal
@@ -64,16 +72,26 @@ class Agreed(Strict):
     objects: int | None = Field(None, description="With any other number, nothing is deleted.")
 
 
+class AgreedPatient(Revision, Agreed):
+    pass
+
+
+class Correction(Revision, Details):
+    pass
+
+
 class Copy(Strict):
     sha256: str = Field(min_length=1, description="Which of the objects with this UID.")
 
 
-class Merge(Strict):
+class Merge(Revision, Strict):
     into: Key = Field(description="The key of the patient who stays.")
+    into_revision: int | None = Field(None, description="Answers 409 if theirs is another.")
 
 
 class Move(Strict):
     to: Key | Details = Field(description="A patient's key, or one who is not yet on file.")
+    to_revision: int | None = Field(None, description="Answers 409 if theirs is another.")
 
 
 @blueprint.get("/patients", responses={200: Patients})
@@ -96,9 +114,9 @@ def patient(path: PatientPath) -> Response:
 @blueprint.patch("/patients/<int:key>", responses={200: Patient})
 @allow(Role.ADMIN)
 @recorded_as(Action.VIEW)
-def correct(path: PatientPath, body: Details) -> Response:
+def correct(path: PatientPath, body: Correction) -> Response:
     """Correct the fields that are given"""
-    corrections.correct_patient(archive().database, principal(), path.key, body)
+    corrections.correct_patient(archive().database, principal(), path.key, body, body.revision)
     return _patient(path.key)
 
 
@@ -107,7 +125,9 @@ def correct(path: PatientPath, body: Details) -> Response:
 @unrecorded
 def merge(path: PatientPath, body: Merge) -> Response:
     """Give all of a patient's exams to another"""
-    corrections.merge_patients(archive().database, principal(), path.key, body.into)
+    corrections.merge_patients(
+        archive().database, principal(), path.key, body.into, body.revision, body.into_revision
+    )
     return _patient(body.into)
 
 
@@ -123,11 +143,12 @@ def keep_apart(path: PatientPath) -> Response:
 @blueprint.delete("/patients/<int:key>", responses={200: Deletion})
 @allow(Role.ADMIN)
 @unrecorded
-def delete_patient(path: PatientPath, query: Agreed) -> Response:
+def delete_patient(path: PatientPath, query: AgreedPatient) -> Response:
     """Delete all that is held of a patient, for good"""
-    return as_json(
-        Deletion(removal.delete_patient(archive(), principal(), path.key, query.objects))
+    deleted = removal.delete_patient(
+        archive(), principal(), path.key, query.objects, query.revision
     )
+    return as_json(Deletion(deleted))
 
 
 @blueprint.delete("/exams/<int:exam_id>", responses={200: Deletion})
@@ -144,7 +165,10 @@ def delete_exam(path: ExamPath, query: Agreed) -> Response:
 @recorded_as(Action.VIEW)
 def move_exam(path: ExamPath, body: Move) -> Response:
     """File an exam under another patient"""
-    return _patient(corrections.move_exam(archive().database, principal(), path.exam_id, body.to))
+    heir = corrections.move_exam(
+        archive().database, principal(), path.exam_id, body.to, body.to_revision
+    )
+    return _patient(heir)
 
 
 @blueprint.post("/instances/<uid>/keep", responses={204: None})

@@ -87,7 +87,9 @@ def merge(
     archive = open_existing(settings)
     old, heir = _person(archive, identifier, key), _person(archive, into, into_key, "--into-key")
     _ask(archive, [old, heir], "Merge the first into the second?", yes)
-    corrections.merge_patients(archive.database, command_line(), old.key, heir.key)
+    corrections.merge_patients(
+        archive.database, command_line(), old.key, heir.key, old.revision, heir.revision
+    )
     click.echo("Merged.")
 
 
@@ -102,7 +104,9 @@ def delete_patient(settings: Settings, identifier: str, key: int | None, yes: bo
     person = _person(archive, identifier, key)
     _ask(archive, [person], "Delete this patient for good?", yes)
     agreed = None if yes else person.objects
-    echo_deleted(removal.delete_patient(archive, command_line(), person.key, agreed))
+    echo_deleted(
+        removal.delete_patient(archive, command_line(), person.key, agreed, person.revision)
+    )
 
 
 @click.group()
@@ -139,8 +143,10 @@ def move(
     known = [heir] if isinstance(heir, Person) else []
     target = "the second" if known else "a new patient"
     _ask(archive, [owner, *known], f"Move the exam from the first to {target}?", yes)
-    place = heir.key if isinstance(heir, Person) else heir
-    corrections.move_exam(archive.database, command_line(), found.id, place)
+    if isinstance(heir, Person):
+        corrections.move_exam(archive.database, command_line(), found.id, heir.key, heir.revision)
+    else:
+        corrections.move_exam(archive.database, command_line(), found.id, heir)
     click.echo("Moved.")
 
 

@@ -47,7 +47,7 @@ def add_user() -> ResponseReturnValue:
 def change_user(name: str) -> ResponseReturnValue:
     def change() -> None:
         lasting = {"days": None} if "lasting" in request.form else {}
-        changes = Changes.model_validate(lasting | _form("role", "password", "days"))
+        changes = Changes.model_validate(lasting | _form("role", "password", "days", "revision"))
         accounts.change_user(archive().database, principal(), name, changes)
 
     return _attempt(change, "The user was saved.")
@@ -57,9 +57,11 @@ def change_user(name: str) -> ResponseReturnValue:
 @allow(Role.ADMIN)
 @unrecorded
 def remove_user(name: str) -> ResponseReturnValue:
-    return _attempt(
-        lambda: accounts.remove_user(archive().database, principal(), name), "The user was removed."
-    )
+    def remove() -> None:
+        revision = request.form.get("revision", type=int)
+        accounts.remove_user(archive().database, principal(), name, revision)
+
+    return _attempt(remove, "The user was removed.")
 
 
 @blueprint.post("/accounts/tokens")

@@ -68,8 +68,7 @@ def save(frame: FrameKey, lesion_id: int | None = None) -> ResponseReturnValue:
     findings = _findings()
     with _changing(frame, lesion_id, "changed") as (connection, exam_id, ref):
         if lesion_id is not None:
-            revision = request.form.get("revision", type=int)
-            lesion = lesions.update_lesion(connection, lesion_id, findings, revision)
+            lesion = lesions.update_lesion(connection, lesion_id, findings, _revision())
         else:
             lesion = lesions.create_lesion(connection, exam_id, findings)
         shown = request.form.get("shown")
@@ -87,14 +86,14 @@ def save(frame: FrameKey, lesion_id: int | None = None) -> ResponseReturnValue:
 @blueprint.post("/<id:lesion_id>/frame")
 def add_frame(frame: FrameKey, lesion_id: int) -> ResponseReturnValue:
     with _changing(frame, lesion_id, "marked") as (connection, _, ref):
-        lesions.add_frame(connection, lesion_id, ref, _region())
+        lesions.add_frame(connection, lesion_id, ref, _region(), _revision())
     return _DONE
 
 
 @blueprint.post("/<id:lesion_id>/delete")
 def delete(frame: FrameKey, lesion_id: int) -> ResponseReturnValue:
     with _changing(frame, lesion_id, "deleted") as (connection, _, _):
-        lesions.delete_lesion(connection, lesion_id)
+        lesions.delete_lesion(connection, lesion_id, _revision())
     return _DONE
 
 
@@ -126,6 +125,10 @@ def _findings() -> Findings:
         )
     except ValidationError as error:
         raise InvalidInputError(explain(error)) from None
+
+
+def _revision() -> int | None:
+    return request.form.get("revision", type=int)
 
 
 def _region() -> Region | None:

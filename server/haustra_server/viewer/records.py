@@ -40,6 +40,7 @@ def show(key: int, error: object = None) -> str:
         other=other,
         others=[one for one in found if one.key != key],
         error=error,
+        stale=isinstance(error, StaleError),
     )
 
 
@@ -52,7 +53,9 @@ def correct(key: int) -> ResponseReturnValue:
             old = people.find_person(connection, key).details()
         # What came from a device need not meet the limits on what is typed here.
         typed = {name: value for name, value in _typed().items() if value != old[name]}
-        corrections.correct_patient(archive().database, principal(), key, Details(**typed))
+        corrections.correct_patient(
+            archive().database, principal(), key, Details(**typed), _revision()
+        )
         return key
 
     return _attempt(key, change, "The details were saved.")
@@ -63,7 +66,9 @@ def correct(key: int) -> ResponseReturnValue:
 @unrecorded
 def merge(key: int, into: int) -> ResponseReturnValue:
     def change() -> int:
-        corrections.merge_patients(archive().database, principal(), key, into)
+        corrections.merge_patients(
+            archive().database, principal(), key, into, _revision(), _revision("other_revision")
+        )
         return into
 
     return _attempt(key, change, "The two records are now this one.")
@@ -77,7 +82,9 @@ def move(key: int, to: int | None = None) -> ResponseReturnValue:
     def change() -> int:
         exam_id = _own_exam(key, _number("exam"))
         heir = to or Details(**_typed())
-        return corrections.move_exam(archive().database, principal(), exam_id, heir)
+        return corrections.move_exam(
+            archive().database, principal(), exam_id, heir, _revision("other_revision")
+        )
 
     return _attempt(key, change, "The exam is now filed under this patient.")
 
@@ -90,7 +97,7 @@ def delete(key: int, exam_id: int | None = None) -> ResponseReturnValue:
     agreed = _number("objects")
     try:
         if exam_id is None:
-            deleted = removal.delete_patient(archive(), principal(), key, agreed)
+            deleted = removal.delete_patient(archive(), principal(), key, agreed, _revision())
         else:
             deleted = removal.delete_exam(archive(), principal(), _own_exam(key, exam_id), agreed)
     except StaleError as error:
@@ -110,6 +117,10 @@ def _number(name: str) -> int:
     if (number := request.form.get(name, type=int)) is None:
         raise BadRequest(f"{name}: give a number")
     return number
+
+
+def _revision(name: str = "revision") -> int | None:
+    return request.form.get(name, type=int)
 
 
 def _typed() -> dict[str, str]:
