@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-DEBIAN_PACKAGES := chromium dcmtk dicom3tools orthanc orthanc-dicomweb postgresql redis-server
+DEBIAN_PACKAGES := chromium dcmtk dicom3tools orthanc orthanc-dicomweb pgbouncer postgresql redis-server
 
 .PHONY: install demo test lint bench system-packages
 

@@ -62,6 +62,10 @@ class UnavailableError(HaustraError):
     """A part that the request needs is down; the same request may succeed later."""
 
 
+class DamagedDatabaseError(UnavailableError):
+    """An SQLite file that is corrupt, or no database."""
+
+
 class ModelError(UnavailableError):
     """A network's weights cannot be loaded."""
 

@@ -8,8 +8,6 @@ import sqlite3
 import time
 from contextlib import closing
 
-import sqlalchemy as sa
-
 from haustra import schema
 from haustra.archive import Archive
 from haustra.errors import UnavailableError
@@ -55,10 +53,11 @@ def _clear_sqlite(database: sqlite3.Connection) -> None:
 
 
 def _clear_postgresql(archive: Archive) -> None:
-    """ANALYZE replaces the sample of names that the planner keeps."""
-    with archive.database.read() as connection:
-        connection.execution_options(isolation_level="AUTOCOMMIT")
-        connection.detach()  # The pool must not hand on its time limit.
-        connection.execute(sa.text(f"SET lock_timeout = {_WAIT_MILLISECONDS}"))
-        names = ", ".join(table.name for table in _PERSONAL)
-        connection.execute(sa.text(f"VACUUM (FULL, ANALYZE) {names}"))
+    """CLUSTER writes a table anew as VACUUM FULL does, but in a transaction with its time limit.
+
+    ANALYZE replaces the sample of names that the planner keeps.
+    """
+    for table in _PERSONAL:
+        with archive.database.write(patience=_WAIT_MILLISECONDS / 1000) as connection:
+            connection.exec_driver_sql(f"CLUSTER {table.name} USING {table.primary_key.name}")
+            connection.exec_driver_sql(f"ANALYZE {table.name}")

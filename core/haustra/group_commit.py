@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
+from haustra.database_errors import explained
+
 Result = TypeVar("Result")
 _Write = tuple[Callable[[sa.Connection], Any], Future[Any]]
 
@@ -19,6 +21,7 @@ class GroupCommit:
         self._busy = False
         self._changed = threading.Condition()
 
+    @explained()
     def write(self, work: Callable[[sa.Connection], Result]) -> Result:
         """Return once `work` has been committed. It may run in another caller's thread.
 
@@ -30,28 +33,38 @@ class GroupCommit:
             self._changed.wait_for(lambda: mine.done() or not self._busy)
             if mine.done():
                 return mine.result()
-            group, self._waiting, self._busy = self._waiting, [], True
+            self._busy = True
         try:
-            self._commit(group)
-        except BaseException as error:
-            for _, future in group:
-                if not future.done():
-                    future.set_exception(error)
+            self._commit()
         finally:
             with self._changed:
                 self._busy = False
                 self._changed.notify_all()
         return mine.result()
 
-    def _commit(self, group: list[_Write]) -> None:
-        with self._begin() as connection:
-            if len(group) == 1:
-                results = [group[0][0](connection)]
-            else:
-                results = [_apart(connection, *write) for write in group]
+    def _commit(self) -> None:
+        """The group forms once the lock is had or refused, so that nobody waits for it twice."""
+        group: list[_Write] = []
+        try:
+            with self._begin() as connection:
+                group = self._take_waiting()
+                if len(group) == 1:
+                    results = [group[0][0](connection)]
+                else:
+                    results = [_apart(connection, *write) for write in group]
+        except BaseException as error:
+            for _, future in group or self._take_waiting():
+                if not future.done():
+                    future.set_exception(error)
+            return
         for (_, future), result in zip(group, results, strict=True):
             if not future.done():
                 future.set_result(result)
+
+    def _take_waiting(self) -> list[_Write]:
+        with self._changed:
+            group, self._waiting = self._waiting, []
+        return group
 
 
 def _apart(
@@ -61,8 +74,8 @@ def _apart(
     connection.exec_driver_sql("SAVEPOINT write")
     try:
         return work(connection)
-    except sa.exc.OperationalError:  # The transaction may be gone, and the others' work with it.
-        raise
     except Exception as error:
+        if connection.invalidated or isinstance(error, sa.exc.OperationalError):
+            raise  # The transaction may be gone, and the others' work with it.
         connection.exec_driver_sql("ROLLBACK TO SAVEPOINT write")
         future.set_exception(error)

@@ -14,6 +14,8 @@ from haustra.schema import refusals
 MOST_KEPT = 200
 """Repeats are counted in one row, and the rows seen longest ago give way."""
 _LONGEST = 300
+PATIENCE_SECONDS = 5
+"""The caller waits for its answer meanwhile, and may have been refused for this very lock."""
 
 
 class Cause(StrEnum):
@@ -93,7 +95,7 @@ def record(database: Database, cause: Cause, ae_title: str, address: str, detail
     said = {"ae_title": ae_title, "address": address, "detail": detail.rstrip(".")}
     key = {name: _printable(text) for name, text in said.items()} | {"cause": cause.value}
     again = refusals.update().filter_by(**key).values(times=refusals.c.times + 1, last_at=Now())
-    with database.write(Lock.REFUSALS) as connection:
+    with database.write(Lock.REFUSALS, patience=PATIENCE_SECONDS) as connection:
         if not connection.execute(again).rowcount:
             connection.execute(refusals.insert().values(times=1, last_at=Now(), **key))
             kept = _newest_first(sa.select(refusals.c.id)).limit(MOST_KEPT)

@@ -60,7 +60,7 @@ def read_header(file: Path | bytes, default_issuer: str = "") -> Header:
             raise InvalidInputError("The data set cannot be parsed as DICOM")
         small = sum(len(value) for _, value in elements.values()) <= _MOST_CACHED_BYTES
         shared = (_cached if small else _shared)(tuple(elements.items()), syntax, default_issuer)
-    except (HaustraError, MemoryError):
+    except (HaustraError, MemoryError, OSError):
         raise
     except Exception as error:
         raise InvalidInputError("The data set cannot be parsed as DICOM") from error

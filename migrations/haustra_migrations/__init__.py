@@ -8,7 +8,7 @@ from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from haustra.database import Database, Lock
+from haustra.database import Database, Lock, require_utf8
 from haustra.errors import UnavailableError
 
 
@@ -17,6 +17,8 @@ def upgrade(database: Database) -> None:
     with database.read() as connection:
         scripts = ScriptDirectory.from_config(configuration(connection))
         current = MigrationContext.configure(connection).get_current_revision()
+        if not current:
+            require_utf8(connection)
     if current == scripts.get_current_head():
         return
     if current and current not in {script.revision for script in scripts.walk_revisions()}:

@@ -13,12 +13,13 @@ import sqlalchemy as sa
 
 from haustra import errands
 from haustra.archive import Archive
-from haustra.database import Now
+from haustra.database import Database, Lock, Now, require_utf8
 from haustra.errors import HaustraError, UnavailableError
 from haustra.findings import Finding, fault, note, ok
 from haustra.health import read_health
 from haustra.peers import Peer, all_peers
 from haustra.schema import archive as archive_rows
+from haustra.schema import metadata
 from haustra.settings import Settings
 from haustra_server import probes
 from haustra_server.dimse import outbound
@@ -77,7 +78,26 @@ def check_database(archive: Archive) -> Iterator[Finding]:
         yield fault(f"Its clock is {skew:,.0f} s from this machine's. Run NTP on both")
     if is_marked:
         archive.require_folder()
-    yield ok(f"{'PostgreSQL' if archive.settings.cluster else 'SQLite'} {version} answers")
+    try:
+        _try_writing(archive.database)
+    except UnavailableError as error:
+        yield fault(str(error))
+    else:
+        kind = "PostgreSQL" if archive.settings.cluster else "SQLite"
+        yield ok(f"{kind} {version} answers, and can be written")
+
+
+def _try_writing(database: Database) -> None:
+    """Do to each table what intake and deletion would, under their lock, but to no row."""
+    with database.write(Lock.CATALOGUE) as connection:
+        for table in metadata.sorted_tables:
+            same = {column: column for column in table.c}
+            connection.execute(
+                table.insert().from_select(table.c, table.select().where(sa.false()))
+            )
+            connection.execute(table.update().where(sa.false()).values(same))
+            connection.execute(table.delete().where(sa.false()))
+        require_utf8(connection)
 
 
 def check_broker(settings: Settings) -> Iterator[Finding]:

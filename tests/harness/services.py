@@ -1,4 +1,4 @@
-"""A private PostgreSQL and Redis, on free loopback ports."""
+"""A private PostgreSQL, PgBouncer and Redis, on free loopback ports."""
 
 import os
 import shutil
@@ -49,13 +49,41 @@ class PostgreSQL:
         self.stop()
         shutil.rmtree(self._folder)
 
-    def new_database(self, name=None):
+    def new_database(self, name=None, options=""):
         """The URL of an empty database."""
         server = f"postgresql://haustra@127.0.0.1:{self.port}"
         name = name or f"db_{uuid.uuid4().hex}"
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} {options}")
         return f"{server}/{name}"
+
+
+class PgBouncer:
+    """In transaction mode, before all of a server's databases. It takes its connections in turn."""
+
+    def __init__(self, postgresql):
+        self.port, self._behind = free_port(), postgresql.port
+        self._folder = Path(tempfile.mkdtemp(prefix="haustra-pgbouncer-"))
+        self._folder.chmod(0o755)
+        (self._folder / "users").write_text('"haustra" ""')
+        (self._folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self._behind}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            f"auth_type = trust\nauth_file = {self._folder}/users\n"
+            "pool_mode = transaction\nserver_round_robin = 1\nmin_pool_size = 3\n"
+        )
+        user = ["--user=postgres"] if os.geteuid() == 0 else []
+        command = ["/usr/sbin/pgbouncer", "--quiet", *user, self._folder / "pgbouncer.ini"]
+        self._process = subprocess.Popen(command)
+        wait_until(lambda: is_listening(self.port), "PgBouncer is ready")
+
+    def before(self, url):
+        return url.replace(f":{self._behind}/", f":{self.port}/")
+
+    def close(self):
+        self._process.kill()
+        self._process.wait()
+        shutil.rmtree(self._folder)
 
 
 class Redis:

@@ -5,6 +5,7 @@ import sqlalchemy as sa
 from haustra import erasure, ledger, schema, versions
 from haustra.archive import Archive
 from haustra.database import Database, Lock, Now
+from haustra.errors import DamagedDatabaseError
 from haustra.schema import erasures, features, instances, jobs
 from haustra.verify.files import Track, check_files
 from haustra.verify.findings import Fault, Report
@@ -60,7 +61,7 @@ def _damage(database: Database) -> list[str]:
         with database.read() as connection:
             found = connection.exec_driver_sql("PRAGMA quick_check(20)").scalars().all()
             orphans = connection.exec_driver_sql("PRAGMA foreign_key_check").all()
-    except sa.exc.DatabaseError as error:
-        return [str(error.orig)]
+    except DamagedDatabaseError as error:
+        return [str(error)]
     lines = [line for line in found if line != "ok"]
     return lines + [f"Row {row[1]} of {row[0]} has lost its row of {row[2]}" for row in orphans]

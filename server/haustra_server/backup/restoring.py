@@ -11,7 +11,7 @@ from haustra import audit, schema
 from haustra.accounts import Kind
 from haustra.archive import Archive
 from haustra.audit import Action, Actor
-from haustra.errors import InvalidInputError, NotFoundError
+from haustra.errors import DamagedDatabaseError, InvalidInputError, NotFoundError
 from haustra.export.states import State, end
 from haustra.files import sync_folder
 from haustra.holdings import held_files, is_intact
@@ -112,9 +112,7 @@ def _require_unused(archive: Archive) -> None:
         upgrade(archive.database)
         with archive.database.read() as connection:
             rows.require_unused(connection)
-    except sa.exc.DatabaseError:
-        if archive.settings.cluster:
-            raise
+    except DamagedDatabaseError:
         raise InvalidInputError(f"{path} is damaged. Move it away, with its -wal file") from None
     finally:
         archive.database.engine.dispose()

@@ -23,11 +23,14 @@ _TABLES = schema.metadata.sorted_tables
 _COUNTED = [table for table in _TABLES if table.dialect_options["sqlite"]["autoincrement"]]
 _NEVER_EMPTY = schema.archive, schema.versions
 _PASSING = schema.workers, schema.login_attempts, schema.refusals
-_OTHERS = sa.text(
+_OTHERS = (
     "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() "
     "AND usename = session_user AND backend_type = 'client backend' AND pid <> pg_backend_pid()"
 )
+_AT_WORK = " AND (state <> 'idle' OR state_change > transaction_timestamp())"
 _LOOKS = 50
+_WATCH_SECONDS = 2
+"""A server or a worker turns to the database every second."""
 
 
 def upgraded(folder: Path) -> Database:
@@ -62,9 +65,14 @@ def require_unused(connection: sa.Connection) -> None:
 
 
 def _require_alone(connection: sa.Connection) -> None:
-    """A connection is listed for a moment after it was closed."""
-    for _ in range(_LOOKS):
-        if not connection.scalar(_OTHERS):
+    others, looks = _OTHERS, _LOOKS
+    # A pooler, which gives its clients process ids of its own, keeps connections that nobody uses.
+    given = _cursor(connection).connection.info.backend_pid
+    if connection.scalar(sa.select(sa.func.pg_backend_pid())) != given:
+        others, looks = _OTHERS + _AT_WORK, 1
+        connection.execute(sa.select(sa.func.pg_sleep(_WATCH_SECONDS)))
+    for _ in range(looks):  # A connection is listed for a moment after it was closed.
+        if not connection.scalar(sa.text(others)):
             return
         connection.execute(sa.text("SELECT pg_sleep(0.1), pg_stat_clear_snapshot()"))
     raise UnavailableError(
@@ -81,8 +89,11 @@ def snapshot(database: Database, folder: Path) -> Path:
             connection.exec_driver_sql("VACUUM INTO ?", (str(path),))
         return path
     upgraded(folder).engine.dispose()
-    with database.read() as connection, closing(sqlite3.connect(path)) as target, _failures():
-        connection.execution_options(isolation_level="REPEATABLE READ")
+    with (
+        database.read(snapshot=True) as connection,
+        closing(sqlite3.connect(path)) as target,
+        _failures(),
+    ):
         target.executescript("PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF")
         _download(_cursor(connection), target)
         target.commit()

@@ -61,9 +61,4 @@ def doctor(settings: Settings) -> None:
 
 
 def _check_database(settings: Settings) -> Iterator[Finding]:
-    try:
-        archive = open_archive(settings)
-    except HaustraError as error:
-        hint = ". Start PostgreSQL, or check HAUSTRA_DATABASE_URL" if settings.cluster else ""
-        raise type(error)(f"{error}{hint}") from None
-    yield from checkup.check_database(archive)
+    yield from checkup.check_database(open_archive(settings))

@@ -20,7 +20,6 @@ log = logging.getLogger(__name__)
 
 # One at a time, so that intake does not queue behind a flood of refusals. Its rest is only logged.
 _noting = threading.Lock()
-_NOTING_SECONDS = 10
 
 
 class NotAllowedError(ForbiddenError):
@@ -59,7 +58,7 @@ def identify(database: Database, ae_title: str, address: str) -> Caller | None:
 
 def note_refusal(database: Database, caller: Caller, cause: Cause, detail: str = "") -> None:
     """For the viewer's list. The caller gets its answer even if this cannot be stored."""
-    if not _noting.acquire(timeout=_NOTING_SECONDS):
+    if not _noting.acquire(timeout=refusals.PATIENCE_SECONDS):
         return
     try:
         refusals.record(database, cause, caller.ae_title, caller.address, detail)

@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Mapping
 
+from sqlalchemy.exc import DataError
+
 from haustra import errors
 from haustra.logs import log_failure
 from haustra_dicom.header import MismatchError
@@ -26,7 +28,13 @@ _COMMON: dict[type[Exception], int] = {
     **dict.fromkeys(_LACKS, OUT_OF_RESOURCES),
     Exception: 0xC000,
 }
-STORE = _COMMON | {MismatchError: 0xA900}
+STORE = _COMMON | {
+    MismatchError: 0xA900,
+    errors.InvalidInputError: 0xC000,
+    DataError: 0xC000,
+    Exception: OUT_OF_RESOURCES,
+}
+"""A sender gives an object up for any status but A700, so the others are for its own faults."""
 FIND = _COMMON | {
     errors.InvalidInputError: 0xA900,
     errors.NotFoundError: 0xC001,
