@@ -5,17 +5,21 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from haustra import roster, versions
+from haustra import errands, roster, versions
 from haustra.archive import Archive
 from haustra.catalog import SERVING
 from haustra.database import Now
 from haustra.ledger import Priority
-from haustra.schema import jobs
+from haustra.schema import errands as errand_rows
+from haustra.schema import jobs, refusals
 from haustra.status import Status, read_status
 
 LATE_SECONDS = 60
 """A frame from a tower that has waited this long is a sign of trouble. A backfill may wait."""
 LOW_DISK_BYTES = 10 << 30
+_REFUSAL_SECONDS = 3600
+_ERRAND_SECONDS = 7 * 86400
+"""Neither a refusal nor a failed errand can be dismissed, so each counts only for this long."""
 
 
 @dataclass(frozen=True)
@@ -42,15 +46,32 @@ class Health:
     workers: list[roster.WorkerState]
     versions: list[versions.Version]
     disks: list[Disk]
+    is_refusing: bool
+    """Whether a caller or an object was turned away within the last hour."""
+    failing_errands: int
+    """Those of the last week that have failed, or wait to be tried again."""
 
     @property
     def troubles(self) -> list[str]:
         """Each in plain words, with what to do."""
-        return [*self.work_troubles, *filter(None, (disk.trouble for disk in self.disks))]
+        found = [*self.work_troubles, *filter(None, (disk.trouble for disk in self.disks))]
+        if failed := self.counts.failed:
+            objects = "1 object" if failed == 1 else f"{failed:,} objects"
+            found.append(f"{objects} could not be indexed. See the Review page.")
+        if self.is_refusing:
+            found.append("Something was refused within the last hour. See the Refusals page.")
+        if self.failing_errands:
+            found.append("A request or result has not reached its peer. See `haustra errands`.")
+        return found
 
     @property
     def work_troubles(self) -> list[str]:
         found = [f"Worker {w.name} cannot work. {w.error}" for w in self.workers if w.error]
+        found += [
+            f"Worker {w.name} cannot reindex. {w.reindex_error}"
+            for w in self.workers
+            if w.reindex_error
+        ]
         if not self.workers:
             found.append(
                 "No worker is running, so new frames wait. Start `haustra serve`, and in a "
@@ -75,7 +96,24 @@ def read_health(archive: Archive) -> Health:
             roster.alive(connection),
             versions.all_versions(connection),
             _disks(archive),
+            _is_refusing(connection),
+            _failing_errands(connection),
         )
+
+
+def _is_refusing(connection: sa.Connection) -> bool:
+    lately = sa.exists().where(refusals.c.last_at > Now() - _REFUSAL_SECONDS)
+    return bool(connection.scalar(sa.select(lately)))
+
+
+def _failing_errands(connection: sa.Connection) -> int:
+    """An errand that is not done has a remark only once an attempt has failed."""
+    failing = sa.select(sa.func.count()).where(
+        errand_rows.c.state != errands.State.DONE,
+        errand_rows.c.remark != "",
+        errand_rows.c.asked_at > Now() - _ERRAND_SECONDS,
+    )
+    return connection.execute(failing).scalar_one()
 
 
 def _disks(archive: Archive) -> list[Disk]:

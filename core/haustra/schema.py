@@ -113,6 +113,8 @@ instances = _table(
     # An earlier instance has the same UID and other content.
     _required("conflict", Boolean),
     _required("conflict_accepted", Boolean, server_default="0"),
+    # It could not be indexed, and someone has taken it off the review.
+    _required("failure_dismissed", Boolean, server_default="0"),
     Index(
         None, "conflict", sqlite_where=sa.text("conflict = 1"), postgresql_where=sa.text("conflict")
     ),
@@ -279,6 +281,7 @@ audit_events = _table(
     _required("exam_count", Integer),
     # The first of its exams.
     _required("study_uid"),
+    Index(None, "action", "id"),
 )
 
 # Exams are named by UID and not by a foreign key, so that the trail outlives them.

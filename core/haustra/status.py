@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from haustra import roster
+from haustra import changes, roster
 from haustra.catalog import OPEN_CONFLICT, SERVING
 from haustra.schema import features, instances, jobs, misfiles, patients, studies, versions
 from haustra.versions import UNDER_WAY
@@ -19,7 +19,9 @@ class Status:
     pending: int
     """Objects with frames that are still on their way to being searchable."""
     failed: int
-    """Objects that could not be indexed."""
+    """Objects that could not be indexed, and await review."""
+    dismissed: int
+    """Objects that could not be indexed, and that someone has taken off the review."""
     conflicts: int
     """Objects whose UID an earlier object has, with other content, and that await review."""
     held_patients: int
@@ -34,6 +36,10 @@ class Status:
 
 def read_status(connection: sa.Connection) -> Status:
     current = (jobs.c.version_id == SERVING) & jobs.c.instance_id.is_not(None)
+    failed = current & jobs.c.error.is_not(None)
+    dismissed = sa.exists().where(
+        instances.c.id == jobs.c.instance_id, instances.c.failure_dismissed
+    )
     building = sa.select(versions.c.id).where(UNDER_WAY)
     # One statement, so that the counts agree with each other.
     counts = sa.select(
@@ -41,7 +47,8 @@ def read_status(connection: sa.Connection) -> Status:
         _count(instances),
         _count(features, features.c.version_id == SERVING),
         _count(jobs, current, jobs.c.error.is_(None)),
-        _count(jobs, current, jobs.c.error.is_not(None)),
+        _count(jobs, failed, ~dismissed),
+        _count(jobs, failed, dismissed),
         _count(instances, OPEN_CONFLICT),
         _count(patients, patients.c.held),
         _count(misfiles, misfiles.c.dismissed_at.is_(None)),
@@ -53,3 +60,10 @@ def read_status(connection: sa.Connection) -> Status:
 
 def _count(table: sa.Table, *conditions: sa.ColumnElement[bool]) -> sa.ScalarSelect[int]:
     return sa.select(sa.func.count()).select_from(table).where(*conditions).scalar_subquery()
+
+
+def is_behind_on_misfiles(connection: sa.Connection) -> bool:
+    """Whether some indexed frames have yet to be compared with other patients'."""
+    serving = sa.select(*versions.c["id", "checked_position"]).where(versions.c.id == SERVING)
+    version_id, checked = connection.execute(serving).one()
+    return bool(checked < changes.latest(connection, version_id))

@@ -7,13 +7,15 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from haustra import clips
+from haustra.audit import Action
 from haustra.catalog import SERVING, ExamEntry, FrameKey, list_exams
 from haustra.database import Selection
-from haustra.schema import archive, features, instances, jobs, series, studies
+from haustra.schema import archive, audit_events, features, instances, jobs, series, studies
 
 MOST_EXAMS = 200
 """Of one patient, accession number or study UID."""
 
+_CHANGES = Action.EDIT, Action.CORRECT, Action.MERGE, Action.DELETE, Action.REJECT
 _WITH_JOBS = instances.join(series).outerjoin(
     jobs, (jobs.c.instance_id == instances.c.id) & (jobs.c.version_id == SERVING)
 )
@@ -89,6 +91,11 @@ def linked_exams(connection: sa.Connection, accession: str, study_uid: str) -> l
 
 
 def stamp(connection: sa.Connection) -> str:
-    """Changes whenever an object arrives or a frame is indexed. It reads two index entries."""
-    newest = sa.select(sa.func.max(instances.c.id)).scalar_subquery()
-    return "{}.{}".format(*connection.execute(sa.select(newest, archive.c.last_change)).one())
+    """Changes whenever an object arrives, a frame is indexed or someone changes a record.
+
+    Every such change has its event in the audit trail. Each part is one entry of an index.
+    """
+    newest = [sa.select(sa.func.max(instances.c.id))]
+    newest += [sa.select(sa.func.max(audit_events.c.id)).filter_by(action=a) for a in _CHANGES]
+    parts = sa.select(archive.c.last_change, *(each.scalar_subquery() for each in newest))
+    return ".".join(str(part or 0) for part in connection.execute(parts).one())

@@ -4,19 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from haustra import clips, uploads, versions
+from haustra import uploads, versions
 from haustra.archive import Archive
 from haustra.arrays import U8
-from haustra.catalog import Indexing, find_frame, instances_of_features
-from haustra.errors import NotIndexedError, UnavailableError
+from haustra.catalog import instances_of_features
+from haustra.errors import UnavailableError
 from haustra.features.field_of_view import find_field_of_view
 from haustra.index.candidates import Candidates, best
-from haustra.records import AnyFrame, ExamRef, FrameRef
+from haustra.records import ExamRef, FrameRef
 from haustra.search import by_matching, by_topology, combined, scope
 from haustra.search.exam import exam_queries
 from haustra.search.gallery import Gallery, StaleIndexError
 from haustra.search.parameters import Mode, Parameters
-from haustra.search.query import Hit, Query, origin_of, stored_query
+from haustra.search.query import Hit, Query, frame_query
 from haustra.search.results import Result
 
 Subject = FrameRef | ExamRef | U8
@@ -66,13 +66,7 @@ def _search(
 def _queries(archive: Archive, subject: Subject, parameters: Parameters) -> list[Query]:
     region = parameters.rectangle
     if isinstance(subject, FrameRef):
-        query = _frame_query(archive, subject)
-        if region is None:
-            return [query]
-        region.check_inside(query.features.width, query.features.height)
-        field = region.within(query.features.field)
-        features = uploads.measure(archive, query.version_id, subject, field)
-        return [replace(query, features=features, region=region)]
+        return [frame_query(archive, subject, region)]
 
     with archive.database.read() as connection:
         version_id = versions.serving(connection).id
@@ -87,24 +81,6 @@ def _queries(archive: Archive, subject: Subject, parameters: Parameters) -> list
         region.check_inside(subject.shape[1], subject.shape[0])
     part = region.within(find_field_of_view(subject)) if region else None
     return [Query(version_id, uploads.measure(archive, version_id, subject, part), None, region)]
-
-
-def _frame_query(archive: Archive, frame: FrameRef) -> Query:
-    with archive.database.read() as connection:
-        try:
-            return stored_query(connection, frame)
-        except NotIndexedError:
-            instance = find_frame(connection, frame)
-            of_clip = instance.state is not Indexing.STORED and clips.is_clip(
-                connection, instance.id
-            )
-            if not (of_clip and isinstance(frame, AnyFrame)):
-                raise
-        version_id, origin = (
-            versions.serving(connection).id,
-            origin_of(connection, instance.exam_id),
-        )
-    return Query(version_id, uploads.measure(archive, version_id, frame), origin)
 
 
 def _merged(

@@ -1,4 +1,4 @@
-"""A whole exam as the query: a few of its frames, as unlike each other as can be, stand for it."""
+"""A whole exam as the query: its lesions, and a few frames as unlike each other as can be."""
 
 import math
 
@@ -6,12 +6,12 @@ import numpy as np
 import sqlalchemy as sa
 
 from haustra.arrays import I64
-from haustra.catalog import find_exam
+from haustra.catalog import SERVING, find_exam
 from haustra.errors import NotFoundError, NotIndexedError
 from haustra.index.rows import Standing
 from haustra.index.table import Columns
 from haustra.records import ExamRef
-from haustra.schema import features, studies
+from haustra.schema import features, lesion_frames, lesions, studies
 from haustra.search.gallery import StaleIndexError
 from haustra.search.likeness import Looks
 from haustra.search.query import Query, read_queries
@@ -35,10 +35,24 @@ def exam_queries(connection: sa.Connection, columns: Columns, exam_id: int) -> l
         raise NotIndexedError("No frame of the exam is indexed")
     # Poor frames are the least like any other, and would crowd out the rest.
     rows = _varied(columns, np.flatnonzero(standing == standing.max()))
-    ids = columns["feature"][rows].tolist()
+    ids = sorted({*columns["feature"][rows].tolist(), *_of_lesions(connection, exam_id)})
     if len(queries := read_queries(connection, features.c.id.in_(ids))) < len(ids):
         raise StaleIndexError
     return queries
+
+
+def _of_lesions(connection: sa.Connection, exam_id: int) -> list[int]:
+    """For each of the exam's lesions, the feature id of one frame that shows it."""
+    same_frame = (features.c.instance_id == lesion_frames.c.instance_id) & (
+        features.c.number == lesion_frames.c.number
+    )
+    first = (
+        sa.select(sa.func.min(features.c.id))
+        .select_from(lesions.join(lesion_frames).join(features, same_frame))
+        .where(lesions.c.study_id == exam_id, features.c.version_id == SERVING)
+        .group_by(lesions.c.id)
+    )
+    return list(connection.scalars(first))
 
 
 def _varied(columns: Columns, rows: I64) -> I64:

@@ -1,4 +1,4 @@
-"""The matched keypoints of two stored frames, to draw."""
+"""The matched keypoints of two frames, to draw."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ import numpy as np
 from haustra import matching
 from haustra.archive import Archive
 from haustra.records import FrameRef
-from haustra.search.query import stored_query
+from haustra.search.query import Query, stored_query
 from haustra.search.region import Region
 
 
@@ -25,8 +25,12 @@ class Pairing:
 def pair(archive: Archive, a: FrameRef, b: FrameRef) -> Pairing:
     with archive.database.read() as connection:
         ours, theirs = stored_query(connection, a), stored_query(connection, b)
+    return pair_queries(ours, theirs, zoom=False)
+
+
+def pair_queries(ours: Query, theirs: Query, *, zoom: bool) -> Pairing:
     keypoints, tie = ours.features.keypoints, np.zeros(1, np.float32)
-    [found] = matching.compare(keypoints, [theirs.features.keypoints], tie, zoom=False, paper=False)
+    [found] = matching.compare(keypoints, [theirs.features.keypoints], tie, zoom=zoom, paper=False)
     points = found.pairs.astype(np.float64).round(1).tolist()
     return Pairing(found.verified, points, outline(ours.extent, found))
 

@@ -1,16 +1,17 @@
 """What is searched for, and what a ranking gives back."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import sqlalchemy as sa
 
-from haustra import clips
+from haustra import clips, uploads, versions
+from haustra.archive import Archive
 from haustra.catalog import SERVING, Indexing, find_frame
 from haustra.errors import NotIndexedError, NotKeyFrameError
 from haustra.features.record import Features
 from haustra.moments import earliest_moment
-from haustra.records import FrameRef
+from haustra.records import AnyFrame, FrameRef
 from haustra.schema import features, instances, series, studies
 from haustra.search.region import Region
 
@@ -47,6 +48,32 @@ class Hit:
     score: float
     details: dict[str, Any] = field(default_factory=dict)
     """The fields of `Result` that belong to the mode."""
+
+
+def frame_query(archive: Archive, frame: FrameRef, region: Region | None = None) -> Query:
+    """A worker measures what is not stored: a region, or an `AnyFrame` between key frames."""
+    query = _whole_frame_query(archive, frame)
+    if region is None:
+        return query
+    region.check_inside(query.features.width, query.features.height)
+    tissue = region.within(query.features.field)
+    measured = uploads.measure(archive, query.version_id, frame, tissue)
+    return replace(query, features=measured, region=region)
+
+
+def _whole_frame_query(archive: Archive, frame: FrameRef) -> Query:
+    with archive.database.read() as connection:
+        try:
+            return stored_query(connection, frame)
+        except NotIndexedError:
+            instance = find_frame(connection, frame)
+            indexable = instance.state is not Indexing.STORED
+            of_clip = indexable and clips.is_clip(connection, instance.id)
+            if not (of_clip and isinstance(frame, AnyFrame)):
+                raise
+        version_id = versions.serving(connection).id
+        origin = origin_of(connection, instance.exam_id)
+    return Query(version_id, uploads.measure(archive, version_id, frame), origin)
 
 
 def stored_query(connection: sa.Connection, frame: FrameRef) -> Query:

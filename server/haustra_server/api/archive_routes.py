@@ -5,7 +5,7 @@ from functools import partial
 from flask import Response, send_file
 from pydantic import Field, RootModel
 
-from haustra import catalog, ledger
+from haustra import catalog, failures, ledger
 from haustra.accounts import Role
 from haustra.audit import Action
 from haustra.catalog import ExamEntry, Indexing, InstanceEntry
@@ -21,7 +21,7 @@ from haustra_server.api.common import (
 )
 from haustra_server.web.access import allow
 from haustra_server.web.auditing import recorded_as, unrecorded
-from haustra_server.web.context import archive
+from haustra_server.web.context import archive, principal
 
 blueprint = api_blueprint("archive")
 
@@ -113,6 +113,14 @@ def retry(path: InstancePath, query: Choice) -> Response:
         ledger.retry_failed(connection, instance_id)
     archive().waker.wake()
     return as_json(Instance(_find(path, query)))
+
+
+@blueprint.post("/instances/<uid>/dismiss", responses={204: None})
+@unrecorded
+def dismiss(path: InstancePath, query: Choice) -> Response:
+    """Take a failed instance off the review"""
+    failures.dismiss(archive().database, principal(), _find(path, query).id)
+    return Response(status=204)
 
 
 def _find(path: InstancePath, query: Choice) -> InstanceEntry:

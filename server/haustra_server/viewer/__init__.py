@@ -11,6 +11,7 @@ from haustra_server.viewer import (
     exports,
     lab,
     lesions,
+    live,
     opt_outs,
     pacs,
     pictures,
@@ -52,5 +53,6 @@ def register(app: Flask) -> None:
     app.jinja_env.filters.update(wording.FILTERS)
     app.jinja_env.globals.update(wording.TERMS)
     app.jinja_env.globals.update(may_open=may_open)
+    app.before_request(live.check_filing)
     for screen in _SCREENS:
         app.register_blueprint(screen.blueprint)

@@ -7,9 +7,11 @@ import numpy as np
 
 from haustra.archive import Archive
 from haustra.arrays import F32
-from haustra.records import FrameRef
-from haustra.search.pairing import pair
-from haustra_server.viewer.sheets import Sheet
+from haustra.features.view import FieldOfView
+from haustra.records import AnyFrame, FrameRef
+from haustra.search.pairing import pair_queries
+from haustra.search.parameters import Mode, Parameters
+from haustra.search.query import frame_query
 
 Corners = list[list[float]]
 
@@ -25,27 +27,39 @@ class Alignment:
     """If one frame is an overview: the close-up's field of view, in that frame's place."""
 
 
-def align(
-    archive: Archive, frames: tuple[FrameRef, FrameRef], sheets: tuple[Sheet, Sheet]
-) -> Alignment | None:
-    """None unless the points pass the geometric check: chance matches would mislead."""
-    for step in 1, -1:
-        found = pair(archive, *frames[::step])
-        if found.verified and len(found.points) >= 4:
-            points = np.roll(np.array(found.points, np.float32), 0 if step == 1 else 2, axis=1)
-            return Alignment(points.astype(float).round(1).tolist(), _outlines(points, *sheets))
-    return None
+def align(archive: Archive, a: FrameRef, b: FrameRef, asked: Parameters) -> Alignment | None:
+    """Check the pair as the search `asked` did, so that Compare agrees with the card.
+
+    None unless the points pass the geometric check: chance matches would mislead. It raises if
+    they could not be checked.
+    """
+    ours = frame_query(archive, AnyFrame(**vars(a)), asked.rectangle)
+    theirs = frame_query(archive, AnyFrame(**vars(b)))
+    zoom = asked.mode is Mode.ZOOM or (asked.mode is Mode.COMBINED and ours.region is not None)
+    found = pair_queries(ours, theirs, zoom=zoom)
+    points = np.array(found.points, np.float32)
+    if not found.verified:
+        found = pair_queries(theirs, ours, zoom=False)
+        points = np.array([[xa, ya, xb, yb] for xb, yb, xa, ya in found.points], np.float32)
+    if not found.verified:
+        return None
+    outlines = _outlines(points, _box(ours.features.field), _box(theirs.features.field))
+    return Alignment(points.astype(float).round(1).tolist(), outlines)
 
 
-def _outlines(points: F32, a: Sheet, b: Sheet) -> tuple[Corners | None, Corners | None]:
-    assert a.field and b.field
+def _box(field: FieldOfView) -> list[int]:
+    height, width = field.mask.shape
+    return [field.x, field.y, width, height]
+
+
+def _outlines(points: F32, a: list[int], b: list[int]) -> tuple[Corners | None, Corners | None]:
     forward, _ = cv2.estimateAffine2D(points[:, :2].copy(), points[:, 2:].copy(), method=cv2.LMEDS)
     if forward is None:
         return None, None
-    share = abs(np.linalg.det(forward[:, :2])) * a.field[2] * a.field[3] / (b.field[2] * b.field[3])
+    share = abs(np.linalg.det(forward[:, :2])) * a[2] * a[3] / (b[2] * b[3])
     return (
-        _carried(b.field, cv2.invertAffineTransform(forward)) if share > 1 / _CLOSE_UP else None,
-        _carried(a.field, forward) if share < _CLOSE_UP else None,
+        _carried(b, cv2.invertAffineTransform(forward)) if share > 1 / _CLOSE_UP else None,
+        _carried(a, forward) if share < _CLOSE_UP else None,
     )
 
 

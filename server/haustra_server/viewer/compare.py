@@ -1,17 +1,20 @@
 """Two frames side by side, what the clinician says of them, and opening another patient's case."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
 import sqlalchemy as sa
-from flask import Blueprint, redirect, render_template, request, url_for
+from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from haustra import audit, catalog, lesions, verdicts
+from haustra import audit, catalog, lesions, verdicts, worklist
 from haustra.catalog import FrameKey
-from haustra.errors import InvalidInputError
-from haustra.lesions import Findings
+from haustra.errors import InvalidInputError, NotIndexedError, UnavailableError, UndecodableError
+from haustra.lesions import Findings, Lesion
+from haustra.search.parameters import parse_parameters
 from haustra.verdicts import Judgement
+from haustra_server.viewer import live, wording
 from haustra_server.viewer.alignment import align
 from haustra_server.viewer.cards import Finding
 from haustra_server.viewer.exam import record_view
@@ -28,6 +31,7 @@ blueprint = Blueprint("compare", __name__)
 def show(a: FrameKey, b: FrameKey) -> str:
     """The page is `a`'s patient's. Nothing that names another patient reaches its template."""
     with archive().database.read() as connection:
+        stamp = worklist.stamp(connection)
         ours, theirs = catalog.find_frame(connection, a), catalog.find_frame(connection, b)
         exam, other = (catalog.find_exam(connection, one.exam_id) for one in (ours, theirs))
         own = exam.patient_key == other.patient_key
@@ -41,8 +45,12 @@ def show(a: FrameKey, b: FrameKey) -> str:
         [judged] = verdicts.of_pairs(connection, [(a, b)])
     record_view(exam)
     auditing.record(audit.Action.VIEW, [other.study_instance_uid], "" if own else "blanked picture")
-    indexed = all(sheet.field for sheet in sheets)
-    alignment = align(archive(), frames, sheets) if indexed else None
+    alignment, unchecked = None, ""
+    if not live.is_refresh():
+        try:
+            alignment = align(archive(), *frames, parse_parameters(_search()))
+        except (NotIndexedError, UnavailableError, UndecodableError) as error:
+            unchecked = str(error)
     linked = {one.id for lesion in shown[0] for one in lesion.linked}
     return render_template(
         "compare.html",
@@ -54,6 +62,10 @@ def show(a: FrameKey, b: FrameKey) -> str:
         date=other.study_date,
         sheets=[asdict(sheet) for sheet in sheets],
         alignment=alignment and asdict(alignment),
+        unchecked=unchecked,
+        search=_search(),
+        stamp=stamp,
+        filing=live.filing(exam, other),
         findings=[
             [Finding.of(lesion, own=True) for lesion in shown[0]],
             [Finding.of(lesion, own=own) for lesion in shown[1]],
@@ -71,15 +83,22 @@ def judge(a: FrameKey, b: FrameKey) -> ResponseReturnValue:
     with auditing.editing("verdict") as connection:
         for frame in a, b:
             catalog.find_frame(connection, frame)
-        verdicts.record(connection, a, b, Judgement(given), principal().name)
-    return redirect(url_for(".show", a=a, b=b), 303)
+        parted = verdicts.record(connection, a, b, Judgement(given), principal().name)
+    return _back_to(a, b, parted)
+
+
+@blueprint.post(f"{PAIR}/verdict/take-back")
+def take_back(a: FrameKey, b: FrameKey) -> ResponseReturnValue:
+    with auditing.editing("verdict taken back") as connection:
+        parted = verdicts.take_back(connection, a, b, principal().name)
+    return _back_to(a, b, parted)
 
 
 @blueprint.post(f"{PAIR}/link")
 def link(a: FrameKey, b: FrameKey) -> ResponseReturnValue:
     with auditing.editing("linked lesions") as connection:
         lesions.link(connection, _chosen(connection, a, "a"), _chosen(connection, b, "b"))
-    return redirect(url_for(".show", a=a, b=b), 303)
+    return _back_to(a, b)
 
 
 @blueprint.get("/frames/<frame:frame>/blanked")
@@ -99,6 +118,17 @@ def open_case(frame: FrameKey) -> ResponseReturnValue:
     detail = f"from exam {came_from.study_instance_uid}" if came_from else ""
     auditing.record(audit.Action.OPEN_CASE, [study_uid], detail)
     return redirect(url_for("exam.at_frame", frame=frame), 303)
+
+
+def _search() -> dict[str, Any]:
+    """What the address says of the search that led here."""
+    return {name: request.args.get(name) for name in ("mode", "region")}
+
+
+def _back_to(a: FrameKey, b: FrameKey, parted: Sequence[Lesion] = ()) -> ResponseReturnValue:
+    for lesion in parted:
+        flash(f"Lesion {lesion.number} of {wording.day(lesion.study_date)}", "unlinked")
+    return redirect(url_for(".show", a=a, b=b, **_search()), 303)
 
 
 def _chosen(connection: sa.Connection, frame: FrameKey, side: str) -> int:

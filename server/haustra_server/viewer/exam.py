@@ -1,5 +1,6 @@
 """The reading screen. The page holds one frame; scripts fetch the filmstrip and the results."""
 
+import hashlib
 from dataclasses import asdict
 from typing import Any
 
@@ -8,6 +9,7 @@ from flask import Blueprint, render_template
 from haustra import audit, catalog, worklist
 from haustra.catalog import ExamEntry, FrameKey
 from haustra.lesions import lesions_of_exam, lesions_of_exams
+from haustra_server.viewer import live
 from haustra_server.viewer.sheets import whole_sheet
 from haustra_server.web import auditing
 from haustra_server.web.context import archive
@@ -57,6 +59,7 @@ def _screen(exam_id: int, frame: FrameKey | None) -> str:
         exam = catalog.find_exam(connection, exam_id)
         history = worklist.exams_of_patient(connection, exam.patient_key)
         lesions = lesions_of_exams(connection, [each.id for each in history])
+        reels = worklist.reels(connection, exam_id)
     record_view(exam)
     return render_template(
         "exam.html",
@@ -66,4 +69,7 @@ def _screen(exam_id: int, frame: FrameKey | None) -> str:
         frame=frame,
         sheet=frame and sheet(frame),
         stamp=stamp,
+        filing=live.filing(exam),
+        # When this changes, the page searches again.
+        version=hashlib.sha256(repr((history, lesions, reels)).encode()).hexdigest(),
     )

@@ -9,7 +9,9 @@ from haustra.errors import InvalidInputError, NotIndexedError
 from haustra.pictures import decode_picture
 from haustra.records import AnyFrame, ExamRef
 from haustra.search.engine import Subject
+from haustra.search.exam import MOST_FRAMES
 from haustra.search.parameters import parse_parameters
+from haustra_server.viewer import unsearched
 from haustra_server.viewer.cards import histology_counts, make_cards
 from haustra_server.viewer.shortlist import shortlist
 from haustra_server.web.auditing import recorded_as
@@ -56,6 +58,7 @@ def _fragment(
     earlier = not picture and request.values.get("when") != "any"
     with archive().database.read() as connection:
         history = worklist.exams_of_patient(connection, exam.patient_key) if exam else []
+        backlog = unsearched.is_backlog(connection)
     options = {name: request.values.get(name) for name in _OPTIONS}
     try:
         found = shortlist(archive(), subject, options, history, earlier=earlier)
@@ -71,5 +74,8 @@ def _fragment(
         asked=parse_parameters(options),
         earlier=earlier,
         picture=picture,
+        unsearched=unsearched.of_patient(exam, history, earlier=earlier) if exam else [],
+        backlog=backlog,
+        sampled=MOST_FRAMES if isinstance(subject, ExamRef) else None,
         histology_counts=histology_counts,
     )

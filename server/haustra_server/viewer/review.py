@@ -7,13 +7,14 @@ import sqlalchemy as sa
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from haustra import catalog, conflicts, corrections, ledger, misfiles, people, worklist
+from haustra import catalog, conflicts, corrections, failures, ledger, misfiles, people, worklist
 from haustra.accounts import Role
 from haustra.catalog import ExamEntry, FrameKey, Indexing, InstanceEntry
 from haustra.people import Person
 from haustra.records import FrameRef
 from haustra.rejections import managing
-from haustra.status import read_status
+from haustra.schema import instances
+from haustra.status import is_behind_on_misfiles, read_status
 from haustra_dicom.readmission import undo_note
 from haustra_server.viewer.addresses import page_of
 from haustra_server.viewer.records import said_of
@@ -41,7 +42,9 @@ def show() -> str:
         return render_template(
             "review.html",
             status=read_status(connection),
-            failed=page_of(partial(_failed, connection), _ROWS_A_PAGE, "failed"),
+            failed=page_of(partial(_failed, connection, False), _ROWS_A_PAGE, "failed"),
+            dismissed=page_of(partial(_failed, connection, True), _ROWS_A_PAGE, "dismissed"),
+            checking=is_behind_on_misfiles(connection),
             misfiles=page_of(partial(_misfiles, connection), _ROWS_A_PAGE, "misfiles"),
             conflicts=page_of(partial(_conflicts, connection), _ROWS_A_PAGE, "conflicts"),
             held=page_of(partial(_held, connection), _ROWS_A_PAGE, "held"),
@@ -64,6 +67,20 @@ def retry(instance_id: int | None = None) -> ResponseReturnValue:
         queued = ledger.retry_failed(connection, instance_id)
     archive().waker.wake()
     return redirect(url_for(".show", queued=queued), 303)
+
+
+@blueprint.post("/failed/<id:instance_id>/dismiss")
+@unrecorded
+def dismiss_failed(instance_id: int) -> ResponseReturnValue:
+    failures.dismiss(archive().database, principal(), instance_id)
+    return _done("The failure is dismissed. The object stays stored.")
+
+
+@blueprint.post("/failed/<id:instance_id>/delete")
+@allow(Role.ADMIN)
+@unrecorded
+def discard_failed(instance_id: int) -> ResponseReturnValue:
+    return _done(said_of(failures.discard(archive(), principal(), instance_id)))
 
 
 @blueprint.post("/misfiles/<id:misfile_id>/dismiss")
@@ -126,8 +143,11 @@ def _held(
     ]
 
 
-def _failed(connection: sa.Connection, limit: int, offset: int) -> list[Filed]:
-    found = catalog.list_instances(connection, state=Indexing.FAILED, limit=limit, offset=offset)
+def _failed(connection: sa.Connection, dismissed: bool, limit: int, offset: int) -> list[Filed]:
+    which = instances.c.failure_dismissed == dismissed
+    found = catalog.list_instances(
+        connection, which, state=Indexing.FAILED, limit=limit, offset=offset
+    )
     return [_filed(connection, instance) for instance in found]
 
 

@@ -1,5 +1,7 @@
 """The status page."""
 
+from datetime import UTC, datetime
+
 from flask import Blueprint, render_template
 
 from haustra.health import read_health
@@ -12,4 +14,4 @@ blueprint = Blueprint("status", __name__)
 @blueprint.get("/status")
 @unrecorded
 def show() -> str:
-    return render_template("status.html", health=read_health(archive()))
+    return render_template("status.html", health=read_health(archive()), now=datetime.now(UTC))

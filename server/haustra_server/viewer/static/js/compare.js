@@ -2,8 +2,10 @@
 
 import { drawDepth } from "./depth.js";
 import { svg } from "./dom.js";
+import { refreshParts } from "./live.js";
 import { dot, polygon } from "./overlays.js";
 import { plot } from "./plot.js";
+import { onChange } from "./pulse.js";
 import { drawRegion, regionInAddress } from "./region.js";
 import { Tools } from "./tools.js";
 import { linkViews, Viewport } from "./viewport.js";
@@ -111,3 +113,4 @@ if (from && from.origin === location.origin && from.pathname.includes("/frames/"
 
 for (const name of ["points", "outline"]) tools.enable([name], tools.isOn(name));
 draw();
+onChange(refreshParts);

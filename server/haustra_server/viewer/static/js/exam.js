@@ -4,11 +4,12 @@ import { drawDepth } from "./depth.js";
 import { html, say } from "./dom.js";
 import { Filmstrip } from "./filmstrip.js";
 import { Lesions } from "./lesions.js";
+import { refreshParts } from "./live.js";
 import { placesOnLines } from "./overlays.js";
 import { openPacs } from "./pacs.js";
 import { Player } from "./player.js";
 import { plot } from "./plot.js";
-import { onChange } from "./pulse.js";
+import { onChange, stamp } from "./pulse.js";
 import { drawRegion, regionInAddress } from "./region.js";
 import { askJson, Fragment, Latest } from "./requests.js";
 import { Surface } from "./surface.js";
@@ -37,6 +38,7 @@ const KEYS = {
 
 const root = document.getElementById("reading");
 const options = document.getElementById("options");
+const stale = document.getElementById("stale");
 const chart = root.querySelector(".plot svg");
 const viewport = new Viewport(root.querySelector(".viewport"), { boxes: true });
 const surface = new Surface(root.querySelector(".surface canvas"));
@@ -83,6 +85,8 @@ let frame = root.dataset.frame;
 let region;
 /** Whether a video has covered the frame since it was shown. */
 let played = false;
+/** The archive's stamp when the results were asked for. */
+let searchedAt;
 
 const frameUrl = () => root.dataset.frames + frame;
 const wholeExam = () => options.subject.value === "exam";
@@ -101,7 +105,9 @@ function onPlay() {
   tools.enable(["region", ...VIEWS], false);
   drawViews();
   lesions.leaveFrame();
-  if (!wholeExam()) results.show(html("p", { className: "notice" }, "Pause to search with a frame."));
+  if (wholeExam()) return;
+  stale.hidden = true;
+  results.show(html("p", { className: "notice" }, "Pause to search with a frame."));
 }
 
 async function goTo(key, paused) {
@@ -195,6 +201,12 @@ function remember() {
 function search(delay = 0) {
   if (played) return player.pause();
   results.clear();
+  loadResults(delay);
+}
+
+function loadResults(delay) {
+  searchedAt = stamp;
+  stale.hidden = true;
   results.load(`${wholeExam() ? root.dataset.exam : frameUrl()}/results?${remember()}`, { delay });
 }
 
@@ -217,16 +229,25 @@ function onSaved() {
   if (region) setRegion(undefined);
 }
 
+/** A change to this patient's exams is searched at once. Of any other, the page only tells. */
 async function followArchive() {
+  const version = () => document.getElementById("version").textContent;
+  const before = version();
+  await refreshParts(root.dataset.exam);
+  const changed = version() !== before;
+  if (changed && !played) lesions.show(frameUrl());
+  if (wholeExam() || !played) {
+    if (changed) loadResults();
+    stale.hidden = searchedAt === stamp;
+  }
   await strip.load();
   count();
-  if (played) return;
+  // The frame on show has been deleted or rejected.
+  if (!strip.frames.some(({ key }) => parseInt(key) === parseInt(frame)))
+    return location.replace(root.dataset.exam);
   // A frame between key frames has no tile, and stays as it is.
   const state = strip.frames[strip.place]?.state ?? viewport.sheet?.state;
-  const changed = state !== viewport.sheet?.state;
-  if (changed) await loadSheet();
-  if ((changed || state === "indexed") && results.element.querySelector("[data-unsearchable]"))
-    search();
+  if (!played && state !== viewport.sheet?.state) await loadSheet();
 }
 
 root.addEventListener("click", (event) => {
@@ -235,6 +256,7 @@ root.addEventListener("click", (event) => {
   event.preventDefault();
   goTo(link.dataset.frame);
 });
+stale.querySelector("button").onclick = () => search();
 options.onchange = ({ target }) => {
   // A copy, or a close-up's overview, is most often in the same exam.
   if (target.name === "mode")

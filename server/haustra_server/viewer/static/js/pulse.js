@@ -6,7 +6,10 @@ import { askJson } from "./requests.js";
 const MILLISECONDS = 1500;
 const listeners = [];
 
-/** Call `listener` when frames arrive or are indexed. If it throws, it is called again. */
+/** The archive's stamp at the last pulse. */
+export let stamp = document.body.dataset.stamp;
+
+/** Call `listener` when frames or records change. If it throws, it is called again. */
 export function onChange(listener) {
   listeners.push(listener);
 }
@@ -18,6 +21,7 @@ export async function beat() {
     let trouble;
     try {
       const pulse = await askJson(document.body.dataset.pulse);
+      stamp = pulse.stamp;
       // A failure leaves no stamp, so a page with waiting frames looks each time.
       if (pulse.stamp !== seen || document.querySelector("[data-pending]")) {
         await Promise.all(listeners.map((listener) => listener()));

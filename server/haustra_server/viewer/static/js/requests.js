@@ -17,6 +17,7 @@ export async function ask(url, options = {}) {
   let answer;
   try {
     const headers = { "X-CSRFToken": TOKEN, ...(unattended() && { "X-Unattended": "1" }) };
+    if (document.body.dataset.filing) headers["X-Filing"] = document.body.dataset.filing;
     answer = await fetch(url, { ...options, headers });
   } catch (error) {
     if (options.signal?.aborted) throw error;
@@ -26,6 +27,12 @@ export async function ask(url, options = {}) {
   if (answer.redirected && unattended()) location.reload();
   if (answer.redirected) throw new Error("Your session has ended. Reload the page to log in.");
   if (answer.ok) return answer;
+  // The exam is no longer this patient's, so nothing on the page can be trusted.
+  if (answer.status === 412) {
+    sessionStorage.refiled = true;
+    document.getElementById("main").hidden = true;
+    location.reload();
+  }
   const problem = parse(await answer.text()).querySelector("[data-problem]");
   throw new Error(problem?.textContent ?? `The server answered ${answer.status}.`);
 }
@@ -56,6 +63,7 @@ export class Latest {
 /** A part of the page that the server renders. */
 export class Fragment {
   #latest = new Latest();
+  #loaded;
 
   constructor(element) {
     this.element = element;
@@ -69,6 +77,7 @@ export class Fragment {
 
   show(content) {
     this.#latest.stop();
+    this.#loaded = undefined;
     this.element.ariaBusy = false;
     this.element.replaceChildren(content);
   }
@@ -77,7 +86,9 @@ export class Fragment {
   load(url, { delay = 0, onLoad, ...options } = {}) {
     const fill = async (signal) => {
       await pause(delay);
-      this.element.innerHTML = await askText(url, { ...options, signal });
+      const text = await askText(url, { ...options, signal });
+      // The same answer again leaves focus and open lists as they are.
+      if (text !== this.#loaded) this.element.innerHTML = this.#loaded = text;
       this.element.ariaBusy = false;
       onLoad?.();
     };
@@ -94,8 +105,7 @@ export class Fragment {
         " ",
         retry,
       );
-      this.element.replaceChildren(notice);
-      this.element.ariaBusy = false;
+      this.show(notice);
     };
     return this.#latest.run(fill, fail);
   }

@@ -57,4 +57,7 @@ document.addEventListener(
   true,
 );
 
+document.getElementById("refiled").hidden = !sessionStorage.refiled;
+delete sessionStorage.refiled;
+
 beat();

@@ -1,8 +1,8 @@
 // An exam with no image yet opens when its first one comes.
 
+import { refreshParts } from "./live.js";
 import { onChange } from "./pulse.js";
-import { askText, parse } from "./requests.js";
 
 onChange(async () => {
-  if (parse(await askText(location.href)).getElementById("reading")) location.reload();
+  if ((await refreshParts()).getElementById("reading")) location.reload();
 });
