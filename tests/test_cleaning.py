@@ -1,6 +1,5 @@
 """Which pixels leave, with the real networks, on rendered frames and on real ones."""
 
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -11,11 +10,13 @@ from PIL import Image
 
 from benchmarks import planting
 from haustra import render
+from haustra.cleaning.findings import HeldBack
+from haustra.cleaning.pool import GRID, Pool, Pooled
 from haustra.errors import ModelError
-from haustra.export.cleaned import HeldBack
 from haustra.pictures import decode_picture
 from haustra_dicom.pixels import read_frames
-from haustra_workers.cleaning import Cleaner, Source, detector
+from haustra_workers.cleaning import detector
+from haustra_workers.cleaning.cleaner import Networks, networks
 from tests.harness.objects import rendered
 
 LINES = "OKAFOR, Philippa", "ID 48213907", "23/06/1947"
@@ -23,17 +24,24 @@ OVERLAY = planting.Overlay(LINES, "DejaVuSans", 0.04, "white", 1.4, (0.3, 0.4))
 
 
 @pytest.fixture(scope="module")
-def clean(tmp_path_factory):
-    """Cleans frames as one exam of an export of their own."""
-    scratch = tmp_path_factory.mktemp("scratch")
-    cleaner = Cleaner(scratch)
+def clean():
+    """Cleans frames as one exam, of a layout that is theirs alone."""
 
     def run(*frames, each=map):
-        shutil.rmtree(scratch)
-        scratch.mkdir()
-        sources = [Source(str(number), "exam", "tower") for number in range(len(frames))]
-        list(each(cleaner.survey, sources, frames))
-        return list(each(cleaner.clean, sources, frames))
+        found = list(each(networks(None).examine, frames))
+        votes = [
+            (rgb.shape, Pool.of_frame(one.written, one.field, rgb.shape).votes)
+            for rgb, one in zip(frames, found, strict=True)
+            if not one.held_back
+        ]
+
+        def pool_of(rgb):
+            alike = [cells for shape, cells in votes if shape == rgb.shape]
+            return Pool(len(alike), sum(alike, np.zeros(GRID, np.int32)))
+
+        return [
+            Pooled(one, [pool_of(rgb)]).clean(rgb) for rgb, one in zip(frames, found, strict=True)
+        ]
 
     return run
 
@@ -151,10 +159,10 @@ def test_a_frame_of_any_shape_gets_an_answer(clean, shape):
     assert isinstance(answer, HeldBack) or (answer.rgb[answer.mask] == (200, 90, 80)).all()
 
 
-def test_other_weights_are_refused(tmp_path, monkeypatch):
+def test_other_weights_are_refused(monkeypatch):
     monkeypatch.setattr(detector, "SHA256", "0" * 64)
     with pytest.raises(ModelError, match="not the expected ones"):
-        Cleaner(tmp_path)
+        Networks(None)
 
 
 def test_real_frames_leave_without_planted_writing(clean, test_data):

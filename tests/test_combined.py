@@ -39,7 +39,7 @@ def stored(embedded=True):
     rows = [frame.to_row() for frame in frames]
     labels = dict.fromkeys(["date", "time", "device", "procedure"], "")
     records = [
-        SimpleNamespace(**row, **labels, id=n, study_id=n, patient_id=n)
+        SimpleNamespace(**row, **labels, id=n, study_id=n, patient_id=n, outside_body=False)
         for n, row in enumerate(rows)
     ]
     columns = {name: v.astype(DTYPES[name].base) for name, v in as_columns(records).items()}

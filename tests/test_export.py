@@ -9,6 +9,7 @@ from zipfile import ZipFile
 
 import numpy as np
 import pytest
+from haustra.export.cleaned import HeldBack
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -18,7 +19,6 @@ from haustra import corrections, lesions
 from haustra.accounts import Principal, Role
 from haustra.errors import ForbiddenError, InvalidInputError, NotFoundError
 from haustra.export import selection
-from haustra.export.cleaned import HeldBack
 from haustra.export.cohort import parse_order
 from haustra.export.entries import size_mm
 from haustra.export.gallery import DUPLICATE

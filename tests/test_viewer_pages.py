@@ -6,17 +6,13 @@ from datetime import date
 from html import unescape
 from io import BytesIO
 
-import cv2
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageDraw
 
-from haustra import accounts, lesions, render, roster, uploads
+from haustra import accounts, lesions, roster, uploads
 from haustra.accounts import Kind, Principal, Role
-from haustra.features.blanking import blanked
-from haustra.features.view import FieldOfView
 from haustra.lesions import Region
 from haustra.misfiles.check import check_next
 from haustra.pictures import decode_picture, encode_png
@@ -30,7 +26,6 @@ from haustra_server.viewer.typed_days import split_days
 from haustra_server.web.app import create_app
 from tests.harness.clinic import (
     MARKUP,
-    SIDE,
     STRANGER,
     YAMADA,
     Clinic,
@@ -414,63 +409,6 @@ def test_each_frame_has_a_private_thumbnail_that_is_drawn_once(archive, monkeypa
     )
     kept = list((archive.settings.data / "thumbnails").rglob(f"{instance.sha256}-*.jpg"))
     assert [stat.S_IMODE(path.stat().st_mode) for path in kept] == [0o600] * 2
-
-
-def test_a_redrawn_thumbnail_replaces_the_old_one_and_is_small(archive):
-    first, second = exam("today", YAMADA, "20240101", view(0), view(1))
-    client, seen = client_of(archive), []
-    for dataset in first, second:
-        indexed(archive, dataset)
-        for name in "thumbnail", "tissue":
-            assert 1000 < len(client.get(f"/frames/{key(archive, first)}/{name}.jpg").data) < 11_000
-        seen.append(set((archive.settings.data / "thumbnails").rglob("*.jpg")))
-    assert [len(files) for files in (*seen, seen[0] & seen[1])] == [2, 2, 1]
-
-
-@pytest.mark.parametrize("layout", range(3))
-def test_a_towers_text_never_reaches_another_patients_page(archive, layout):
-    frame, _ = render.tower_frame(view(0), layout, ["QUIXLEY ZED", "QZ-90210", "1955-11-12"])
-    ink = (frame != render.tower_frame(view(0), layout, ["", "", ""])[0]).any(axis=2)
-    indexed(archive, dataset := image(frame))
-    client = client_of(archive)
-    sheet = client.get(f"/frames/{key(archive, dataset)}/blanked").json
-    x, y, width, height = sheet["box"]
-    shown = np.zeros_like(frame)
-    shown[y : y + height, x : x + width] = decode_picture(client.get(sheet["image"]).data)
-    assert ink.any() and not shown[ink].any()
-    assert shown.any(axis=2).sum() > 0.6 * width * height
-
-
-@pytest.mark.parametrize("colour", [(255, 255, 255), (0, 255, 0), (255, 255, 0), (0, 0, 0)])
-@pytest.mark.parametrize("place", [(10, 100), (130, 200)])
-def test_writing_of_any_colour_is_blanked_wherever_it_lies(colour, place):
-    written = view(1).copy()
-    cv2.putText(written, "QUIXLEY 12/11/1955", place, cv2.FONT_HERSHEY_SIMPLEX, 0.45, colour, 1)
-    ink = (written != view(1)).any(axis=2)
-    shown = blanked(written, FieldOfView.whole(SIDE, SIDE))
-    assert not shown[cv2.dilate(ink.view(np.uint8), np.ones((3, 3))) > 0].any()
-    assert shown.any(axis=2).mean() > 0.7
-
-
-@pytest.mark.parametrize("colour", ["white", "lime", "black"])
-@pytest.mark.parametrize(
-    "name", ["Mary Page", "Amy Fry", "Lee, Amy", "Gay, Joy", "Roy Ng", "Li Ying"]
-)
-def test_a_name_whose_letters_differ_in_height_is_blanked(name, colour):
-    tissue = cv2.resize(view(1), (720, 576))
-    written = Image.fromarray(tissue)
-    ImageDraw.Draw(written).text((260, 60), name, colour, font_size=20)
-    ink = (np.asarray(written) != tissue).any(axis=2)
-    shown = blanked(np.array(written), FieldOfView(0, 0, np.ones_like(ink)))
-    assert ink.any() and not shown[ink].any()
-    assert shown.any(axis=2).mean() > 0.9
-
-
-def test_what_another_frame_of_the_exam_masks_is_blanked_too():
-    whole, seen, dark = (FieldOfView.whole(SIDE, SIDE) for _ in range(3))
-    seen.mask[300:320, 200:260] = dark.mask[:200] = False
-    shown = blanked(np.full((SIDE, SIDE, 3), 150, np.uint8), whole, [seen, dark])
-    assert not shown[300:320, 200:260].any() and shown[:200].all()
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from haustra import clips
-from haustra.database import Database, Now
+from haustra.database import Database, Lock, Now
 from haustra.deadlines import has_passed
 from haustra.schema import features, instances, jobs, versions
 
@@ -36,6 +36,8 @@ class Priority(IntEnum):
     LIVE_CLIP = 2
     BACKFILL = 3
     BACKFILL_CLIP = 4
+    CLEAN_AHEAD = 5
+    """A frame is cleaned before anyone asks for it. One that is asked for goes as a query."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class Job:
     sha256: str | None
     upload: str | None
     """Set, instead of the instance, for a query's picture."""
+    feature_id: int | None
+    """Set, instead of the instance, for an indexed frame that is to be cleaned."""
     frames: Sequence[int]
     """The frame numbers to index in this batch."""
     frame_count: int
@@ -66,6 +70,10 @@ class Batch:
     lease: str
     version_id: int
     jobs: tuple[Job, ...]
+
+    @property
+    def is_cleaning(self) -> bool:
+        return any(job.feature_id for job in self.jobs)
 
 
 def queue_instance(connection: sa.Connection, instance_id: int, priority: Priority) -> None:
@@ -104,6 +112,23 @@ def queue_frame(connection: sa.Connection, instance_id: int, number: int) -> Non
     clips.record_choice(connection, instance_id, [number], count)
 
 
+def queue_cleaning(database: Database, feature_ids: Collection[int], priority: Priority) -> None:
+    """Queue indexed frames for the cleaner. One that waits already can only become more urgent."""
+    rows = sa.select(*features.c["version_id", "id"], sa.literal(priority.value), Now())
+    rows = rows.where(features.c.id.in_(feature_ids)).order_by(features.c.id)
+    # The lock keeps the frames from being deleted in between.
+    with database.write(Lock.CATALOGUE) as connection:
+        dialect: Any = sqlite if connection.dialect.name == "sqlite" else postgresql
+        columns = ["version_id", "feature_id", "priority", "queued_at"]
+        insert = dialect.insert(jobs).from_select(columns, rows)
+        upsert = insert.on_conflict_do_update(
+            index_elements=["feature_id"],
+            set_={"priority": priority.value, "queued_at": Now()},
+            where=jobs.c.priority > priority.value,
+        )
+        connection.execute(upsert)
+
+
 _QUEUED = ["version_id", "instance_id", "priority", "queued_at"]
 _QUEUE_INSTANCE = jobs.insert().from_select(
     _QUEUED,
@@ -126,18 +151,24 @@ def claim(
     lease_seconds: float,
     *,
     untried: bool = False,
+    cleanings: int = 1,
+    ahead: bool = False,
 ) -> Batch | None:
-    """Lease the most urgent jobs, all of one version and priority, up to `frames` frames.
+    """Lease the most urgent jobs, all of one version, priority and kind, up to `frames` frames.
 
-    `untried` leaves out those that a dead worker held.
+    `untried` leaves out those that a dead worker held. Of the frames that someone waits to see
+    cleaned, up to `cleanings` are taken. Those that are cleaned `ahead` are taken one at a time.
     """
     due = (
         sa.select(jobs, *instances.c["sha256", "frame_count"], clips.IS_CLIP.label("is_clip"))
         .outerjoin(instances)
         .where(jobs.c.error.is_(None), has_passed(jobs.c.leased_until, lease_seconds))
-        .where(*[jobs.c.attempts == 0] * untried)
         .order_by(jobs.c.priority, jobs.c.queued_at, jobs.c.id)
     )
+    if untried:
+        due = due.where(jobs.c.attempts == 0)
+    if not ahead:
+        due = due.where(jobs.c.priority < Priority.CLEAN_AHEAD.value)
     # An idle worker looks often, and must not take the write lock to do so.
     with database.read() as connection:
         firsts = (due.where(jobs.c.version_id == id_).limit(1) for id_ in version_ids)
@@ -146,6 +177,11 @@ def claim(
         return None
     urgent = min(heads, key=lambda row: (row.priority, row.queued_at))
     due = due.where(jobs.c.version_id == urgent.version_id)
+    if urgent.feature_id is None:
+        due = due.where(jobs.c.feature_id.is_(None))
+    else:
+        due = due.where(jobs.c.feature_id.is_not(None), jobs.c.priority == urgent.priority)
+        frames = 1 if urgent.priority == Priority.CLEAN_AHEAD else cleanings
 
     with database.write() as connection:
         rows = connection.execute(
@@ -198,7 +234,7 @@ def _job(connection: sa.Connection, row: sa.Row[Any], room: int) -> Job:
         wanted = clips.key_frames(connection, row.instance_id) if row.chosen else []
         left = sorted({n for n in wanted if n >= row.next_frame} - {*connection.scalars(indexed)})
     return Job(
-        *(row.id, row.instance_id, row.sha256, row.upload, left[:room], count),
+        *(row.id, row.instance_id, row.sha256, row.upload, row.feature_id, left[:room], count),
         last=left[-1] if left else 0,
         is_clip=bool(row.is_clip),
         choice=(row.choice or b"") if row.is_clip and not row.chosen else None,
@@ -228,9 +264,16 @@ def failure(reason: str) -> dict[str, Any]:
 
 
 def retry_failed(connection: sa.Connection, instance_id: int | None = None) -> int:
-    """Queue failed jobs again, all or one instance's, and return how many."""
+    """Queue failed jobs again, all or one instance's, and return how many.
+
+    Failures to clean a frame are forgotten, so it is tried again when it is next asked for.
+    """
     failed = jobs.update().where(jobs.c.error.is_not(None))
+    uncleaned = jobs.delete().where(jobs.c.error.is_not(None), jobs.c.feature_id.is_not(None))
     if instance_id is not None:
         failed = failed.where(jobs.c.instance_id == instance_id)
+        of_instance = sa.select(features.c.id).filter_by(instance_id=instance_id)
+        uncleaned = uncleaned.where(jobs.c.feature_id.in_(of_instance))
+    connection.execute(uncleaned)
     afresh = failed.values(error=None, attempts=0, deadly="[]", queued_at=Now())
     return connection.execute(afresh).rowcount

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from haustra.database import Now
+from haustra.errors import UnavailableError
 from haustra.schema import workers
 
 BEAT_SECONDS = 2.0
@@ -37,3 +38,11 @@ def alive(connection: sa.Connection) -> list[WorkerState]:
     recent = sa.select(workers).where(_HEARD_LATELY)
     rows = connection.execute(recent.order_by(workers.c.name))
     return [WorkerState(row.name, row.device, row.error, row.reindex_error) for row in rows]
+
+
+def require_worker(connection: sa.Connection, task: str) -> None:
+    errors = [worker.error for worker in alive(connection)]
+    if None not in errors:
+        raise UnavailableError(
+            errors[0] if errors else f"No worker is running, and {task} needs one"
+        )

@@ -145,6 +145,8 @@ features = _table(
     _required("field_y", Integer),
     _required("quality", Double),
     _required("light"),
+    # A face, a wristband or a room, which is no result for another patient.
+    _required("outside_body", Boolean, server_default="0"),
     # SQLite reads a row from its start, so the large values come last.
     _required("shape", LargeBinary),
     _required("embedding", LargeBinary),
@@ -154,6 +156,28 @@ features = _table(
     _required("keypoints", LargeBinary),
     sa.UniqueConstraint("instance_id", "version_id", "number"),
     Index(None, "version_id"),
+)
+
+# What the cleaner found in a frame. It names the instance, so it outlives a reindex.
+cleanings = _table(
+    "cleanings",
+    _child_of(instances, "instance_id"),
+    _required("number", Integer),
+    _required("revision", Integer),
+    _required("layout"),
+    # A fixed random number. The frames with the lowest are the sample of their layout.
+    _required("draw", BigInteger),
+    Column("held_back", Text),
+    _required("doubt", Double),
+    _required("field_x", Integer),
+    _required("field_y", Integer),
+    _required("votes", LargeBinary),
+    _required("field_mask", LargeBinary),
+    _required("blank", LargeBinary),
+    _required("written", LargeBinary),
+    _required("doubtful", LargeBinary),
+    sa.UniqueConstraint("instance_id", "number"),
+    Index(None, "revision", "layout", "draw"),
 )
 
 changes = sa.Table(
@@ -170,6 +194,8 @@ jobs = _table(
     _child_of(versions, "version_id"),
     _child_of(instances, "instance_id", nullable=True),
     Column("upload", Text, index=True),
+    # An indexed frame that is to be cleaned.
+    _child_of(features, "feature_id", nullable=True),
     _required("priority", Integer),
     _required("queued_at", Double),
     _required("next_frame", Integer, default=1),
@@ -190,6 +216,7 @@ jobs = _table(
     # Set once the job has ended without indexing every frame.
     Column("error", Text),
     sa.UniqueConstraint("instance_id", "version_id"),
+    sa.UniqueConstraint("feature_id"),
     Index(None, "version_id", "priority", "queued_at", "id"),
 )
 

@@ -57,6 +57,16 @@ def settle_choice(
     return row is not None
 
 
+def settle_cleaning(connection: sa.Connection, batch: Batch, job: Job, error: str | None) -> bool:
+    """End the job of cleaning a frame. False if the lease has passed to another worker."""
+    if row := _held(connection, batch, job):
+        if error:
+            _requeue(connection, row, job, failure(error))
+        else:
+            connection.execute(jobs.delete().where(jobs.c.id == job.id))
+    return row is not None
+
+
 def deaths_on(frames: Sequence[int]) -> str:
     which = f"frames {frames[0]} to {frames[-1]}" if len(frames) > 1 else f"frame {frames[0]}"
     return f"The worker died {MAX_ATTEMPTS} times on {which}"

@@ -124,11 +124,7 @@ def _wait(archive: Archive, token: str, answer: Path) -> None:
 
 def _require_worker(archive: Archive) -> None:
     with archive.database.read() as connection:
-        errors = [worker.error for worker in roster.alive(connection)]
-    if None not in errors:
-        raise UnavailableError(
-            errors[0] if errors else "No worker is running, and a picture or a region needs one"
-        )
+        roster.require_worker(connection, "a picture or a region")
 
 
 def _save(path: Path, arrays: dict[str, Any]) -> None:

@@ -1,19 +1,20 @@
 """Pictures of stored frames. Small ones are kept on disk, and the folder may be emptied at will."""
 
+import zlib
 from collections.abc import Callable
 from io import BytesIO
 
-import sqlalchemy as sa
+import numpy as np
 from PIL import Image
 
 from haustra.archive import Archive
-from haustra.arrays import U8
-from haustra.catalog import SERVING, Indexing, InstanceEntry
-from haustra.features.blanking import blanked
+from haustra.arrays import U8, Bools
+from haustra.catalog import FrameKey, Indexing, InstanceEntry
+from haustra.cleaning.scheduling import wait_for
+from haustra.errors import ForbiddenError
 from haustra.features.record import Features
-from haustra.features.view import resize
+from haustra.features.view import FieldOfView, resize
 from haustra.files import cache_path, write_cache
-from haustra.schema import features, instances, series
 from haustra.search.query import stored_query
 from haustra.settlement import refuse_if_deadly
 from haustra_dicom.aspect import pixel_aspect
@@ -21,7 +22,6 @@ from haustra_dicom.pixels import read_frames
 
 THUMBNAIL_SIDE = 288
 _THUMBNAIL_QUALITY = 70
-_POOLED_FRAMES = 6
 
 
 def pixels(archive: Archive, instance: InstanceEntry, number: int) -> U8:
@@ -36,13 +36,17 @@ def aspect(archive: Archive, instance: InstanceEntry) -> float:
     return pixel_aspect(archive.files.path(instance.sha256))
 
 
+def cleaned(archive: Archive, instance: InstanceEntry, number: int) -> U8:
+    """The whole frame as another patient's: black but for its tissue, less any writing."""
+    shown, _ = _shown(archive, instance, number, with_witnesses=True)
+    return pixels(archive, instance, number) * shown[..., None]
+
+
 def tissue(archive: Archive, instance: InstanceEntry, number: int) -> U8:
-    """The field of view's bounding box, with overlays blanked. The frame must be indexed."""
-    with archive.database.read() as connection:
-        field = stored_query(connection, instance.frame(number)).features.field
-        pooled = sa.select(features).where(features.c.id.in_(_pooled(connection, instance)))
-        others = [Features.from_row(row).field for row in connection.execute(pooled).mappings()]
-    return blanked(pixels(archive, instance, number), field, others)
+    """The field of view's bounding box of `cleaned`. It is refused if nothing is left."""
+    shown, field = _shown(archive, instance, number, with_witnesses=True)
+    _require_any(shown)
+    return _tissue(pixels(archive, instance, number), shown, field)
 
 
 def thumbnail(archive: Archive, instance: InstanceEntry, number: int) -> bytes:
@@ -50,28 +54,53 @@ def thumbnail(archive: Archive, instance: InstanceEntry, number: int) -> bytes:
     return _kept(archive, instance, f"{number}-whole", 0, lambda: pixels(archive, instance, number))
 
 
-def tissue_thumbnail(archive: Archive, instance: InstanceEntry, number: int) -> bytes:
-    with archive.database.read() as connection:
-        # A later frame of the exam, or a reindex, may find an overlay that was missed.
-        state = sum(_pooled(connection, instance))
+def field_thumbnail(archive: Archive, instance: InstanceEntry, number: int) -> bytes:
+    """The field of view's bounding box, with nothing blanked."""
+    window = _features(archive, instance, number).field.window
     return _kept(
-        archive, instance, f"{number}-tissue", state, lambda: tissue(archive, instance, number)
+        archive,
+        instance,
+        f"{number}-field",
+        zlib.crc32(repr(window).encode()),
+        lambda: pixels(archive, instance, number)[window],
     )
 
 
-def _pooled(connection: sa.Connection, instance: InstanceEntry) -> list[int]:
-    """The feature ids of the exam's first frames of the instance's size."""
-    alike = (
-        sa.select(instances.c.id)
-        .join(series)
-        .where(series.c.study_id == instance.exam_id)
-        .where(instances.c.width == instance.width, instances.c.height == instance.height)
+def tissue_thumbnail(archive: Archive, instance: InstanceEntry, number: int) -> bytes:
+    """A small `tissue`. It waits for no other frame, so that a panel of cards is soon whole."""
+    shown, field = _shown(archive, instance, number, with_witnesses=False)
+    _require_any(shown)
+    return _kept(
+        archive,
+        instance,
+        f"{number}-tissue",
+        # A later frame may show an overlay that was missed, and the picture is then drawn again.
+        zlib.crc32(np.packbits(shown[field.window]).tobytes()),
+        lambda: _tissue(pixels(archive, instance, number), shown, field),
     )
-    wanted = sa.select(features.c.id).where(
-        features.c.instance_id.in_(alike), features.c.version_id == SERVING
-    )
-    wanted = wanted.order_by(*features.c["instance_id", "number"]).limit(_POOLED_FRAMES)
-    return list(connection.scalars(wanted))
+
+
+def _features(archive: Archive, instance: InstanceEntry, number: int) -> Features:
+    with archive.database.read() as connection:
+        return stored_query(connection, instance.frame(number)).features
+
+
+def _shown(
+    archive: Archive, instance: InstanceEntry, number: int, *, with_witnesses: bool
+) -> tuple[Bools, FieldOfView]:
+    """Which of the frame's pixels may be shown, and its field of view. It must be indexed."""
+    features = _features(archive, instance, number)
+    pooled = wait_for(archive, FrameKey(instance.id, number), with_witnesses=with_witnesses)
+    return pooled.shown(features.height, features.width), features.field
+
+
+def _require_any(shown: Bools) -> None:
+    if not shown.any():
+        raise ForbiddenError("This frame cannot be shown without what may identify its patient")
+
+
+def _tissue(rgb: U8, shown: Bools, field: FieldOfView) -> U8:
+    return rgb[field.window] * shown[field.window][..., None]
 
 
 def _kept(

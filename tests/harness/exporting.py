@@ -13,8 +13,8 @@ import sqlalchemy as sa
 from pyarrow import parquet
 
 from haustra import ledger, versions
+from haustra.cleaning.findings import Cleaned, HeldBack
 from haustra.export import leases, projects, snapshot, sweep
-from haustra.export.cleaned import Cleaned, HeldBack
 from haustra.export.cohort import parse_order
 from haustra.export.pseudonyms import Pseudonyms
 from haustra.export.splits import Split
@@ -50,11 +50,17 @@ class CornerCleaner:
     def __init__(self, *_):
         self.versions = {"cleaner": "corner"}
 
+    def needs_survey(self, source):
+        return True
+
+    def witnesses(self, source):
+        return []
+
     def survey(self, source, rgb):
         pass
 
-    def clean(self, source, rgb):
-        if rgb.min() > 200:
+    def clean(self, source, rgb, restored=False):
+        if rgb.min() > 200 and not restored:
             return HeldBack.NOT_MUCOSA
         mask = np.ones(rgb.shape[:2], bool)[CORNER:, CORNER:].copy()
         mask[:CORNER, :CORNER] = False

@@ -6,12 +6,15 @@ from collections.abc import Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from itertools import islice
+from typing import Any
 
 import sqlalchemy as sa
 
 from haustra import changes, settlement, uploads
 from haustra.archive import Archive
 from haustra.arrays import U8
+from haustra.catalog import FrameKey
+from haustra.cleaning.store import correct_search
 from haustra.errors import InvalidInputError
 from haustra.features.record import Features
 from haustra.features.view import FieldOfView
@@ -20,6 +23,9 @@ from haustra.logs import log_failure
 from haustra.schema import features
 from haustra_dicom.pixels import read_frames
 from haustra_workers.choosing import choose
+from haustra_workers.cleaning.batch import clean_batch
+from haustra_workers.cleaning.cleaner import networks
+from haustra_workers.cleaning.mucosa import MucosaCheck
 from haustra_workers.depth import DepthEstimator
 from haustra_workers.pipeline import Prepared, complete, prepare
 
@@ -33,24 +39,30 @@ CLIP_SECONDS = 0.4
 class _Progress:
     job: Job
     frames: list[Prepared] = field(default_factory=list)
+    outside_body: list[bool] = field(default_factory=list)
+    """Of each of `frames`."""
     error: str | None = None
     """Why the frame after `frames` could not be read."""
 
 
 def work_batch(archive: Archive, batch: Batch, estimator: DepthEstimator, pool: Executor) -> int:
-    """Returns how many frames were read."""
+    """Returns how many frames were read for indexing."""
     archive.require_folder()
+    if batch.is_cleaning:
+        clean_batch(archive, batch, pool)
+        return 0
     if batch.jobs and batch.jobs[0].choice is not None:
         choose(archive, batch, batch.jobs[0], time.monotonic() + CLIP_SECONDS)
         return 0
-    read = list(pool.map(lambda job: _read(archive, job, estimator), batch.jobs))
+    mucosa = networks(archive.settings.models_dir).mucosa
+    read = list(pool.map(lambda job: _read(archive, job, estimator, mucosa), batch.jobs))
     measured = iter(complete([frame for part in read for frame in part.frames], estimator))
     rows = {}
     for part in read:
         mine = list(islice(measured, len(part.frames)))
         if part.job.upload and mine:
             uploads.write_answer(archive, part.job.upload, mine.pop())
-        rows[part.job.id] = _rows(batch, part.job, mine)
+        rows[part.job.id] = _rows(batch, part, mine)
 
     with archive.database.write() as connection:
         settled = [
@@ -59,13 +71,18 @@ def work_batch(archive: Archive, batch: Batch, estimator: DepthEstimator, pool: 
             if settlement.settle(connection, batch, part.job, len(part.frames), part.error)
             for row in _new(connection, batch, part.job, rows[part.job.id])
         ]
+        # The version that serves meanwhile may be from before views were judged.
+        for row in settled:
+            if row["outside_body"]:
+                frame = FrameKey(row["instance_id"], row["number"])
+                correct_search(connection, frame, outside_body=True)
         if settled:
             ids = connection.scalars(features.insert().returning(features.c.id), settled)
             changes.record(connection, batch.version_id, sorted(ids))
     return sum(len(part.frames) for part in read)
 
 
-def _read(archive: Archive, job: Job, estimator: DepthEstimator) -> _Progress:
+def _read(archive: Archive, job: Job, estimator: DepthEstimator, mucosa: MucosaCheck) -> _Progress:
     progress, deadline = _Progress(job), time.monotonic() + CLIP_SECONDS
     if job.deadly and job.frames:
         progress.error = settlement.deaths_on(job.frames)
@@ -73,7 +90,11 @@ def _read(archive: Archive, job: Job, estimator: DepthEstimator) -> _Progress:
         return progress
     try:
         for rgb, region in _pixels(archive, job):
-            progress.frames.append(prepare(rgb, estimator, region))
+            frame = prepare(rgb, estimator, region)
+            progress.outside_body.append(
+                not job.upload and mucosa.is_outside_body(rgb, frame.field)
+            )
+            progress.frames.append(frame)
             if job.is_clip and time.monotonic() > deadline:
                 break
     except InvalidInputError as error:
@@ -103,17 +124,19 @@ def _pixels(archive: Archive, job: Job) -> Iterator[tuple[U8, FieldOfView | None
             yield rgb, None
 
 
-def _rows(batch: Batch, job: Job, measured: list[Features]) -> list[dict[str, object]]:
-    keys = {"version_id": batch.version_id, "instance_id": job.instance_id}
+def _rows(batch: Batch, part: _Progress, measured: list[Features]) -> list[dict[str, Any]]:
+    keys = {"version_id": batch.version_id, "instance_id": part.job.instance_id}
     return [
-        frame.to_row() | keys | {"number": number}
-        for number, frame in zip(job.frames, measured, strict=False)
+        frame.to_row() | keys | {"number": number, "outside_body": outside}
+        for number, frame, outside in zip(
+            part.job.frames, measured, part.outside_body, strict=False
+        )
     ]
 
 
 def _new(
-    connection: sa.Connection, batch: Batch, job: Job, rows: list[dict[str, object]]
-) -> list[dict[str, object]]:
+    connection: sa.Connection, batch: Batch, job: Job, rows: list[dict[str, Any]]
+) -> list[dict[str, Any]]:
     """A retry begins at the first bad frame, and meets later ones that are indexed already."""
     if not rows:
         return rows

@@ -19,6 +19,7 @@ from haustra.ledger import Batch
 from haustra.logs import log_failure
 from haustra.versions import State
 from haustra_workers.batch import work_batch
+from haustra_workers.cleaning.ahead import CleaningAhead
 from haustra_workers.exporting.background import exporting
 from haustra_workers.models import Models
 
@@ -29,6 +30,8 @@ _BATCH_SECONDS = 0.6
 _PROOF_SECONDS = 1.5
 """A new worker does this much other work first, if there is any, before a job that a dead one
 held. So workers that keep dying for another reason do not all count against one frame."""
+_CLEANINGS_PER_CORE = 3
+"""In one batch, which then takes about as long as any other."""
 _HUNG_SECONDS = 900
 _OUTAGE_SECONDS = 1.0
 
@@ -39,6 +42,7 @@ class Worker:
         self._poll_seconds = poll_seconds
         self._name = f"{socket.gethostname()}:{os.getpid()}"
         self._models = Models(archive)
+        self._ahead = CleaningAhead(archive)
         self._batch: Batch | None = None
         self._to_release: Batch | None = None
         self._worked = 0.0
@@ -91,12 +95,28 @@ class Worker:
         frames = min((self._frames.get(version_id, 1) for version_id in loaded), default=1)
         self._release()
         claim = partial(
-            ledger.claim, database, loaded, frames, self._archive.settings.lease_seconds
+            ledger.claim,
+            database,
+            loaded,
+            frames,
+            self._archive.settings.lease_seconds,
+            cleanings=_CLEANINGS_PER_CORE * self._cores,
         )
         batch = (claim(untried=True) if self._worked < _PROOF_SECONDS else None) or claim()
-        if batch and batch.jobs:
+        if batch:
+            if batch.jobs:
+                self._work(batch, pool)
+            self._ahead.put_off()
+            return True
+
+        serving = current[0].id
+        if serving not in loaded or not self._ahead.is_due():
+            return False
+        if (batch := claim(ahead=True)) is None:
+            return self._ahead.queue_more(serving)
+        if batch.jobs:
             self._work(batch, pool)
-        return batch is not None
+        return True
 
     def _work(self, batch: Batch, pool: Executor) -> None:
         self._batch, began = batch, time.monotonic()

@@ -65,6 +65,7 @@ class Entry:
     duplicate_of: str | None
     row: int
     """Of `export_frames`. This and the fields after it are the archive's, and do not leave."""
+    instance_id: int
     sha256: str
     study_id: int
     device: str
@@ -108,7 +109,8 @@ def of_exam(connection: sa.Connection, exam_row: int, names: Pseudonyms) -> list
         Entry(
             _facts(exam, f, position, names),
             marks[f.id],
-            *(f.left_out, f.duplicate_of, f.id, f.sha256, f.study_id, f.device, f.known),
+            *(f.left_out, f.duplicate_of, f.id, f.instance_id),
+            *(f.sha256, f.study_id, f.device, f.known),
         )
         for position, f in enumerate(connection.execute(frames.order_by(export_frames.c.id)), 1)
     ]

@@ -101,6 +101,7 @@ class Frames:
             **self._stage.values(entry.row),
             id=entry.row,
             known=entry.known,
+            outside_body=False,
             patient_id=patients.of(facts.patient_id),
             study_id=exams.of(facts.exam_id),
             date=f"{facts.date:%Y%m%d}" if facts.date else "",

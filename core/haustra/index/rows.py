@@ -28,6 +28,7 @@ class Standing(IntEnum):
 DTYPES: dict[str, np.dtype[Any]] = {
     "feature": np.dtype(np.int64),
     "standing": np.dtype(np.uint8),
+    "outside_body": np.dtype(np.bool_),
     "study": np.dtype(np.int32),
     "patient": np.dtype(np.int32),
     "moment": np.dtype(np.int64),
@@ -41,6 +42,7 @@ DTYPES: dict[str, np.dtype[Any]] = {
 
 _SOURCE = sa.select(
     *features.c["id", "quality", "light", "shape", "embedding", "colour", "keypoints"],
+    features.c.outside_body,
     *series.c["study_id", "device", "procedure"],
     *studies.c["patient_id", "date", "time"],
 ).select_from(features.join(instances).join(series).join(studies))
@@ -63,6 +65,7 @@ def as_columns(rows: Sequence[Any]) -> Columns:
     return {
         "feature": np.array([row.id for row in rows]),
         "standing": np.array([Standing.GOOD if r.quality >= GOOD else Standing.POOR for r in rows]),
+        "outside_body": np.array([row.outside_body for row in rows]),
         "study": np.array([row.study_id for row in rows]),
         "patient": np.array([row.patient_id for row in rows]),
         "moment": np.array([latest_moment(row.date, row.time) for row in rows]),

@@ -47,6 +47,12 @@ def candidates(
     least = Standing.GOOD if quality is Quality.GOOD else Standing.POOR
     allowed = columns["standing"] >= least.value
 
+    # A face, a wristband or a room tells who the patient is.
+    withheld = columns["outside_body"]
+    if (own := origin.patient_id if origin else patient) is not None:
+        withheld = withheld & (columns["patient"] != own)
+    allowed &= ~withheld
+
     if origin:
         everywhere = parameters.seeks_copies and origin.feature_id is not None
         scope = parameters.scope or (Scope.ALL if everywhere else Scope.PRIOR)

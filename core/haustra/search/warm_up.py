@@ -40,7 +40,9 @@ def warm_up() -> None:
     # Read-only, as the real columns are: Numba compiles for that separately.
     columns = {
         name: np.frombuffer(values.astype(DTYPES[name].base).tobytes(), DTYPES[name])
-        for name, values in as_columns([SimpleNamespace(**row, **keys, **labels)]).items()
+        for name, values in as_columns(
+            [SimpleNamespace(**row, **keys, **labels, outside_body=False)]
+        ).items()
     }
     for mode in Mode:
         parameters = Parameters(mode=mode)

@@ -35,6 +35,13 @@ def image(path: FramePath, query: Choice) -> Response:
     return Response(encode_png(rgb), mimetype="image/png")
 
 
+@blueprint.get(f"{FRAME}/cleaned.png", responses=_PNG)
+def cleaned(path: FramePath, query: Choice) -> Response:
+    """The frame as another patient's card shows it: black where it is blanked"""
+    rgb = stills.cleaned(archive(), _instance(path.frame(query.sha256)), path.number)
+    return Response(encode_png(rgb), mimetype="image/png")
+
+
 @blueprint.get(f"{FRAME}/thumbnail.jpg", responses={200: {"content": {"image/jpeg": {}}}})
 def thumbnail(path: FramePath, query: Choice) -> Response:
     """The whole frame, small"""

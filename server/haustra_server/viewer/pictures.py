@@ -42,6 +42,12 @@ def thumbnail(frame: FrameKey) -> Response:
     return _small(stills.thumbnail(archive(), _instance(frame), frame.number))
 
 
+@blueprint.get("/field.jpg")
+@recorded_as(Action.VIEW, "thumbnail")
+def field_thumbnail(frame: FrameKey) -> Response:
+    return _small(stills.field_thumbnail(archive(), _instance(frame), frame.number))
+
+
 @blueprint.get("/tissue.jpg")
 @recorded_as(Action.VIEW, "blanked picture")
 def tissue_thumbnail(frame: FrameKey) -> Response:

@@ -1,5 +1,1 @@
-"""Cleaning the pixels of frames for an export. See docs/de-identification.md."""
-
-from haustra_workers.cleaning.cleaner import Cleaner, Source
-
-__all__ = ["Cleaner", "Source"]
+"""Looking for writing, and for views outside the body. See docs/de-identification.md."""

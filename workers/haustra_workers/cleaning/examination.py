@@ -1,12 +1,9 @@
 """All that one frame shows by itself."""
 
-from dataclasses import dataclass
-
-from haustra.arrays import F32, U8, Bools
-from haustra.export.cleaned import HeldBack
+from haustra.arrays import F32, U8
+from haustra.cleaning.findings import Findings, HeldBack
 from haustra.features.field_of_view import find_field_of_view
 from haustra.features.masks import erode
-from haustra.features.view import FieldOfView
 from haustra_workers.cleaning.cover import cover, doubtful, unreadable
 from haustra_workers.cleaning.detector import Detector
 from haustra_workers.cleaning.lines import HINT, find_lines
@@ -14,21 +11,6 @@ from haustra_workers.cleaning.mucosa import STRANGEST, MucosaCheck
 from haustra_workers.cleaning.sample import sample_of, without_rim
 
 _TALLEST_CORE = 65
-
-
-@dataclass(frozen=True, eq=False)
-class Findings:
-    """Three masks of one size, which stretch over the field's box."""
-
-    field: FieldOfView
-    blank: Bools
-    written: Bools
-    """The part of `blank` that is writing for sure, and so tells of other frames."""
-    doubtful: Bools
-    doubt: float
-    """From 0 to 1: how much a person should look at what is left. It is no probability."""
-    held_back: HeldBack | None
-    """The masks are found all the same, for an admin may restore the frame."""
 
 
 def examine(rgb: U8, detector: Detector, mucosa: MucosaCheck) -> Findings:

@@ -19,9 +19,9 @@ import sqlalchemy as sa
 
 from haustra.archive import Archive
 from haustra.arrays import U8
-from haustra.catalog import SERVING
+from haustra.catalog import FrameKey
+from haustra.cleaning.findings import Cleaned, HeldBack
 from haustra.errors import InvalidInputError, UnavailableError
-from haustra.export.cleaned import Cleaned, HeldBack
 from haustra.export.contact_sheets import preview
 from haustra.export.entries import Entry, entries
 from haustra.export.leases import Job
@@ -29,10 +29,10 @@ from haustra.export.stage import DiskFullError, Stage
 from haustra.features.depth_map import in_frame
 from haustra.logs import log_failure
 from haustra.pictures import encode_png
-from haustra.schema import export_frames, features, instances, series
+from haustra.schema import export_frames, instances
 from haustra_dicom.deidentified import Identity, deidentified
 from haustra_dicom.pixels import read_frames
-from haustra_workers.cleaning import Cleaner, Source
+from haustra_workers.cleaning.cleaner import Cleaner
 from haustra_workers.depth import DepthEstimator
 from haustra_workers.exporting.pace import Pace
 from haustra_workers.pipeline import complete, prepare
@@ -42,14 +42,11 @@ log = logging.getLogger(__name__)
 UNREADABLE = "its stored file could not be read"
 UNCHECKED = "it could not be checked for writing"
 
-_MOST_NEIGHBOURS = 12
-
 
 @dataclass(frozen=True)
 class _Frame:
+    key: FrameKey
     sha256: str
-    number: int
-    source: Source
     entry: Entry | None = None
     """None for a frame that is only surveyed."""
 
@@ -64,8 +61,13 @@ class Passes:
     pace: Pace
 
     def survey(self, span: tuple[float, float]) -> None:
-        frames = self.pace.over(self._frames(), "Looking for writing", span)
-        self._each(self._with_neighbours(frames), lambda f, rgb: self.cleaner.survey(f.source, rgb))
+        """Frames whose findings the archive has kept are passed over."""
+        start, end = span
+        almost = start + 0.9 * (end - start)
+        frames = self.pace.over(self._frames(), "Looking for writing", (start, almost))
+        self._each((f for f in frames if self.cleaner.needs_survey(f.key)), self._survey)
+        frames = self.pace.over(self._frames(), "Looking for writing", (almost, end))
+        self._each(self._witnesses(frames), self._survey)
 
     def clean(self, span: tuple[float, float]) -> None:
         """Frames that an earlier attempt finished are passed over."""
@@ -75,26 +77,20 @@ class Passes:
 
     def _frames(self) -> Iterator[_Frame]:
         for entry in entries(self.archive.database, self.job.id, self.job.project.pseudonyms):
-            facts = entry.facts
-            source = Source(f"{entry.sha256}/{facts.frame_number}", facts.exam_id, entry.device)
-            yield _Frame(entry.sha256, facts.frame_number, source, entry)
+            yield _Frame(FrameKey(entry.instance_id, entry.facts.frame_number), entry.sha256, entry)
 
-    def _with_neighbours(self, frames: Iterable[_Frame]) -> Iterator[_Frame]:
-        """Add some of each exam's other frames: writing that is pale in one may show in those."""
-        for exam, ours in groupby(frames, lambda frame: frame.source.exam):
-            taken = set()
-            for frame in ours:
-                taken.add((frame.sha256, frame.number))
-                yield frame
-            assert frame.entry
-            of_exam = sa.select(instances.c.sha256, features.c.number, series.c.device)
-            of_exam = of_exam.select_from(features.join(instances).join(series)).where(
-                series.c.study_id == frame.entry.study_id, features.c.version_id == SERVING
-            )
-            with self.archive.database.read() as connection:
-                others = sorted(row for row in connection.execute(of_exam) if row[:2] not in taken)
-            for sha256, number, device in others[:: len(others) // _MOST_NEIGHBOURS + 1]:
-                yield _Frame(sha256, number, Source(f"{sha256}/{number}", exam, device))
+    def _witnesses(self, frames: Iterable[_Frame]) -> Iterator[_Frame]:
+        """The archive's other frames that fill up the pools of these."""
+        for _, of_exam in groupby(frames, lambda frame: frame.entry and frame.entry.study_id):
+            for key in sorted({key for f in of_exam for key in self.cleaner.witnesses(f.key)}):
+                with self.archive.database.read() as connection:
+                    stored = sa.select(instances.c.sha256).filter_by(id=key.instance_id)
+                    sha256 = connection.scalar(stored)
+                if sha256:
+                    yield _Frame(key, sha256)
+
+    def _survey(self, frame: _Frame, rgb: U8) -> None:
+        self.cleaner.survey(frame.key, rgb)
 
     def _each(self, frames: Iterable[_Frame], task: Callable[[_Frame, U8], None]) -> None:
         """Decode in this thread and work in others, with only a few frames in memory."""
@@ -117,7 +113,7 @@ class Passes:
         while left:
             try:
                 path = self.archive.files.path(left[0].sha256)
-                for rgb in read_frames(path, [frame.number for frame in left]):
+                for rgb in read_frames(path, [frame.key.number for frame in left]):
                     yield left.popleft(), rgb
             except (InvalidInputError, FileNotFoundError):
                 self.archive.require_folder()
@@ -133,7 +129,7 @@ class Passes:
             self._leave_out(frame, UNCHECKED)
 
     def _clean(self, frame: _Frame, rgb: U8) -> None:
-        cleaned = self.cleaner.clean(frame.source, rgb)
+        cleaned = self.cleaner.clean(frame.key, rgb)
         if isinstance(cleaned, HeldBack):
             self._leave_out(frame, cleaned.value)
             return

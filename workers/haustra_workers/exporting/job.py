@@ -23,7 +23,7 @@ from haustra.export.sinks import FolderSink, Sink, ZipSink
 from haustra.export.stage import Stage
 from haustra.logs import log_failure
 from haustra.schema import export_frames
-from haustra_workers.cleaning import Cleaner
+from haustra_workers.cleaning.cleaner import Cleaner
 from haustra_workers.depth import DepthEstimator
 from haustra_workers.exporting.frames import Passes
 from haustra_workers.exporting.pace import Pace, Report, StoppedError
@@ -113,16 +113,13 @@ def _clean(
     if not job.total:
         return versions
     assert estimator
-    survey = stage.attempt / "survey"
-    survey.mkdir()
-    cleaner = Cleaner(survey, archive.settings.models_dir)
+    cleaner = Cleaner(archive)
     versions["depth_model"] = fingerprint(estimator)
     versions["cleaning_model"] = " ".join(cleaner.versions.values())
     stage.keep_only_from(repr(versions))
     passes = Passes(archive, job, stage, cleaner, estimator, pace)
     passes.survey((0, 0.5))
     passes.clean((0.5, 0.94))
-    shutil.rmtree(survey)
     return versions
 
 

@@ -1,10 +1,14 @@
-"""What becomes of a frame's pixels: they leave cleaned, or are held back."""
+"""What the cleaner finds in a frame, and what then becomes of its pixels."""
 
 from dataclasses import dataclass
 from enum import StrEnum
 
 from haustra.arrays import U8, Bools
 from haustra.features.view import FieldOfView
+
+REVISION = 2
+"""Raise it with any change to what is found in a frame: to a rule, a network, or the way that the
+field of view is found. Findings of another revision are not used, and are made again."""
 
 
 class HeldBack(StrEnum):
@@ -13,6 +17,21 @@ class HeldBack(StrEnum):
     NOT_MUCOSA = "the view, or a part of it, is not of mucosa and may be outside the body"
     TOO_MUCH_TEXT = "writing, or glare that could hide it, covers half of the field of view"
     UNCLEAR = "the text detector could not tell writing from tissue"
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """Three masks of one size, which stretch over the field's box."""
+
+    field: FieldOfView
+    blank: Bools
+    written: Bools
+    """The part of `blank` that is writing for sure, and so tells of other frames."""
+    doubtful: Bools
+    doubt: float
+    """From 0 to 1: how much a person should look at what is left. It is no probability."""
+    held_back: HeldBack | None
+    """The masks are found all the same, for an admin may restore the frame."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,11 +46,7 @@ class Cleaned:
     kept: float
     """The share of the field of view that was not blanked."""
     doubt: float = 0
-    """From 0 to 1: how likely something was missed. A review shows the highest first."""
-    held_back: HeldBack | None = None
-    """If set, the picture is for an admin's review alone, and leaves only if they restore it."""
-    doubt: float
-    """From 0 to 1: how much a person should look at what is left. It is no probability."""
+    """As in `Findings`."""
 
     @property
     def field(self) -> FieldOfView:

@@ -1,0 +1,4 @@
+"""The cleaning of frames for other patients' cards and for exports. See docs/de-identification.md.
+
+A worker examines a frame once, and its findings are kept. Any process can then blank the frame.
+"""

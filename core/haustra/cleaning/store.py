@@ -1,0 +1,138 @@
+"""The findings that are kept with each frame, and the pools that are drawn from them."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from haustra import changes
+from haustra.catalog import SERVING, FrameKey
+from haustra.cleaning.findings import REVISION, Findings, HeldBack
+from haustra.cleaning.pool import GRID, Pool, Pooled
+from haustra.features.packed_masks import pack_mask, unpack_mask
+from haustra.features.view import FieldOfView
+from haustra.schema import cleanings, features, instances, series
+
+MOST_POOLED = 64
+"""A pool is a sample of this many frames, so its cost does not grow with the archive."""
+ENOUGH_POOLED = 8
+
+_CURRENT = cleanings.c.revision == REVISION
+IS_EXAMINED = sa.exists().where(
+    cleanings.c.instance_id == features.c.instance_id,
+    cleanings.c.number == features.c.number,
+    _CURRENT,
+)
+"""Of a row of `features`: whether this revision of the cleaner has examined its frame."""
+
+
+def keep(
+    connection: sa.Connection, frame: FrameKey, findings: Findings, shape: tuple[int, ...]
+) -> None:
+    """Keep what was found in a frame of this shape. It needs the catalogue's lock."""
+    if (source := _source(connection, frame)) is None:
+        return  # It was deleted meanwhile.
+    draw = hashlib.sha256(f"{source.sha256}/{frame.number}".encode()).digest()
+    votes = Pool.of_frame(findings.written, findings.field, shape).votes
+    row = {
+        **frame._asdict(),
+        "revision": REVISION,
+        "layout": _layout(source),
+        "draw": int.from_bytes(draw[:7]),
+        "held_back": findings.held_back.name if findings.held_back else None,
+        "doubt": findings.doubt,
+        "field_x": findings.field.x,
+        "field_y": findings.field.y,
+        "votes": pack_mask(votes > 0),
+        "field_mask": pack_mask(findings.field.mask),
+        "blank": pack_mask(findings.blank),
+        "written": pack_mask(findings.written),
+        "doubtful": pack_mask(findings.doubtful),
+    }
+    connection.execute(cleanings.delete().filter_by(**frame._asdict()))
+    connection.execute(cleanings.insert(), row)
+    correct_search(connection, frame, findings.held_back is HeldBack.NOT_MUCOSA)
+
+
+def correct_search(connection: sa.Connection, frame: FrameKey, outside_body: bool) -> None:
+    """Give a verdict on where a view is to each of its feature versions that had another."""
+    wrong = features.update().filter_by(**frame._asdict(), outside_body=not outside_body)
+    if connection.execute(wrong.values(outside_body=outside_body)).rowcount:
+        changes.record_instances(connection, sa.select(sa.literal(frame.instance_id)))
+
+
+def is_examined(connection: sa.Connection, frame: FrameKey) -> bool:
+    return connection.scalar(_of_frame(frame).with_only_columns(cleanings.c.id)) is not None
+
+
+def read(connection: sa.Connection, frame: FrameKey) -> Pooled | None:
+    """None until this revision of the cleaner has examined the frame."""
+    row = connection.execute(_of_frame(frame)).first()
+    source = _source(connection, frame)
+    if row is None or source is None:
+        return None
+    findings = Findings(
+        field=FieldOfView(row.field_x, row.field_y, unpack_mask(row.field_mask)),
+        blank=unpack_mask(row.blank),
+        written=unpack_mask(row.written),
+        doubtful=unpack_mask(row.doubtful),
+        doubt=row.doubt,
+        held_back=HeldBack[row.held_back] if row.held_back else None,
+    )
+    of_layout = sa.select(cleanings.c.votes).where(
+        _CURRENT, cleanings.c.layout == row.layout, cleanings.c.held_back.is_(None)
+    )
+    of_layout = of_layout.order_by(cleanings.c.draw).limit(MOST_POOLED)
+    of_exam = of_layout.where(cleanings.c.instance_id.in_(_instances_of_exam(source)))
+    return Pooled(findings, [_pool(connection, of_layout), _pool(connection, of_exam)])
+
+
+def witnesses(connection: sa.Connection, frame: FrameKey) -> list[FrameKey]:
+    """The frames to examine as well, so that each of a frame's pools has `ENOUGH_POOLED`."""
+    if (source := _source(connection, frame)) is None:
+        return []
+    examined = sa.select(cleanings.c.id).where(_CURRENT, cleanings.c.layout == _layout(source))
+    unexamined = (
+        sa.select(*features.c["instance_id", "number"])
+        .select_from(features.join(instances).join(series))
+        .where(features.c.version_id == SERVING, ~IS_EXAMINED, series.c.device == source.device)
+        .where(instances.c.width == source.width, instances.c.height == source.height)
+        .order_by(instances.c.sha256, features.c.number)
+    )
+    in_exam = (
+        examined.where(cleanings.c.instance_id.in_(_instances_of_exam(source))),
+        unexamined.where(series.c.study_id == source.study_id),
+    )
+    wanted = []
+    for have, others in in_exam, (examined, unexamined):
+        if lacking := ENOUGH_POOLED - len(connection.execute(have.limit(ENOUGH_POOLED)).all()):
+            wanted += [FrameKey(*row) for row in connection.execute(others.limit(lacking))]
+    return sorted(set(wanted))
+
+
+def _of_frame(frame: FrameKey) -> sa.Select[Any]:
+    return sa.select(cleanings).filter_by(**frame._asdict()).where(_CURRENT)
+
+
+def _source(connection: sa.Connection, frame: FrameKey) -> sa.Row[Any] | None:
+    wanted = sa.select(*instances.c["sha256", "width", "height"], *series.c["device", "study_id"])
+    wanted = wanted.join(series).where(instances.c.id == frame.instance_id)
+    return connection.execute(wanted).first()
+
+
+def _layout(source: sa.Row[Any]) -> str:
+    """Frames of one size from one model of device share a layout."""
+    return f"{source.width}x{source.height} {source.device}"
+
+
+def _instances_of_exam(source: sa.Row[Any]) -> sa.Select[int]:
+    return sa.select(instances.c.id).join(series).where(series.c.study_id == source.study_id)
+
+
+def _pool(connection: sa.Connection, wanted: sa.Select[bytes]) -> Pool:
+    frames = connection.scalars(wanted).all()
+    votes = np.zeros(GRID, np.int32)
+    for packed in frames:
+        votes += unpack_mask(packed)
+    return Pool(len(frames), votes)
