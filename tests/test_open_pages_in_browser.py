@@ -185,10 +185,12 @@ def test_an_open_page_never_shows_one_patients_history_under_anothers_name(page,
 def test_what_could_not_be_searched_is_not_called_absent(page, archive):
     [frame] = exam("today", YAMADA, "20240403", view(0))
     indexed(archive, frame, damaged("prior", YAMADA, "20220304"), *exam("?", YAMADA, "", view(0)))
+    put(archive, exam("twin", YAMADA, "20200101", view(0))[0], issuer="NORTH")
     page.goto(f"/frames/{key(archive, frame)}")
     results = page.locator("#results")
     expect(results).to_contain_text("1 object of this patient could not be indexed")
     expect(results).to_contain_text("1 exam of this patient has no date or time")
+    expect(results).to_contain_text("Another record has this patient's ID")
     expect(results).not_to_contain_text("has no earlier exam")
 
 

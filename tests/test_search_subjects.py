@@ -22,6 +22,7 @@ from haustra.settings import Settings
 from haustra_server.cli.opening import open_archive
 from haustra_server.cli.search import search_command
 from haustra_server.web.app import create_app
+from tests.harness.clinic import mark
 from tests.harness.in_process import drain, indexed, put
 from tests.harness.objects import image, rendered
 
@@ -150,6 +151,13 @@ def test_a_long_exam_is_asked_by_a_few_frames_that_differ(unit, monkeypatch):
     found = uids(unit.get(whole(long[0]), k=2))
     assert sorted(found) == sorted(unit.earlier[site].SOPInstanceUID for site in (0, 2))
     assert len(asked) == 2
+
+    # Five frames are alike, and two lesions are on those, so at least one is asked besides.
+    for marked in long[1:3]:
+        mark(unit.archive, marked)
+    asked.clear()
+    unit.get(whole(long[0]), k=2)
+    assert len(asked) >= 3
 
 
 def test_what_an_exam_cannot_be_asked(unit):

@@ -182,7 +182,7 @@ def test_a_prior_is_never_dated_after_the_query(filled, client, clinic):
     assert "2025" not in words(client.get(address).text)
     assert "2 Jan 2025 9 months later" in words(client.get(f"{address}?when=any").text)
     first = words(client.get(f"/frames/{key(filled, clinic.prior[0])}/results").text)
-    assert first.count("No good match") == 2 and "no earlier exam" in first
+    assert first.count("No good match") == 2 and "No earlier exam of this patient" in first
 
 
 def test_a_card_gives_a_grade_and_a_reason_but_no_score(filled, client, clinic):

@@ -58,6 +58,7 @@ def _fragment(
     earlier = not picture and request.values.get("when") != "any"
     with archive().database.read() as connection:
         history = worklist.exams_of_patient(connection, exam.patient_key) if exam else []
+        left_out = unsearched.of_patient(connection, exam, history, earlier=earlier) if exam else []
         backlog = unsearched.is_backlog(connection)
     options = {name: request.values.get(name) for name in _OPTIONS}
     try:
@@ -74,7 +75,7 @@ def _fragment(
         asked=parse_parameters(options),
         earlier=earlier,
         picture=picture,
-        unsearched=unsearched.of_patient(exam, history, earlier=earlier) if exam else [],
+        unsearched=left_out,
         backlog=backlog,
         sampled=MOST_FRAMES if isinstance(subject, ExamRef) else None,
         histology_counts=histology_counts,

@@ -6,11 +6,14 @@ import sqlalchemy as sa
 
 from haustra.catalog import SERVING, ExamEntry
 from haustra.moments import earliest_moment, latest_moment
-from haustra.schema import jobs
+from haustra.patients import is_placeholder
+from haustra.schema import jobs, patients
 from haustra_server.viewer.wording import counted
 
 
-def of_patient(exam: ExamEntry, history: Sequence[ExamEntry], *, earlier: bool) -> list[str]:
+def of_patient(
+    connection: sa.Connection, exam: ExamEntry, history: Sequence[ExamEntry], *, earlier: bool
+) -> list[str]:
     """A sentence for each part of the patient's `history` that is in scope and was left out."""
     in_scope, unordered = history, []
     if earlier:
@@ -32,6 +35,13 @@ def of_patient(exam: ExamEntry, history: Sequence[ExamEntry], *, earlier: bool) 
             f"{counted(len(unordered), 'exam')} of this patient {verb} no date or time that "
             "tells whether it was earlier. Search among any date."
         )
+    if is_placeholder(exam.patient_id):
+        notes.append("This exam has no real patient ID, so no other exam counts as this patient's.")
+    elif _has_namesake(connection, exam):
+        notes.append(
+            "Another record has this patient's ID. Until an admin merges the two, its exams count "
+            "as another patient's."
+        )
     return notes
 
 
@@ -41,6 +51,18 @@ def is_backlog(connection: sa.Connection) -> bool:
         jobs.c.version_id == SERVING, jobs.c.instance_id.is_not(None), jobs.c.error.is_(None)
     )
     return connection.scalar(waiting.limit(1)) is not None
+
+
+def _has_namesake(connection: sa.Connection, exam: ExamEntry) -> bool:
+    """Whether a record that may be the same person's is held, or differs by a missing issuer."""
+    others = sa.select(patients).filter_by(identifier=exam.patient_id)
+    for other in connection.execute(others.where(patients.c.id != exam.patient_key)):
+        if other.issuer == exam.issuer and (other.held or exam.held):
+            return True
+        births = {other.birth_date, exam.birth_date} - {""}
+        if bool(other.issuer) != bool(exam.issuer) and len(births) < 2:
+            return True
+    return False
 
 
 def _is_before(one: ExamEntry, other: ExamEntry) -> bool:
