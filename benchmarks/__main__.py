@@ -19,6 +19,7 @@ TIMED = [
     "topology",
     "matching",
     "viewer",
+    "cards",
     "export",
     "backup",
     "faults",

@@ -56,6 +56,11 @@ document.addEventListener(
   (event) => event.target.closest?.(".thumb")?.classList.add("broken"),
   true,
 );
+document.addEventListener(
+  "load",
+  (event) => event.target.closest?.(".thumb")?.classList.add("loaded"),
+  true,
+);
 
 document.getElementById("refiled").hidden = !sessionStorage.refiled;
 delete sessionStorage.refiled;
