@@ -8,7 +8,6 @@ import threading
 import time
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import nullcontext, suppress
-from functools import partial
 
 import cv2
 
@@ -92,31 +91,39 @@ class Worker:
                 log.info("The features of %r are complete, and now serve", building.model)
                 return True
 
-        frames = min((self._frames.get(version_id, 1) for version_id in loaded), default=1)
         self._release()
-        claim = partial(
-            ledger.claim,
-            database,
-            loaded,
-            frames,
-            self._archive.settings.lease_seconds,
-            cleanings=_CLEANINGS_PER_CORE * self._cores,
-        )
-        batch = (claim(untried=True) if self._worked < _PROOF_SECONDS else None) or claim()
-        if batch:
-            if batch.jobs:
-                self._work(batch, pool)
-            self._ahead.put_off()
-            return True
+        batch = self._claim(untried=True) if self._worked < _PROOF_SECONDS else None
+        batch = batch or self._claim()
+        if batch is None:
+            serving = current[0].id
+            return serving in loaded and self._clean_ahead(serving, pool)
+        if batch.jobs:
+            self._work(batch, pool)
+        self._ahead.put_off()
+        return True
 
-        serving = current[0].id
-        if serving not in loaded or not self._ahead.is_due():
+    def _clean_ahead(self, version_id: int, pool: Executor) -> bool:
+        """Examine one frame that nobody has asked for, or queue some. False if none is due."""
+        if not self._ahead.is_due():
             return False
-        if (batch := claim(ahead=True)) is None:
-            return self._ahead.queue_more(serving)
+        batch = self._claim(ahead=True)
+        if batch is None:
+            return self._ahead.queue_more(version_id)
         if batch.jobs:
             self._work(batch, pool)
         return True
+
+    def _claim(self, *, untried: bool = False, ahead: bool = False) -> Batch | None:
+        loaded = self._models.loaded
+        return ledger.claim(
+            self._archive.database,
+            loaded,
+            min((self._frames.get(version_id, 1) for version_id in loaded), default=1),
+            self._archive.settings.lease_seconds,
+            untried=untried,
+            cleanings=_CLEANINGS_PER_CORE * self._cores,
+            ahead=ahead,
+        )
 
     def _work(self, batch: Batch, pool: Executor) -> None:
         self._batch, began = batch, time.monotonic()

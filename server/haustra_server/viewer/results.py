@@ -5,6 +5,7 @@ from flask import Blueprint, render_template, request
 from haustra import catalog, worklist
 from haustra.audit import Action
 from haustra.catalog import ExamEntry, FrameKey
+from haustra.cleaning import scheduling
 from haustra.errors import InvalidInputError, NotIndexedError
 from haustra.pictures import decode_picture
 from haustra.records import AnyFrame, ExamRef
@@ -67,6 +68,8 @@ def _fragment(
         return render_template("unsearchable.html", reason=str(error))
     with archive().database.read() as connection:
         cards = make_cards(connection, found, {each.id for each in history}, exam, frame)
+    # Workers begin on all of them at once, before the browser asks for the first.
+    scheduling.request(archive(), [card.frame for card in cards if not card.own])
     return render_template(
         "results.html",
         exam=exam,
