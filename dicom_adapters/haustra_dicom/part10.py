@@ -3,22 +3,19 @@
 import io
 import re
 import struct
-import zlib
 from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
 from pydicom import Dataset, config, uid
 from pydicom.filereader import read_dataset
 from pydicom.tag import BaseTag
 
-from haustra.errors import TooLargeError, UndecodableError
+from haustra.errors import UndecodableError
 from haustra_dicom import structure
-
-if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
+from haustra_dicom.inflating import Inflater, checkpoints_of
 
 MAX_INFLATED_HEADER = 16 << 20
 MAX_INFLATED = 1 << 30
@@ -41,7 +38,16 @@ class Opened:
 @contextmanager
 def open_header(path: Path, tags: Sequence[BaseTag], before: int) -> Iterator[Opened]:
     """Read the elements named in `tags`, stopping at the first from `before` on."""
-    with _data_set(path, MAX_INFLATED_HEADER) as (syntax, stream, inflater):
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise UndecodableError(f"The file cannot be read: {error.strerror}.") from None
+    with file:
+        stream: BinaryIO = file
+        inflater = None
+        if (syntax := read_syntax(file)) == uid.DeflatedExplicitVRLittleEndian:
+            inflater = Inflater(file, MAX_INFLATED_HEADER, checkpoints_of(path))
+            stream = io.BufferedReader(inflater)
         header = read_dataset(
             stream,
             syntax == uid.ImplicitVRLittleEndian,
@@ -54,29 +60,13 @@ def open_header(path: Path, tags: Sequence[BaseTag], before: int) -> Iterator[Op
         yield Opened(syntax, header, stream)
 
 
-def check_file(file: Path | bytes, wanted: Container[int]) -> tuple[uid.UID, structure.Elements]:
+def check_file(source: Path | bytes, wanted: Container[int]) -> tuple[uid.UID, structure.Elements]:
     """Refuse a file that is malformed, cut short or past a limit. Returns the wanted elements."""
-    with _data_set(file, MAX_INFLATED) as (syntax, stream, _):
+    with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
+        stream: BinaryIO = file
+        if (syntax := read_syntax(file)) == uid.DeflatedExplicitVRLittleEndian:
+            stream = io.BufferedReader(Inflater(file, MAX_INFLATED, {}))
         return syntax, structure.check(stream, syntax, wanted)
-
-
-@contextmanager
-def _data_set(
-    source: Path | bytes, limit: int
-) -> Iterator[tuple[uid.UID, BinaryIO, "_Inflater | None"]]:
-    try:
-        file = source.open("rb") if isinstance(source, Path) else io.BytesIO(source)
-    except OSError as error:
-        raise UndecodableError(f"The file cannot be read: {error.strerror}.") from None
-    with file:
-        syntax = read_syntax(file)
-        inflater = _Inflater(file, limit) if syntax == uid.DeflatedExplicitVRLittleEndian else None
-        yield syntax, io.BufferedReader(inflater) if inflater else file, inflater
-
-
-def check_inflated(position: int, limit: int = MAX_INFLATED) -> None:
-    if position > limit:
-        raise TooLargeError(f"The deflated data passes the limit of {limit >> 20} MiB.")
 
 
 def file_start(sop_class: str, instance_uid: str, syntax: str) -> bytes:
@@ -101,49 +91,3 @@ def read_syntax(file: BinaryIO) -> uid.UID:
     if not _UID.fullmatch(value := value.strip(b"\0 ")):
         raise UndecodableError("The file names no transfer syntax.")
     return uid.UID(value.decode(), config.IGNORE)
-
-
-class _Inflater(io.RawIOBase):
-    """The rest of a deflated file, inflated as it is read. Seeking back starts again."""
-
-    def __init__(self, source: BinaryIO, limit: int) -> None:
-        self.limit = limit
-        self._source = source
-        self._origin = source.tell()
-        self._restart()
-
-    def _restart(self) -> None:
-        self._source.seek(self._origin)
-        self._stream = zlib.decompressobj(-zlib.MAX_WBITS)
-        self._position = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: "WriteableBuffer") -> int:
-        view = memoryview(buffer)
-        data = self._inflate(min(len(view), 1 << 20))
-        view[: len(data)] = data
-        return len(data)
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        target = {io.SEEK_SET: offset, io.SEEK_CUR: self._position + offset}[whence]
-        check_inflated(target, self.limit)
-        if target < self._position:
-            self._restart()
-        while self._position < target and self._inflate(min(target - self._position, 1 << 20)):
-            pass
-        return self._position
-
-    def _inflate(self, most: int) -> bytes:
-        while not self._stream.eof:
-            deflated = self._stream.unconsumed_tail or self._source.read(1 << 16)
-            data = self._stream.decompress(deflated, most)
-            if data or not deflated:
-                self._position += len(data)
-                check_inflated(self._position, self.limit)
-                return data
-        return b""

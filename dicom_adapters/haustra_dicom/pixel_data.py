@@ -13,7 +13,8 @@ from pydicom.tag import BaseTag
 
 from haustra.errors import UndecodableError
 from haustra_dicom import values
-from haustra_dicom.part10 import Opened, check_inflated, open_header
+from haustra_dicom.inflating import check_inflated
+from haustra_dicom.part10 import MAX_INFLATED, Opened, open_header
 
 _PIXEL_DATA = 0x7FE00010
 _FLOAT_PIXEL_DATA = 0x7FE00008
@@ -62,7 +63,7 @@ def open_pixel_data(path: Path) -> Iterator[PixelData]:
     with open_header(path, _IMAGE_TAGS, before=_FLOAT_PIXEL_DATA) as opened:
         pixels = _find_pixel_data(opened)
         if opened.syntax == uid.DeflatedExplicitVRLittleEndian:
-            check_inflated(pixels.start + pixels.length)
+            check_inflated(pixels.start + pixels.length, MAX_INFLATED)
         yield pixels
 
 

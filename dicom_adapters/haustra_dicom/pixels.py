@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from io import BytesIO
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, TypeAlias
 
 from pydicom import uid
 from pydicom.encaps import encapsulate, get_frame
@@ -126,12 +127,12 @@ class Pictures:
 
     def _read(self, index: int) -> Decoded:
         pixels, options = self._pixels, self._options
-        pixels.file.seek(pixels.start)
         if not pixels.syntax.is_encapsulated:
             return _read_native(pixels, index, options)
         if self._fragments:
             data = self._fragments.between(self._bounds[index], self._bounds[index + 1])
         else:
+            pixels.file.seek(pixels.start)
             offsets = options.get("extended_offsets")
             data = get_frame(
                 pixels.file, index, number_of_frames=self.count, extended_offsets=offsets
@@ -201,7 +202,16 @@ def _read_native(pixels: PixelData, index: int, options: dict[str, Any]) -> Deco
     if colour == "YBR_FULL_422" and 16 * pixels.length >= 3 * bits * options["number_of_frames"]:
         # A decompressor restored the chroma, and kept the label.
         options = options | {"photometric_interpretation": "YBR_FULL"}
-    samples, _ = get_decoder(pixels.syntax).as_array(pixels.file, index=index, raw=True, **options)
+        bits = _native_bits(options)
+    source: BinaryIO = pixels.file
+    if bits % 8 == 0 and pixels.syntax.is_little_endian:
+        # pydicom would seek back after each frame, which is slow in a deflated file. It is left
+        # the frames that may begin inside a byte, or inside a word that is swapped.
+        source.seek(pixels.start + index * bits // 8)
+        source, index = BytesIO(source.read(bits // 8)), 0
+    else:
+        source.seek(pixels.start)
+    samples, _ = get_decoder(pixels.syntax).as_array(source, index=index, raw=True, **options)
     return Decoded(samples, colour, options["bits_stored"])
 
 

@@ -65,7 +65,7 @@ def decode(data: bytes, syntax: uid.UID) -> Dataset:
 class _Walk:
     """It passes what pydicom can read, such as VRs that are left out against the syntax.
 
-    It never seeks back, which would make a deflated file start again.
+    It never seeks back, which is slow in a deflated file.
     """
 
     def __init__(self, file: BinaryIO, syntax: str, most: int) -> None:
