@@ -1,15 +1,16 @@
+import shutil
 import socket
 import time
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from huggingface_hub import constants
+from huggingface_hub import constants, snapshot_download
 
 from haustra.errors import ModelError
 from haustra.settings import Settings
 from haustra_server.cli.models import models
-from haustra_workers.depth import load_estimator
+from haustra_workers.depth import hub, load_estimator
 from tests import tiny_models
 
 COMMIT = "0123456789" * 4
@@ -69,3 +70,35 @@ def test_a_missing_model_says_how_to_bring_it(tmp_path, monkeypatch, go_offline,
     for _ in range(2):
         with pytest.raises(ModelError, match=r"Intel/dpt-large.*(?s:.)*haustra models fetch"):
             load_estimator("dpt", tmp_path / "models" if own_folder else None)
+
+
+@pytest.mark.parametrize("place", ["cache", "cache, then own folder", "own folder"])
+@pytest.mark.parametrize("lacking", ["preprocessor_config.json", "config.json", "model-00002*"])
+def test_a_model_that_is_partly_there_is_completed(
+    tmp_path, monkeypatch, go_offline, place, lacking
+):
+    go_offline()
+    published, asked = tmp_path / "hub", []
+    tiny = tiny_models.save_model(published, tiny_models.dpt_config())
+    (published / "model.safetensors").unlink()
+    tiny.save_pretrained(published, max_shard_size=4 * tiny.num_parameters() // 2)
+    repository, own = tmp_path / "cache/models--unit--tiny", tmp_path / "own"
+    part = own / "unit--tiny@main" if place == "own folder" else repository / "snapshots" / COMMIT
+    shutil.copytree(published, part, ignore=shutil.ignore_patterns(lacking))
+    assert len(hub.model_files(part)) == len(hub.model_files(published)) - 1
+    (repository / "refs").mkdir(parents=True)
+    (repository / "refs/main").write_text(COMMIT)
+
+    def from_hub(name, **options):
+        if options.get("local_files_only"):
+            return snapshot_download(name, **options)
+        asked.append(options["revision"])
+        return shutil.copytree(published, part, dirs_exist_ok=True)
+
+    monkeypatch.setattr(hub, "snapshot_download", from_hub)
+    for _ in range(2):
+        found = hub.model_folder(hub.HubModel("unit/tiny"), None if place == "cache" else own)
+        assert [f.name for f in hub.model_files(found)] == [
+            f.name for f in hub.model_files(published)
+        ]
+    assert asked == ["main" if place == "own folder" else COMMIT]

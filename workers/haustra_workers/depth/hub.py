@@ -1,6 +1,7 @@
 """Where published weights lie on this machine, and how they get there."""
 
 import hashlib
+import json
 import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,8 +14,9 @@ from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 
 from haustra.errors import ModelError
 
+_SETTINGS = "config.json", "preprocessor_config.json"
 # Nothing here can hold code: pickled weights and a repository's Python files are never fetched.
-FILES = ["config.json", "preprocessor_config.json", "model*.safetensors*"]
+FILES = [*_SETTINGS, "model*.safetensors*"]
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ def model_folder(model: HubModel, models_dir: Path | None) -> Path:
         folder = models_dir / str(model).replace("/", "--")
         if not folder.is_dir():
             _install(model, folder)
+        elif not _is_whole(folder):
+            _download(model, folder)
         return folder
     except ModelError:
         raise
@@ -88,23 +92,29 @@ def _install(model: HubModel, folder: Path) -> None:
 
 
 def _cached(model: HubModel) -> Path | None:
+    """Its folder in the cache, if that has one. Another program may have fetched only a part."""
     try:
         found = snapshot_download(
             model.name, revision=model.revision, allow_patterns=FILES, local_files_only=True
         )
     except LocalEntryNotFoundError:
         return None
-    return Path(found) if _has_weights(Path(found)) else None
+    folder = Path(found)
+    # The folder's name is its commit, so what is added belongs with what is there.
+    return folder if _is_whole(folder) else _download(HubModel(model.name, folder.name), None)
 
 
 def _download(model: HubModel, target: Path | None) -> Path:
     found = snapshot_download(
         model.name, revision=model.revision, allow_patterns=FILES, local_dir=target
     )
-    if not _has_weights(Path(found)):
+    if not any(Path(found).glob("model*.safetensors")):
         raise ModelError(f"{model} has no model.safetensors, the only form of weights we load.")
     return Path(found)
 
 
-def _has_weights(folder: Path) -> bool:
-    return any(folder.glob("model*.safetensors"))
+def _is_whole(folder: Path) -> bool:
+    weights = {"model.safetensors"}
+    if (index := folder / "model.safetensors.index.json").exists():
+        weights = set(json.loads(index.read_bytes())["weight_map"].values())
+    return all((folder / name).exists() for name in (*_SETTINGS, *weights))
