@@ -87,6 +87,7 @@ def test_the_limits_and_settings_are_those_that_are_listed():
     values = re.findall(r"\| ([\d,]+) ?(\w*) \|", rows("Limits"))
     assert [int(number.replace(",", "")) * UNITS[unit] for number, unit in values] == [
         listener.MAX_ASSOCIATIONS,
+        listener.MAX_QUERYING,
         listener.MAX_OPENING,
         wire.STALL_SECONDS,
         association.IDLE_SECONDS,

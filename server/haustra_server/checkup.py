@@ -23,6 +23,7 @@ from haustra.schema import metadata
 from haustra.settings import Settings
 from haustra_server import probes
 from haustra_server.dimse import outbound
+from haustra_server.dimse.callers import addresses_of
 from haustra_server.dimse.tls import server_context
 from haustra_server.web.tls import check_transport
 
@@ -154,6 +155,11 @@ def check_peers(archive: Archive) -> Iterator[Finding]:
 
 
 def _check_peer(settings: Settings, peer: Peer) -> Finding:
+    try:
+        if not addresses_of(peer.host):
+            return fault(f"{peer.host}, the host of {peer.ae_title}, has no address. Correct it")
+    except UnavailableError as error:
+        return fault(f"{error}. {peer.ae_title} is turned away meanwhile. Check the name server")
     if not peer.port:
         return ok(f"{peer.ae_title} only calls, and has no port to be called on")
     try:

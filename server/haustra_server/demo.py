@@ -3,22 +3,24 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
-from io import BytesIO
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import cv2
 import numpy as np
 import sqlalchemy as sa
-from pydicom import dcmread, uid
-from pynetdicom import AE
+from pydicom import uid
 
 from haustra import render
 from haustra.catalog import InstanceEntry, list_instances
 from haustra.errors import UnavailableError
 from haustra.lesions import Region
+from haustra.peers import Peer
 from haustra.pictures import encode_jpeg
 from haustra.render.geometry import find_surface
 from haustra.settings import Settings
 from haustra_dicom.pictures import Exam, derived_uid, wrap_picture
+from haustra_server.dimse import outbound
 
 VISITS, SITES = 3, 4
 _FIRST_VISIT = datetime.fromisoformat("2022-02-07T08:30")
@@ -89,16 +91,18 @@ def missing_frames(connection: sa.Connection, patients: int) -> list[DemoFrame]:
 
 
 def send(settings: Settings, frames: Iterable[DemoFrame]) -> None:
-    """Push frames through the DICOM port, as a tower would."""
-    tower = AE("DEMO-TOWER")
-    tower.add_requested_context(uid.VLEndoscopicImageStorage, uid.JPEGBaseline8Bit)
-    association = tower.associate(settings.dicom_host, settings.dicom_port)
-    try:
+    """Push frames through the DICOM port, as a tower would, each in an association of its own.
+
+    So none is open while a frame is rendered, which can take minutes on a busy machine.
+    """
+    tower = settings.model_copy(update={"ae_title": "DEMO-TOWER"})
+    listener = Peer(settings.ae_title, settings.dicom_host, settings.dicom_port, frozenset())
+    proposals = [(uid.VLEndoscopicImageStorage, [uid.JPEGBaseline8Bit])]
+    with TemporaryDirectory(prefix="haustra-demo-") as folder:
+        path = Path(folder, "frame.dcm")
         for frame in frames:
-            sent = association.is_established and association.send_c_store(
-                dcmread(BytesIO(frame.file()))
-            )
-            if not sent or sent.Status != 0:
-                raise UnavailableError("The listener did not take the demo's frames")
-    finally:
-        association.release()
+            path.write_bytes(frame.file())
+            with outbound.connect(tower, listener, proposals) as link:
+                response = link.store(path)
+            if response.status:
+                raise UnavailableError(f"The listener answered a frame with {response.outcome}")

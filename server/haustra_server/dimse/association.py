@@ -36,6 +36,12 @@ _HANDLERS: dict[Kind, Callable[[Archive, Caller, Channel, Command], None]] = {
     Kind.GET: on_retrieve,
     Kind.ACTION: on_action,
 }
+_NO_ROOM = {
+    Kind.FIND: statuses.OUT_OF_RESOURCES,
+    Kind.MOVE: statuses.CANNOT_MATCH,
+    Kind.GET: statuses.CANNOT_MATCH,
+}
+"""The requests that need a place among queries, and their answers if there is none."""
 
 
 @dataclass(frozen=True)
@@ -49,8 +55,14 @@ class _Agreement:
 
 
 def serve(
-    archive: Archive, caller: Caller, wire: Wire, request: bytes, stopping: threading.Event
+    archive: Archive,
+    caller: Caller,
+    wire: Wire,
+    request: bytes,
+    stopping: threading.Event,
+    admit_query: Callable[[], Archive | None],
 ) -> None:
+    """`admit_query` waits for room, and gives the archive that a query or retrieval may use."""
     agreed = _agree(request, commitment=archive.settings.storage_commitment)
     if agreed.not_offered:
         note_refusal(archive.database, caller, Cause.NOT_OFFERED, agreed.not_offered)
@@ -64,7 +76,14 @@ def serve(
             if stopping.is_set():
                 wire.abort()
                 return
-            _answer(archive, caller, channel, command)
+            if command.kind not in _NO_ROOM:
+                _answer(archive, caller, channel, command)
+            elif for_queries := admit_query():
+                _answer(for_queries, caller, channel, command)
+            else:
+                channel.discard(command)
+                comment = "Too many queries and retrievals are under way"
+                channel.send(command.response(_NO_ROOM[Kind(command.kind)], comment))
     except ReleasedError:
         acse.confirm_release(wire)
 

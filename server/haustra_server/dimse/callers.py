@@ -9,7 +9,13 @@ from ipaddress import IPv4Address, IPv6Address, ip_address
 
 from haustra import audit, refusals
 from haustra.database import Database
-from haustra.errors import ForbiddenError, NotFoundError, NotIndexedError, TooLargeError
+from haustra.errors import (
+    ForbiddenError,
+    NotFoundError,
+    NotIndexedError,
+    TooLargeError,
+    UnavailableError,
+)
 from haustra.logs import log_failure
 from haustra.peers import Right, all_peers
 from haustra.refusals import Cause
@@ -51,7 +57,7 @@ def identify(database: Database, ae_title: str, address: str) -> Caller | None:
     """A registered peer at its own address has its rights; this machine may otherwise store."""
     origin = parse_address(address)
     peer = all_peers(database).get(ae_title)
-    if peer and origin in _addresses(peer.host):
+    if peer and origin in addresses_of(peer.host):
         return Caller(ae_title, address, peer.allow, peer.issuer, peer.tls, bool(peer.port))
     return Caller(ae_title, address, frozenset({Right.STORE})) if origin.is_loopback else None
 
@@ -101,8 +107,13 @@ def parse_address(address: str) -> IPv4Address | IPv6Address:
     return (isinstance(parsed, IPv6Address) and parsed.ipv4_mapped) or parsed
 
 
-def _addresses(host: str) -> set[IPv4Address | IPv6Address]:
+def addresses_of(host: str) -> set[IPv4Address | IPv6Address]:
+    """Empty only if the name surely has none. A resolver that fails has not said so."""
     try:
         return {parse_address(str(info[4][0])) for info in socket.getaddrinfo(host, None)}
-    except (OSError, UnicodeError):
+    except UnicodeError:
         return set()
+    except OSError as error:
+        if error.errno in (socket.EAI_NONAME, socket.EAI_NODATA):
+            return set()
+        raise UnavailableError(f"{host} cannot be looked up at present: {error.strerror}") from None

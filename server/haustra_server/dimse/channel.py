@@ -162,13 +162,17 @@ class Channel:
         return command
 
     def is_cancelled(self, request: Command) -> bool:
-        while self._left_in_pdu or self.wire.has_input():
+        """It raises if the other side has hung up."""
+        while not self._cancels(request) and (self._left_in_pdu or self.wire.has_input()):
             command = self.receive(STALL_SECONDS)
             if not command.needs_no_answer:
                 raise ProtocolError("A request came before the last one was answered")
             self.discard(command)
-            if command.kind == Kind.CANCEL and command.answers == request.message_id:
-                return True
+            if command.kind == Kind.CANCEL:
+                self._cancelled = command.answers
+        return self._cancels(request)
+
+    def _cancels(self, request: Command) -> bool:
         return self._cancelled is not None and self._cancelled == request.message_id
 
     def _next_value(self, patience: float, *, within: bool = False) -> tuple[int, int, int]:

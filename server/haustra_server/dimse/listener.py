@@ -3,7 +3,9 @@
 import logging
 import socket
 import threading
+import time
 from contextlib import closing, suppress
+from functools import partial
 from typing import Self
 
 from haustra.archive import Archive
@@ -19,8 +21,10 @@ from haustra_server.dimse.wire import HungUpError, Wire
 log = logging.getLogger(__name__)
 
 MAX_ASSOCIATIONS = 64
+MAX_QUERYING = 64
+"""Associations that query or retrieve. Their places are apart, so that storing always has room."""
 MAX_OPENING = 128
-"""Connections that are not associations yet. They take no place from those that are."""
+"""Connections that wait for a place of either kind. Any of them gives way to a newcomer."""
 SILENT_SECONDS = 2.0
 """When all places are taken, an association that has been silent so long gives way."""
 QUEUE_SECONDS = 10.0
@@ -36,6 +40,9 @@ class Listener:
         self._archive, self._tls = archive, tls.server_context(archive.settings)
         self._opening = Places(MAX_OPENING, None)
         self._associations = Places(MAX_ASSOCIATIONS, SILENT_SECONDS)
+        self._querying = Places(MAX_QUERYING, SILENT_SECONDS)
+        # PostgreSQL's connections are few, and slow queries must not take those of intake.
+        self._for_queries = Archive(archive.settings) if archive.settings.cluster else archive
         self._stopping = threading.Event()
 
     def __enter__(self) -> Self:
@@ -55,7 +62,10 @@ class Listener:
         self._acceptor.join(FINISH_SECONDS)
         self._socket.close()
         self._opening.clear(0)
-        self._associations.clear(FINISH_SECONDS, _RELEASE_SECONDS)
+        deadline = time.monotonic() + FINISH_SECONDS
+        for places in self._associations, self._querying:
+            places.clear(deadline - time.monotonic(), _RELEASE_SECONDS)
+        self._for_queries.database.engine.dispose()
 
     def _accept(self) -> None:
         while not self._stopping.is_set():
@@ -75,7 +85,8 @@ class Listener:
             ae_title, request = acse.read_request(wire)
             caller = Caller(ae_title, address)
             if known := self._admit(wire, caller, encrypted=encrypted):
-                association.serve(self._archive, known, wire, request, self._stopping)
+                admit_query = partial(self._admit_query, wire, known)
+                association.serve(self._archive, known, wire, request, self._stopping, admit_query)
         except HungUpError:
             pass
         except tls.HandshakeError as error:
@@ -88,8 +99,8 @@ class Listener:
             wire.abort()
         finally:
             with closing(wire.connection):
-                self._opening.leave(wire)
-                self._associations.leave(wire)
+                for places in self._opening, self._associations, self._querying:
+                    places.leave(wire)
 
     def _admit(self, wire: Wire, caller: Caller, *, encrypted: bool) -> Caller | None:
         """The caller with its rights and a place, or None once it has been rejected."""
@@ -111,6 +122,18 @@ class Listener:
         self._note(caller, cause)
         acse.reject(wire, why)
         return None
+
+    def _admit_query(self, wire: Wire, caller: Caller) -> Archive | None:
+        """Move an association among those that query. The archive to ask, or None for no room."""
+        if wire not in self._querying:
+            holder = caller.address, caller.ae_title
+            self._opening.take(wire, holder)
+            self._associations.leave(wire)
+            if not self._querying.take(wire, holder, QUEUE_SECONDS):
+                self._note(caller, Cause.BUSY)
+                return None
+            self._opening.leave(wire)
+        return self._for_queries
 
     def _note(self, caller: Caller, cause: Cause, detail: str = "") -> None:
         log.warning("Refused %r at %s: %s", caller.ae_title, caller.address, detail or cause)

@@ -40,16 +40,21 @@ _PENDING = (0xFF00, 0xFF01)
 
 @contextmanager
 def connect(
-    settings: Settings, peer: Peer, proposals: Iterable[Proposal], *, provide: Collection[str] = ()
+    settings: Settings,
+    peer: Peer,
+    proposals: Iterable[Proposal],
+    *,
+    provide: Collection[str] = (),
+    check: Callable[[], object] | None = None,
 ) -> Iterator["Link"]:
     """An association of at most 128 proposals, released when the block ends well.
 
     We take the provider's role for the classes in `provide`: a C-GET's storage classes, or
-    Storage Commitment.
+    Storage Commitment. `check` is called while we wait for the peer, and raises to abort.
     """
     contexts = [build_context(sop_class, [*syntaxes]) for sop_class, syntaxes in proposals]
     with closing(_open(settings, peer)) as connection:
-        wire = Wire(connection)
+        wire = Wire(connection, check)
         try:
             try:
                 channel = acse.request(wire, settings.ae_title, peer.ae_title, contexts, provide)

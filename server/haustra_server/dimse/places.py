@@ -19,11 +19,14 @@ class Places:
         self._holders: dict[Wire, Hashable] = {}
         self._changed = threading.Condition()
 
+    def __contains__(self, wire: Wire) -> bool:
+        return wire in self._holders
+
     def take(self, wire: Wire, holder: Hashable, patience: float = 0) -> bool:
         """False if all places are still in real use after `patience` seconds."""
         deadline = time.monotonic() + patience
         with self._changed:
-            while len(self._holders) >= self._count:
+            while wire not in self and len(self._holders) >= self._count:
                 late = time.monotonic() >= deadline
                 if loser := self._loser(holder, from_any=late):
                     del self._holders[loser]

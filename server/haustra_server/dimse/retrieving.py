@@ -48,6 +48,13 @@ def on_retrieve(archive: Archive, caller: Caller, channel: Channel, request: Com
         _Retrieval(archive, caller, channel, request, files).run(destination)
 
 
+class _CallerLostError(Exception):
+    """The caller's `ProtocolError`, carried past the code that deals with the destination's."""
+
+    def __init__(self, error: ProtocolError) -> None:
+        self.error = error
+
+
 class _Retrieval:
     """`_move` and `_get` pause after each sub-operation, so that the caller hears of it."""
 
@@ -83,10 +90,11 @@ class _Retrieval:
 
     def _move(self, destination: Peer) -> Generator[None, None, None]:
         origin = {"originator": self._caller.ae_title, "originator_id": self._request.message_id}
+        settings, check = self._archive.settings, self._require_caller
         for files in _by_association(self._files):
             tried, proposals = 0, sending.proposals(map(_kind, files))
             try:
-                with connect(self._archive.settings, destination, proposals) as link:
+                with connect(settings, destination, proposals, check=check) as link:
                     for file in files:
                         self._store(link.channel, file, **origin)
                         tried += 1
@@ -96,6 +104,15 @@ class _Retrieval:
                             return
             except (UnavailableError, InvalidInputError) as error:
                 self._fail(files[tried:], error)
+            except _CallerLostError as lost:
+                raise lost.error from None
+
+    def _require_caller(self) -> None:
+        """A cancel is only noted, and takes effect after the sub-operation that is under way."""
+        try:
+            self._channel.is_cancelled(self._request)
+        except ProtocolError as error:
+            raise _CallerLostError(error) from None
 
     def _store(self, channel: Channel, file: StoredFile, **more: Any) -> None:
         def guard() -> None:
@@ -106,7 +123,7 @@ class _Retrieval:
         try:
             with outgoing_file(self._archive, file.sha256, corrected=file.corrected) as path:
                 response = sending.store(channel, settings, path, *named, guard, **more)
-        except ProtocolError:
+        except (ProtocolError, _CallerLostError):
             raise
         except Exception as error:
             self._fail([file], error)

@@ -15,6 +15,7 @@ SUCCESS = 0x0000
 CLASS_NOT_SUPPORTED = 0x0122
 UNRECOGNISED_OPERATION = 0x0211
 OUT_OF_RESOURCES = 0xA700
+CANNOT_MATCH = 0xA701
 NONE_SENT = 0xA702
 UNKNOWN_DESTINATION = 0xA801
 NOT_ALL_SENT = 0xB000
@@ -40,7 +41,7 @@ FIND = _COMMON | {
     errors.NotFoundError: 0xC001,
     errors.NotIndexedError: 0xC002,
 }
-RETRIEVE = _COMMON | {errors.InvalidInputError: 0xA900, **dict.fromkeys(_LACKS, 0xA701)}
+RETRIEVE = _COMMON | {errors.InvalidInputError: 0xA900, **dict.fromkeys(_LACKS, CANNOT_MATCH)}
 
 
 def is_warning(status: int) -> bool:

@@ -5,7 +5,7 @@ import socket
 import ssl
 import struct
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from enum import IntEnum
 
@@ -19,6 +19,7 @@ STALL_SECONDS = 30
 PDU_HEAD = struct.Struct(">BxI")
 _BUFFER_BYTES = 256 << 10
 _DRIP_BYTES = 512
+_CHECK_SECONDS = 0.5
 _KEEPALIVE = {socket.TCP_KEEPIDLE: 300, socket.TCP_KEEPINTVL: 30, socket.TCP_KEEPCNT: 10}
 
 
@@ -36,7 +37,11 @@ class HungUpError(ProtocolError):
 
 
 class Wire:
-    def __init__(self, connection: socket.socket) -> None:
+    def __init__(
+        self, connection: socket.socket, check: Callable[[], object] | None = None
+    ) -> None:
+        """`check` is called between writes and throughout each wait, and raises to end the work."""
+        self._check = check
         connection.settimeout(STALL_SECONDS)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         # A machine that was switched off, or unplugged, never closes its connections.
@@ -88,16 +93,18 @@ class Wire:
         if self._start == self._end:
             self.connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
-    def has_input(self) -> bool:
+    def has_input(self, seconds: float = 0) -> bool:
         if self._start < self._end:
             return True
         if isinstance(self.connection, ssl.SSLSocket) and self.connection.pending():
             return True
         poll = select.poll()
         poll.register(self.connection, select.POLLIN)
-        return bool(poll.poll(0))
+        return bool(poll.poll(1000 * seconds))
 
     def send(self, data: bytes) -> None:
+        if self._check:
+            self._check()
         self.waiting_since = time.monotonic()
         try:
             self.connection.sendall(data)
@@ -129,17 +136,23 @@ class Wire:
         self._start = self._end = 0
         try:
             while True:
-                try:
-                    self._end = self.connection.recv_into(self._buffer)
-                    return self._end > 0
-                except TimeoutError as error:
-                    if error.errno:  # TCP has found that the other machine is gone.
-                        return False
-                    if time.monotonic() >= deadline:
-                        raise ProtocolError(f"Nothing arrived for {patience:.0f} s") from None
-                except OSError:
-                    return False
+                if self._check and not self.has_input(_CHECK_SECONDS):
+                    self._check()
+                elif (received := self._receive()) is not None:
+                    self._end = received
+                    return received > 0
+                if time.monotonic() >= deadline:
+                    raise ProtocolError(f"Nothing arrived for {patience:.0f} s")
         finally:
             self.waiting_since = None
             if self._end >= _DRIP_BYTES:
                 self._kept_up_at = time.monotonic()
+
+    def _receive(self) -> int | None:
+        """How many bytes came: 0 if the connection has ended, and None if it is only silent."""
+        try:
+            return self.connection.recv_into(self._buffer)
+        except TimeoutError as error:
+            return 0 if error.errno else None  # With one, TCP has found the other machine gone.
+        except OSError:
+            return 0
