@@ -62,6 +62,12 @@ def run(url, *statements):
         return cursor.fetchall() if cursor.description else None
 
 
+def open_several(pooled_url):
+    """The pooler keeps these connections, and then gives each transaction the next in turn."""
+    with psycopg.connect(pooled_url) as one, psycopg.connect(pooled_url) as other:
+        one.execute("SELECT 1"), other.execute("SELECT 1")
+
+
 def c_store(archive, dataset):
     with pdus.Connection(archive.settings.dicom_port, pdus.STORE) as tower:
         return tower.ask(pdus.store(dataset.SOPInstanceUID, encoded(dataset)))
@@ -113,6 +119,7 @@ def test_a_read_only_database_is_waited_out(postgresql, cluster, tmp_path):
 
 def test_all_works_through_pgbouncer(postgresql, pgbouncer, cluster, tmp_path):
     url = postgresql.new_database()
+    open_several(pgbouncer.before(url))
     with listening(tmp_path, **cluster(pgbouncer.before(url))) as archive:
         objects = [still(ANNA, "a", number) for number in range(1, 25)]
         with ThreadPoolExecutor(4) as pool:
@@ -128,10 +135,17 @@ def test_all_works_through_pgbouncer(postgresql, pgbouncer, cluster, tmp_path):
     assert not any(run(pgbouncer.before(url), left) for _ in range(10))
 
     new = pgbouncer.before(postgresql.new_database())
-    with psycopg.connect(new) as one, psycopg.connect(new) as other:
-        one.execute("SELECT 1"), other.execute("SELECT 1")  # The pooler keeps both connections.
+    open_several(new)
     settings = Settings(data=tmp_path / "restored", index_dir=tmp_path / "index", **cluster(new))
     assert "Restored 24 files" in haustra(settings, "restore", tmp_path / "backup")
+
+
+def test_the_writable_one_of_several_servers_is_found(postgresql, cluster, tmp_path):
+    name = postgresql.new_database().rpartition("/")[2]
+    hosts = f"host=127.0.0.1:{free_port()}&host=127.0.0.1:{postgresql.port}"
+    url = f"postgresql://haustra@/{name}?{hosts}&target_session_attrs=read-write"
+    with listening(tmp_path, **cluster(url)) as archive:
+        assert c_store(archive, image()).Status == 0
 
 
 def test_a_restore_sees_a_server_behind_pgbouncer(postgresql, pgbouncer, cluster, tmp_path):

@@ -78,9 +78,10 @@ def _erase_files(archive: Archive, sha256s: list[str]) -> None:
     for some in in_turns(batches(sha256s, _AT_ONCE)):
         # Under intake's lock, an object that is sent again either has its row or not yet its file.
         with archive.database.write(Lock.CATALOGUE) as connection:
-            for sha256 in {*some} - held_among(connection, some):
-                archive.files.path(sha256).unlink(missing_ok=True)
-                gone.add(sha256)
+            for sha256 in some:  # Asking for each one keeps the lock, however slow the disk is.
+                if not held_among(connection, [sha256]):
+                    archive.files.path(sha256).unlink(missing_ok=True)
+                    gone.add(sha256)
     stored = [archive.files.path(sha256) for sha256 in gone]
     cached = {cache.parent for path in stored if (cache := cache_path(path, ""))}
     for path in (path for folder in cached for path in folder.glob("*")):

@@ -70,7 +70,7 @@ class PgBouncer:
             f"[databases]\n* = host=127.0.0.1 port={self._behind}\n"
             f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
             f"auth_type = trust\nauth_file = {self._folder}/users\n"
-            "pool_mode = transaction\nserver_round_robin = 1\nmin_pool_size = 3\n"
+            "pool_mode = transaction\nserver_round_robin = 1\n"
         )
         user = ["--user=postgres"] if os.geteuid() == 0 else []
         command = ["/usr/sbin/pgbouncer", "--quiet", *user, self._folder / "pgbouncer.ini"]
