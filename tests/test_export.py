@@ -9,7 +9,6 @@ from zipfile import ZipFile
 
 import numpy as np
 import pytest
-from haustra.export.cleaned import HeldBack
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -17,6 +16,7 @@ from pydicom import dcmread
 
 from haustra import corrections, lesions
 from haustra.accounts import Principal, Role
+from haustra.cleaning.findings import HeldBack
 from haustra.errors import ForbiddenError, InvalidInputError, NotFoundError
 from haustra.export import selection
 from haustra.export.cohort import parse_order
@@ -49,7 +49,7 @@ from tests.harness.exporting import (
 from tests.harness.objects import image, multi_frame, rendered
 from tests.harness.web import TESTER
 
-RESEARCHER = Principal("ria", Role.RESEARCHER)
+RESEARCHER = Principal("ria", Role.RESEARCHER, account="user 1")
 OLD = {"PatientID": patient_in("train"), "PatientBirthDate": "19250607", "PatientSex": "F"}
 YOUNG = {"PatientID": patient_in("test"), "PatientBirthDate": "19800101", "StudyDate": "20240815"}
 OLYMPUS = {"Manufacturer": "OLYMPUS", "ManufacturerModelName": "CV-190 of Quixley"}
@@ -72,7 +72,7 @@ def unit(urls, objects, tmp_path_factory):
     folder = tmp_path_factory.mktemp("unit")
     archive = open_archive(Settings(data=folder / "data", index_dir=folder / "index", **urls()))
     fill(archive, *objects.values())
-    add_project(archive, RESEARCHER.name)
+    add_project(archive, RESEARCHER.account)
     findings = Findings(segment="sigmoid", histology="adenoma", paris="0-IIa", size="0,8 cm")
     frame = LesionFrame(objects["polyp"].SOPInstanceUID, region=Region(10, 50, 60, 40))
     exam_id = stored(archive, objects["polyp"]).exam_id
@@ -107,6 +107,8 @@ def test_each_filter_counts_its_frames(unit, objects):
         ({"device": "olympus"}, 2),
         ({"device": polyp["device_id"]}, 2),
         ({"lesion": True}, 2),
+        ({"lesion": False}, 3),
+        ({"lesion": None}, 5),
         ({"histology": "ADENOMA", "segment": "sigmoid", "paris": "0-iia"}, 1),
         ({"histology": "adenoma", "segment": "caecum"}, 0),
         ({"quality": "good", "date_to": "2022"}, 1),

@@ -3,6 +3,7 @@
 import re
 import struct
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cv2
@@ -22,6 +23,7 @@ from tests.harness.clinic import mark
 from tests.harness.deployment import Deployment
 from tests.harness.exporting import PROJECT, add_project, contents, patient_in
 from tests.harness.objects import image
+from tests.harness.processes import wait_until
 from tests.harness.web import PASSWORD, add_user
 
 NAME, ID, BORN = "Quixley", patient_in("train"), "19551112"
@@ -66,9 +68,21 @@ def site(sent, tmp_path_factory):
         deployment.settle()
         notes = dict.fromkeys(["size", "histology_text", "histology_source", "note"], WORDS)
         mark(deployment.archive, sent[0], histology="adenoma", specimen=WORDS, **notes)
-        add_project(deployment.archive, "researcher")
+        add_project(deployment.archive)
         yield deployment
         assert NAME not in deployment.log and ID not in deployment.log
+
+
+def release_next(site):
+    """What an admin does once an export is in review."""
+    address = f"{site.url}/api/v1/exports"
+
+    def waiting():
+        listed = site.http.get(address).json()["items"]
+        return [export["id"] for export in listed if export["state"] == "in_review"]
+
+    wait_until(waiting, "an export is in review")
+    site.http.post(f"{address}/{waiting()[0]}/release").raise_for_status()
 
 
 @pytest.fixture(scope="module")
@@ -79,10 +93,14 @@ def example(site):
         patch.chdir(site.folder)
         patch.setenv("API", f"{site.url}/api/v1")
         patch.setenv("TOKEN", site.token("researcher"))
+        site.run("project", "give", PROJECT, "researcher")
         patch.setenv("HF_DATASETS_CACHE", str(site.folder / "datasets"))
         patch.setenv("HF_DATASETS_OFFLINE", "1")
-        for code in re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL):
-            exec(code, names)
+        with ThreadPoolExecutor(1) as admin:
+            released = admin.submit(release_next, site)
+            for code in re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL):
+                exec(code, names)
+            released.result()
     return names
 
 
@@ -173,6 +191,10 @@ def test_a_researcher_exports_and_searches_and_an_admin_withdraws(site, sent, ex
         expect(page.locator("#count")).to_contain_text("0 frames")
         page.get_by_label("From the year").fill("2023")
         page.get_by_role("button", name="Start the export").click()
+        expect(page.locator(".standing")).to_contain_text("In review")
+        expect(page.get_by_role("link", name="Download")).to_have_count(0)
+        release_next(site)
+        page.reload()
         with page.expect_download() as download:
             page.get_by_role("link", name="Download").click()
         assert Path(download.value.path()).read_bytes().startswith(b"PK")

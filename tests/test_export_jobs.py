@@ -4,13 +4,9 @@ import gc
 import hashlib
 import shutil
 import threading
-from io import BytesIO
-from zipfile import ZipFile
 
 import pytest
-import sqlalchemy as sa
 from click.testing import CliRunner
-from pyarrow import parquet
 
 from haustra import corrections, removal, roster
 from haustra.accounts import Role
@@ -20,83 +16,22 @@ from haustra.export.opt_outs import PatientId
 from haustra.export.stage import DiskFullError, check_room
 from haustra.files import reserve
 from haustra.people import Details
-from haustra.schema import export_exams, export_frames, exports
+from haustra.schema import exports
 from haustra_server.cli import main
-from haustra_server.web.app import create_app
 from haustra_workers.exporting import alone, pace
 from tests.harness.clinic import STRANGER_NOTES, lesions_of, mark, stored
+from tests.harness.export_unit import API, ZED, Unit
 from tests.harness.exporting import (
     PROJECT,
     CornerCleaner,
-    add_project,
     embedded_only,
     fill,
-    patient_in,
     patient_of,
     work_next,
 )
 from tests.harness.in_process import put
 from tests.harness.objects import image
-from tests.harness.web import TESTER, add_user, bearer, events, log_in, routes
-
-API = "/api/v1"
-ZED = {
-    "PatientName": "Quixley^Zed",
-    "PatientID": patient_in("train"),
-    "PatientBirthDate": "19551112",
-    "StudyDate": "20230917",
-    "AccessionNumber": "ACC-Quixley",
-    "Manufacturer": "Quixley",
-}
-
-
-class Unit:
-    """Two frames of Zed and one of another patient, with a researcher's and an admin's client."""
-
-    app = None
-    """Shared, since making its routes takes longer than most of these tests."""
-
-    def __init__(self, archive):
-        Unit.app = Unit.app or create_app(archive)
-        self.archive = self.app.extensions["archive"] = archive
-        self.zed = image(0, "zed", 1, **ZED)
-        other = image(2, "other", PatientID=patient_in("train", 1), StudyDate="20210101")
-        fill(archive, self.zed, image(1, "zed", 2, **ZED), other)
-        add_project(archive, "t")
-        self.researcher, self.admin = self.client(Role.RESEARCHER), self.client(Role.ADMIN)
-
-    def client(self, role):
-        client = self.app.test_client()
-        client.environ_base["HTTP_AUTHORIZATION"] = bearer(self.archive, role)["Authorization"]
-        return client
-
-    def start(self):
-        answer = self.researcher.post(f"{API}/exports", json={"project": PROJECT})
-        assert answer.status_code == 202, answer.text
-        return answer.location
-
-    def finished(self):
-        address = self.start()
-        work_next(self.archive)
-        return address
-
-    def state(self, address):
-        return self.researcher.get(address).json["state"]
-
-    def manifest(self, address):
-        bundle = ZipFile(BytesIO(self.researcher.get(f"{address}/download").data))
-        return parquet.read_table(BytesIO(bundle.read("manifest.parquet"))).to_pylist()
-
-    def opt_out(self, identifier=ZED["PatientID"]):
-        return self.admin.post(f"{API}/opt-outs", json={"patient_id": identifier}).json["recorded"]
-
-    def count(self):
-        return self.researcher.post(f"{API}/exports/count").json["frames"]
-
-    def is_cleared(self):
-        with self.archive.database.read() as connection:
-            left = [connection.scalar(sa.select(t.c.id)) for t in (export_exams, export_frames)]
-        return not any(left) and not list(self.archive.settings.data.glob("exports/*"))
+from tests.harness.web import TESTER, add_user, events, log_in, routes
 
 
 @pytest.fixture
@@ -124,6 +59,7 @@ def test_an_export_is_frozen_and_its_download_can_be_resumed(unit):
     assert "waits for a worker" in http.get(address).json["remark"]
     assert http.get(f"{address}/download").status_code == 409
     work_next(unit.archive)
+    unit.release(address)
     export = http.get(address).json
     assert [export[name] for name in ("state", "progress", "project")] == ["done", 1, "~t"]
     assert [row["lesions"] for row in unit.manifest(address)] == [0, 0, 0]
@@ -137,7 +73,7 @@ def test_an_export_is_frozen_and_its_download_can_be_resumed(unit):
     beyond = {"Range": f"bytes={export['size']}-"}
     assert http.get(f"{address}/download", headers=beyond).status_code == 416
     trail = [event.action for event in events(unit.archive, patient=ZED["PatientID"])]
-    assert trail[:2] == ["export", "download"]
+    assert trail[:3] == ["export", "export", "download"]
 
     with unit.archive.database.write() as connection:
         connection.execute(exports.update().values(expires_at=1))
@@ -190,6 +126,7 @@ def test_another_worker_goes_on_where_one_stopped_and_gives_the_same_file(unit):
         connection.execute(exports.update().values(leased_until=0))
     work_next(unit.archive, Counting)
     assert len(cleaned) == 3 and not leases.renew(unit.archive, killed, 0, "")
+    unit.release(address)
     resumed, whole = (unit.researcher.get(one).json for one in (address, unit.finished()))
     assert resumed["sha256"] == whole["sha256"] and whole["exported"] == 3
 
@@ -204,7 +141,7 @@ def test_an_export_waits_while_a_live_frame_does(unit, monkeypatch):
     waits, address = [], unit.start()
     put(unit.archive, image(3, "live"))
     work_next(unit.archive, stopping=Indexing())
-    assert len(waits) == 1 and unit.state(address) == "done"
+    assert len(waits) == 1 and unit.state(address) == "in_review"
 
 
 @embedded_only
@@ -288,7 +225,10 @@ def test_the_commands_import_a_list_and_name_its_bad_rows(unit, tmp_path):
     with unit.archive.database.read() as connection:
         assert opt_outs.find(connection, limit=1) == []
     assert "is not empty" in run("export", str(tmp_path), "--project", "p").stderr
-    assert run("project", "give", PROJECT, "someone").exit_code == 0
+    assert "no user or token" in run("project", "give", PROJECT, "someone").stderr
+    add_user(unit.archive, "someone", Role.RESEARCHER)
+    assert run("project", "give", PROJECT, "Someone").exit_code == 0
+    assert "someone" in run("project", "list").stdout
     assert unit.researcher.get(f"{API}/exports/{name}").status_code == 404
     nothing = ["export", str(tmp_path / "none"), "--project", "p", "--histology", "adenoma"]
     assert "0 frames written" in run(*nothing).stdout and (tmp_path / "none/README.md").exists()

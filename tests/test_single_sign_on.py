@@ -15,7 +15,6 @@ from haustra.accounts import Changes, Role
 from haustra.errors import InvalidInputError
 from haustra.settings import Settings
 from haustra_server.web.single_sign_on import role_of
-from tests.harness.exporting import add_project
 from tests.harness.processes import free_port
 from tests.harness.web import TESTER, add_user, app_with, events, log_in
 
@@ -122,12 +121,10 @@ def test_a_name_at_the_provider_takes_over_no_account(archive, app, provider):
         accounts.change_user(archive.database, TESTER, other.name, Changes(password="x" * 12))
 
 
-def test_a_name_at_the_provider_takes_over_no_project(archive):
-    add_project(archive, owner="gone")
+def test_a_name_at_the_provider_takes_over_no_tokens_name(archive):
     accounts.create_api_token(archive.database, TESTER, "Script", Role.RESEARCHER, None)
-    for name in "gone", "script":
-        user = accounts.log_in_from_provider(archive.database, name, name, Role.RESEARCHER, "")
-        assert user.name.startswith(f"{name}+")
+    user = accounts.log_in_from_provider(archive.database, "script", "script", Role.RESEARCHER, "")
+    assert user.name.startswith("script+")
 
 
 def test_a_provider_that_is_down_leaves_passwords_working(archive):

@@ -270,6 +270,8 @@ tokens = _table(
     _required("name"),
     _required("role"),
     _child_of(users, "user_id", nullable=True),
+    # The key under which its holder owns things, which no later namesake gets.
+    _required("account", server_default=""),
     _required("created_at", Double),
     Column("used_at", Double),
     Column("expires_at", Double),
@@ -489,7 +491,7 @@ former_ids = _table(
 projects = _table(
     "projects",
     _required("name", unique=True),
-    # The account that may use it, beside admins. Empty if the command line made it.
+    # The key of the account that may use it, beside admins. Empty if there is none.
     _required("owner"),
     _required("secret"),
     _required("created_at", Double),
@@ -541,6 +543,11 @@ exports = _table(
     _required("created_at", Double),
     Column("expires_at", Double),
     Column("downloaded_at", Double),
+    # Only such an export is ever a researcher's, and it is done only after its release.
+    _required("needs_review", Boolean, server_default="0"),
+    Column("released_at", Double),
+    # An admin asked for frames of no identifiable patient.
+    _required("with_unidentified", Boolean, server_default="0"),
 )
 
 # An export's snapshot: its exams, frames and lesions as they were when it was asked for.
@@ -563,6 +570,9 @@ export_frames = _table(
     _required("number", Integer),
     *(_required(name) for name in ("device", "procedure")),
     *(Column(name, Text) for name in ("pseudonym", "left_out", "duplicate_of")),
+    # For a review: the cleaner's doubt, and whether an admin dropped the frame or restored it.
+    Column("doubt", Double),
+    _required("overruled", Boolean, server_default="0"),
     Index(None, "export_id", "study_id"),
     Index(None, "export_id", "pseudonym"),
     Index(None, "instance_id"),

@@ -45,7 +45,7 @@ class Brightness:
 
 
 class CornerCleaner:
-    """Blanks one corner, and holds back a white page."""
+    """Blanks one corner, and holds back a white page. It doubts a bright frame most."""
 
     def __init__(self, *_):
         self.versions = {"cleaner": "corner"}
@@ -65,7 +65,7 @@ class CornerCleaner:
         mask = np.ones(rgb.shape[:2], bool)[CORNER:, CORNER:].copy()
         mask[:CORNER, :CORNER] = False
         tissue = rgb[CORNER:, CORNER:] * mask[..., None]
-        return Cleaned(tissue, mask, CORNER, CORNER, mask.mean(), doubt=0.0)
+        return Cleaned(tissue, mask, CORNER, CORNER, mask.mean(), doubt=rgb.mean() / 255)
 
 
 def fill(archive, *datasets):

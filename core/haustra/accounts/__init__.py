@@ -1,6 +1,7 @@
 """Users, tokens and log-ins. Only hashes of their secrets are stored."""
 
 from haustra.accounts.log_ins import log_in, log_in_from_provider
+from haustra.accounts.owners import account_named, account_names
 from haustra.accounts.principals import USER_ROLES, Days, Kind, Principal, Role
 from haustra.accounts.tokens import (
     TOKEN_DAYS,
@@ -33,6 +34,8 @@ __all__ = [
     "Principal",
     "Role",
     "User",
+    "account_named",
+    "account_names",
     "add_user",
     "all_users",
     "api_tokens",

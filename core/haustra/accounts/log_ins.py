@@ -17,7 +17,7 @@ from haustra.archive import Archive
 from haustra.audit import Action, Actor
 from haustra.database import Database, Lock
 from haustra.errors import TooManyAttemptsError
-from haustra.schema import projects, tokens, users
+from haustra.schema import tokens, users
 
 _USER = sa.select(users, unexpired(users).label("current"))
 
@@ -79,9 +79,9 @@ def log_in_from_provider(
 
 
 def _free_name(connection: sa.Connection, wanted: str, subject: str) -> str:
-    """Projects belong to names, so a token's or a removed user's is not free either."""
+    """A token's name is not free either: its replacement would join the user's account."""
     name = re.sub(r"^\W+|[^\w .@'+-]", "", folded(wanted)).strip()
-    taken = sa.union(*map(sa.select, (users.c.name, tokens.c.name, projects.c.owner)))
+    taken = sa.union(sa.select(users.c.name), sa.select(tokens.c.name))
     if NAME.fullmatch(name) and name not in map(str.casefold, connection.scalars(taken).all()):
         return name
     return f"{name[:50] or 'user'}+{hashlib.sha256(subject.encode()).hexdigest()[:10]}"

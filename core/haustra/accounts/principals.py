@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Annotated
@@ -45,6 +45,8 @@ class Principal(Actor):
     role: Role
     user_id: int | None = None
     """The user, or the user who made the token. The token ends with their account."""
+    account: str = field(default="", compare=False)
+    """The key under which the holder of a checked token owns things. See `owners`."""
 
 
 def check_name(name: str) -> None:

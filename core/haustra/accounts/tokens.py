@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 import sqlalchemy as sa
 
 from haustra import audit
+from haustra.accounts.owners import account_for_token
 from haustra.accounts.principals import (
     Kind,
     Principal,
@@ -31,7 +32,7 @@ _USE_SECONDS = 30
 _PRESENTED = (tokens.c.sha256 == sa.bindparam("digest")) & (tokens.c.kind == sa.bindparam("as"))
 _CHECK = (
     sa.select(
-        *tokens.c["id", "name", "role", "user_id", "used_at"],
+        *tokens.c["id", "name", "role", "user_id", "account", "used_at"],
         (Now() - sa.func.coalesce(tokens.c.used_at, tokens.c.created_at)).label("idle"),
     )
     .outerjoin(users)
@@ -90,7 +91,9 @@ def check_token(
         with suppress(UnavailableError), database.write() as connection:
             connection.execute(tokens.update().filter_by(id=row.id).values(used_at=Now()))
     actor = ActorKind.TOKEN if kind is Kind.API else ActorKind.USER
-    return Principal(row.name, Role(row.role), row.user_id, kind=actor, address=address)
+    return Principal(
+        row.name, Role(row.role), row.user_id, row.account, kind=actor, address=address
+    )
 
 
 def spend_token(database: Database, token: str, kind: Kind) -> Principal | None:
@@ -141,6 +144,7 @@ def _insert(
     connection.execute(tokens.delete().where(tokens.c.kind != Kind.API, ~unexpired(tokens)))
     insert = tokens.insert().values(created_at=Now(), expires_at=expiry).returning(tokens.c.id)
     row = {"name": holder.name, "role": holder.role, "user_id": holder.user_id, "kind": kind}
+    row["account"] = account_for_token(connection, holder.name)
     return connection.execute(insert, row | {"sha256": _digest(secret)}).scalar_one(), secret
 
 

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from werkzeug.security import generate_password_hash
 
 from haustra import audit
+from haustra.accounts.owners import account_of_user
 from haustra.accounts.principals import (
     USER_ROLES,
     Days,
@@ -28,7 +29,7 @@ from haustra.audit import Action, Actor
 from haustra.database import Database, Lock
 from haustra.errors import InvalidInputError, NotFoundError
 from haustra.revisions import require_revision
-from haustra.schema import tokens, users
+from haustra.schema import projects, tokens, users
 
 MIN_PASSWORD_LENGTH = 12
 _MAX_PASSWORD_LENGTH = 1000
@@ -117,9 +118,11 @@ def change_user(
 
 
 def remove_user(database: Database, by: Actor, name: str, revision: int | None = None) -> None:
-    """Their sessions and tokens go with them."""
+    """Their sessions and tokens go with them, and their projects are left to the admins."""
     with _changing(database, name, revision) as (connection, user):
         connection.execute(users.delete().filter_by(id=user.id))
+        theirs = projects.update().filter_by(owner=account_of_user(user.id))
+        connection.execute(theirs.values(owner=""))
         audit.record_in(connection, by, Action.ACCOUNT, detail=f"removed user {user.name}")
 
 

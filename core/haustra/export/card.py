@@ -21,6 +21,8 @@ class Card:
     unindexed: int
     opted_out: int
     """In the whole archive: a count for a narrow cohort would tell something of them."""
+    restored: int
+    """In review."""
     versions: dict[str, str]
     _counts: Counter[tuple[str, str]] = field(default_factory=Counter)
     _reasons: Counter[str] = field(default_factory=Counter)
@@ -48,6 +50,7 @@ class Card:
             cohort=self.cohort,
             unindexed=self.unindexed,
             opted_out=self.opted_out,
+            restored=self.restored,
             left_out=self._reasons.total(),
             splits=_rows(splits),
             reasons=_rows(reasons) or _rows([(0, "none was left out")]),

@@ -14,8 +14,11 @@ from haustra.export import opt_outs, projects, splits
 from haustra.export.projects import Project
 from haustra.export.states import UNDER_WAY, State, end
 from haustra.schema import export_frames, exports, studies
+from haustra.settings import Settings
 
 MAX_ATTEMPTS = 5
+REVIEW_DAYS = 30
+"""How long an export waits to be released, before it expires."""
 
 
 @dataclass(frozen=True)
@@ -29,15 +32,13 @@ class Job:
     served: bool
     total: int
     unindexed: int
+    awaits_review: bool
+    released: bool
+    """Its frames are cleaned and reviewed, and it is only to be packed again."""
 
     @property
     def held(self) -> sa.ColumnElement[bool]:
         return (exports.c.id == self.id) & (exports.c.lease == self.lease) & UNDER_WAY
-
-    @property
-    def kept(self) -> sa.ColumnElement[bool]:
-        """Its frames that have not been left out."""
-        return (export_frames.c.export_id == self.id) & export_frames.c.left_out.is_(None)
 
 
 def claim(archive: Archive, name: str | None = None) -> Job | None:
@@ -55,8 +56,19 @@ def claim(archive: Archive, name: str | None = None) -> Job | None:
             end(connection, exports.c.id == row.id, State.FAILED, "Its worker died again and again")
             return None
         project = projects.by_id(connection, row.project_id)
-        told = row.cohort, row.dicom, row.served, row.total, row.unindexed
-        job = Job(row.id, row.name, secrets.token_hex(8), project, *told)
+        job = Job(
+            id=row.id,
+            name=row.name,
+            lease=secrets.token_hex(8),
+            project=project,
+            cohort=row.cohort,
+            dicom=row.dicom,
+            served=row.served,
+            total=row.total,
+            unindexed=row.unindexed,
+            awaits_review=row.needs_review and not row.released_at,
+            released=bool(row.released_at),
+        )
         taken = {"lease": job.lease, "state": State.RUNNING, "attempts": row.attempts + 1}
         until = Now() + archive.settings.lease_seconds
         connection.execute(
@@ -88,23 +100,45 @@ def fail(archive: Archive, job: Job, cause: str) -> bool:
 
 
 def finish(archive: Archive, job: Job, **results: Any) -> None:
-    """Publish an export, or raise GoneError. `results` are columns of its row.
+    """Publish an export or put it in review, or raise GoneError. `results` are columns of its row.
 
     The lease stays in the row, where it names the attempt whose files count.
     """
     with archive.database.write(Lock.CATALOGUE) as connection:
-        kept = sa.select(sa.func.count()).where(job.kept).scalar_subquery()
-        expiry = Now() + archive.settings.export_days * 86400 if job.served else None
-        done = exports.update().where(job.held).values(exported=kept, expires_at=expiry, **results)
-        if not connection.execute(done.values(state=State.DONE, progress=1, remark="")).rowcount:
+        kept = sa.select(sa.func.count()).where(_kept(job.id)).scalar_subquery()
+        made = exports.update().values(exported=kept, progress=1, remark="", **results)
+        if not connection.execute(made.where(job.held)).rowcount:
             raise ended(connection, job)
-        splits.remember(connection, job.id, job.kept)
-        exams = sa.select(export_frames.c.study_id).where(job.kept)
-        held = sa.select(studies.c.patient_id)
-        opt_outs.note_patients(connection, job.id, held.where(studies.c.id.in_(exams)))
+        if job.awaits_review:
+            expiry = Now() + REVIEW_DAYS * 86400
+            waiting = exports.update().values(state=State.IN_REVIEW, expires_at=expiry)
+            connection.execute(waiting.filter_by(id=job.id))
+        else:
+            publish(connection, archive.settings, job.id)
+
+
+def publish(connection: sa.Connection, settings: Settings, export_id: int) -> None:
+    """Let a packed export be had, and note what leaves in it. Needs the catalogue lock."""
+    expiry = sa.case((exports.c.served, Now() + settings.export_days * 86400))
+    done = exports.update().values(state=State.DONE, expires_at=expiry)
+    connection.execute(done.filter_by(id=export_id))
+    splits.remember(connection, export_id, _kept(export_id))
+    exams = sa.select(export_frames.c.study_id).where(_kept(export_id))
+    held = sa.select(studies.c.patient_id)
+    opt_outs.note_patients(connection, export_id, held.where(studies.c.id.in_(exams)))
+
+
+def queue_again(connection: sa.Connection, export_id: int) -> None:
+    """Have a worker pack an export anew."""
+    waiting = exports.update().filter_by(id=export_id).values(state=State.QUEUED, progress=0)
+    connection.execute(waiting.values(lease=None, leased_until=0, attempts=0, expires_at=None))
 
 
 def ended(connection: sa.Connection, job: Job) -> GoneError:
     """The error for a job that has lost its lease."""
     row = connection.execute(sa.select(*exports.c["state", "remark"]).filter_by(id=job.id)).one()
     return GoneError(f"The export is {row.state}. {row.remark}".strip())
+
+
+def _kept(export_id: int) -> sa.ColumnElement[bool]:
+    return (export_frames.c.export_id == export_id) & export_frames.c.left_out.is_(None)

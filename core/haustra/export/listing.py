@@ -12,15 +12,16 @@ from haustra.archive import Archive
 from haustra.audit import Action, Actor
 from haustra.database import Now
 from haustra.errors import GoneError, NotFoundError, NotReadyError
-from haustra.export.projects import open_to
+from haustra.export.projects import is_trusted, open_to
 from haustra.export.stage import Stage
-from haustra.export.states import State, end
+from haustra.export.states import ON_SERVER, State, end
 from haustra.export.withdrawal import sweep
 from haustra.schema import exports, projects
 
 _EXPORTS = sa.select(
     exports, projects.c.name.label("project"), (exports.c.expires_at < Now()).label("overdue")
 ).join(projects)
+_PACKED = State.IN_REVIEW, State.DONE
 
 
 @dataclass(frozen=True)
@@ -39,13 +40,14 @@ class Export:
     unindexed: int
     """Objects of such exams that were not indexed when it was asked for, and so are not in it."""
     exported: int | None
-    """The frames that are in the data set, once it is done."""
+    """The frames that are in the data set. A review may still change it."""
     downloadable: bool
     size: int | None
     sha256: str | None
-    """Of the download."""
+    """Of the download, once it is done."""
     started_by: str
     created_at: datetime
+    released_at: datetime | None
     expires_at: datetime | None
     downloaded_at: datetime | None
     """The first time."""
@@ -75,10 +77,16 @@ def list_exports(
     offset: int = 0,
 ) -> list[Export]:
     """Those of the caller's projects, or all for an admin, newest first."""
-    wanted = _EXPORTS.where(open_to(who)).order_by(exports.c.id.desc()).limit(limit).offset(offset)
+    wanted = _EXPORTS.where(_visible_to(who)).order_by(exports.c.id.desc())
+    wanted = wanted.limit(limit).offset(offset)
     if names is not None:
         wanted = wanted.where(exports.c.name.in_(names))
     return [_described(connection, row) for row in connection.execute(wanted).all()]
+
+
+def count_on_server(connection: sa.Connection, who: Actor) -> int:
+    counted = sa.select(sa.func.count()).select_from(exports.join(projects))
+    return connection.execute(counted.where(ON_SERVER, _visible_to(who))).scalar_one()
 
 
 def open_finished(archive: Archive, who: Actor, name: str) -> tuple[Export, Stage]:
@@ -90,6 +98,8 @@ def open_finished(archive: Archive, who: Actor, name: str) -> tuple[Export, Stag
         return export, Stage(archive.settings, name, row.lease)
     if export.under_way:
         raise NotReadyError("The export is not done yet")
+    if export.state is State.IN_REVIEW:
+        raise NotReadyError("The export is in review. An admin has yet to release it")
     if export.state is State.DONE:
         raise GoneError("The export was written to a folder, and is not kept on the server")
     raise GoneError(f"The export is {export.state}. {export.remark}".strip())
@@ -103,17 +113,25 @@ def cancel(archive: Archive, who: Actor, name: str) -> None:
     sweep(archive)
 
 
+def _visible_to(who: Actor) -> sa.ColumnElement[bool]:
+    """What needed no review stays the admins', whoever gets its project."""
+    return sa.true() if is_trusted(who) else open_to(who) & exports.c.needs_review
+
+
 def _row(connection: sa.Connection, who: Actor, name: str) -> Any:
-    if row := connection.execute(_EXPORTS.where(exports.c.name == name, open_to(who))).first():
+    if row := connection.execute(_EXPORTS.where(exports.c.name == name, _visible_to(who))).first():
         return row
     raise NotFoundError("There is no such export")
 
 
 def _described(connection: sa.Connection, row: Any) -> Export:
-    state = State.EXPIRED if row.overdue and row.state == State.DONE else State(row.state)
+    state = State.EXPIRED if row.overdue and row.state in _PACKED else State(row.state)
     remark = row.remark
     if state is State.QUEUED and all(worker.error for worker in roster.alive(connection)):
         remark = "It waits for a worker, and none is ready"
+    if state is State.IN_REVIEW:
+        remark = "It waits for an admin to look through it and release it"
+    unfinished = state in (State.QUEUED, State.RUNNING, State.IN_REVIEW)
     return Export(
         id=row.name,
         project=row.project,
@@ -127,9 +145,10 @@ def _described(connection: sa.Connection, row: Any) -> Export:
         exported=row.exported,
         downloadable=state is State.DONE and row.served,
         size=row.size,
-        sha256=row.sha256,
+        sha256=None if unfinished else row.sha256,
         started_by=row.actor,
         created_at=datetime.fromtimestamp(row.created_at, UTC),
+        released_at=row.released_at and datetime.fromtimestamp(row.released_at, UTC),
         expires_at=row.expires_at and datetime.fromtimestamp(row.expires_at, UTC),
         downloaded_at=row.downloaded_at and datetime.fromtimestamp(row.downloaded_at, UTC),
     )

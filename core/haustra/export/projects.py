@@ -1,5 +1,6 @@
 """Projects. Each has a secret of its own, from which its pseudonyms and date shifts follow."""
 
+import itertools
 import re
 import unicodedata
 from dataclasses import dataclass
@@ -7,9 +8,9 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from haustra import audit
-from haustra.accounts import Principal, Role
+from haustra.accounts import Principal, Role, account_named
 from haustra.audit import Action, Actor
-from haustra.database import Database, Now
+from haustra.database import Database, Lock, Now
 from haustra.errors import ForbiddenError, InvalidInputError, NotFoundError
 from haustra.export.pseudonyms import Pseudonyms, new_secret
 from haustra.schema import projects
@@ -23,6 +24,7 @@ class Project:
     """None until its first export."""
     name: str
     owner: str
+    """An account's key, or empty."""
     pseudonyms: Pseudonyms
 
 
@@ -32,15 +34,22 @@ def is_trusted(who: Actor) -> bool:
 
 
 def open_to(who: Actor) -> sa.ColumnElement[bool]:
-    return sa.true() if is_trusted(who) else projects.c.owner == _account(who)
+    if is_trusted(who):
+        return sa.true()
+    return (projects.c.owner == _account(who)) & (projects.c.owner != "")
+
+
+def needs_review(who: Actor, project: Project) -> bool:
+    """Whether an export is for a researcher, or for anyone but the admin who asks."""
+    return not is_trusted(who) or project.owner not in ("", _account(who))
 
 
 def find(connection: sa.Connection, who: Actor, name: str) -> Project:
     """The project of that name, or one that is not saved yet. No name means the caller's own."""
-    own = f"~{_account(who)}"
+    own = _own_name(connection, who)
     name = _folded(name) or own
     if row := connection.execute(sa.select(projects).filter_by(name=name)).first():
-        if not is_trusted(who) and row.owner != _account(who):
+        if not connection.scalar(sa.select(projects.c.id).filter_by(id=row.id).where(open_to(who))):
             raise ForbiddenError(
                 "A project of that name belongs to someone else, or to the command line. Choose "
                 f"another name, or ask an admin to run `haustra project give NAME {who.name}`"
@@ -70,10 +79,12 @@ def list_projects(connection: sa.Connection, who: Actor) -> list[Project]:
 
 
 def give(database: Database, who: Actor, name: str, owner: str) -> None:
-    """Hand a project, with its exports, to another account."""
-    with database.write() as connection:
+    """Hand a project, with its reviewed exports, to the user or token that is called `owner`."""
+    with database.write(Lock.ACCOUNTS) as connection:
+        if not (account := account_named(connection, owner)):
+            raise NotFoundError("There is no user or token of that name, or it has expired")
         update = projects.update().filter_by(name=_folded(name))
-        if not connection.execute(update.values(owner=owner.strip().casefold())).rowcount:
+        if not connection.execute(update.values(owner=account)).rowcount:
             raise NotFoundError("There is no such project")
         audit.record_in(connection, who, Action.CONFIGURE, detail=f"project {name} to {owner}")
 
@@ -83,7 +94,16 @@ def _project(row: sa.Row[*tuple[object, ...]]) -> Project:
 
 
 def _account(who: Actor) -> str:
-    return who.name.casefold() if isinstance(who, Principal) else ""
+    return who.account if isinstance(who, Principal) else ""
+
+
+def _own_name(connection: sa.Connection, who: Actor) -> str:
+    """`~ria`, or `~ria~2` if that is the project of another account that was called ria."""
+    first = f"~{who.name.casefold()}" if isinstance(who, Principal) else "~"
+    of_others = sa.select(projects.c.name).where(projects.c.owner != _account(who))
+    taken = set(connection.scalars(of_others))
+    names = itertools.chain([first], (f"{first}~{number}" for number in itertools.count(2)))
+    return next(name for name in names if name not in taken)
 
 
 def _folded(name: str) -> str:

@@ -3,8 +3,7 @@
 The archive's own features are not used, as they were computed before any writing was blanked.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
@@ -21,7 +20,9 @@ from haustra.export import entries, projects
 from haustra.export.entries import Entry
 from haustra.export.gallery import Frames
 from haustra.export.listing import open_finished
+from haustra.export.snapshot import exam_uids_of_frames
 from haustra.export.splits import EXAM_OF_FRAME
+from haustra.export.stage import still_there
 from haustra.moments import UNDATED
 from haustra.schema import export_exams, export_frames, exports
 from haustra.search import scope
@@ -84,32 +85,37 @@ class Finished:
 
     def page(self, limit: int, offset: int = 0) -> list[Shown]:
         """In the manifest's order."""
-        self._record(Action.VIEW)
-        frames = Frames(self._stage).columns["feature"]
-        return self._shown(frames[frames > 0][offset : offset + limit].tolist())
+        every = Frames(self._stage).columns["feature"]
+        frames = every[every > 0][offset : offset + limit].tolist()
+        self._record(Action.VIEW, frames)
+        return self._shown(frames)
 
     def frame(self, frame_id: str) -> Shown:
         return self._shown([self._find(frame_id)])[0]
 
     def preview(self, frame_id: str) -> bytes:
         """The cleaned picture as a small JPEG."""
-        self._record(Action.VIEW)
-        with _still_there():
-            return bytes(self._stage.values(self._find(frame_id))["preview"])
+        frame = self._find(frame_id)
+        self._record(Action.VIEW, [frame])
+        with still_there():
+            return bytes(self._stage.values(frame)["preview"])
 
     def search(self, subject: str | U8, asked: Asked) -> list[Shown]:
         """The frames most like one of the export's, or an (H, W, 3) RGB picture, best first."""
         parameters, frames = Parameters(**vars(asked)), Frames(self._stage)
-        with _still_there():
+        with still_there():
             if isinstance(subject, str):
-                query = self._stored(frames, self._find(subject))
+                asked_with = [self._find(subject)]
+                query = self._stored(frames, asked_with[0])
             else:
                 scope.check_upload_scope(parameters)
+                asked_with = []
                 query = self._measured(subject)
             gallery = frames.gallery(scope.candidates(frames.columns, parameters, query.origin))
             hits = RANKINGS[parameters.mode](query, gallery, parameters)
-        found = self._shown([int(gallery.columns["feature"][hit.row]) for hit in hits])
-        self._record(Action.SEARCH)
+        results = [int(gallery.columns["feature"][hit.row]) for hit in hits]
+        found = self._shown(results)
+        self._record(Action.SEARCH, asked_with + results)
         return [
             replace(
                 shown,
@@ -120,10 +126,11 @@ class Finished:
             for shown, hit in zip(found, hits, strict=True)
         ]
 
-    def _record(self, action: Action) -> None:
-        """The export's own event names its exams."""
+    def _record(self, action: Action, frames: Sequence[int]) -> None:
+        with self._archive.database.read() as connection:
+            exams = exam_uids_of_frames(connection, frames)
         detail = f"de-identified, in export {self.export.id}"
-        audit.record(self._archive.database, self._who, action, detail=detail)
+        audit.record(self._archive.database, self._who, action, exams, detail)
 
     def _stored(self, frames: Frames, frame: int) -> Query:
         columns = frames.columns
@@ -154,7 +161,7 @@ class Finished:
                 for exam in connection.scalars(exams.where(export_frames.c.id.in_(frames))).all()
                 for entry in entries.of_exam(connection, exam, self._names)
             }
-        with _still_there():
+        with still_there():
             return [_shown(known[frame]) for frame in frames]
 
 
@@ -162,11 +169,3 @@ def _shown(entry: Entry) -> Shown:
     facts = entry.facts
     lesions = [Finding(m.segment, m.paris, m.histology, m.size_mm) for m in entry.marks]
     return Shown(facts.frame_id, facts.patient_id, facts.exam_id, facts.split, facts.date, lesions)
-
-
-@contextmanager
-def _still_there() -> Iterator[None]:
-    try:
-        yield
-    except (FileNotFoundError, KeyError):
-        raise GoneError("The export has just been taken off the server") from None

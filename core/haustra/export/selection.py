@@ -9,7 +9,7 @@ from haustra.archive import Archive
 from haustra.audit import Actor
 from haustra.catalog import SERVING
 from haustra.errors import ForbiddenError, NotFoundError, UnavailableError
-from haustra.export import allowed, projects
+from haustra.export import allowed, projects, unidentified
 from haustra.export.cohort import Cohort, Order
 from haustra.export.opt_outs import REFUSED_EXAMS
 from haustra.export.projects import Project
@@ -43,6 +43,8 @@ class Count:
     patients: int
     waiting: int
     """Objects of such exams that are not indexed, and so are not among the frames."""
+    unidentified: int = 0
+    """Frames that fit, but have no identifiable patient and stay out because of opt-outs."""
 
 
 @dataclass(frozen=True)
@@ -51,12 +53,16 @@ class Selection:
     """On the tables of series and studies."""
     frames: sa.ColumnElement[bool]
     """On `FRAMES`. It includes the first."""
+    barred: sa.ColumnElement[bool]
+    """On `FRAMES`: those that the filters would let in, if they had an identifiable patient."""
 
     def count(self, connection: sa.Connection) -> Count:
         distinct = sa.func.count(studies.c.id.distinct()), sa.func.count(_PATIENT.distinct())
         counted = sa.select(sa.func.count(), *distinct).select_from(FRAMES).where(self.frames)
         frames, exams, patients = connection.execute(counted).one()
-        return Count(frames, exams, patients, self.waiting(connection))
+        barred = sa.select(sa.func.count()).select_from(FRAMES).where(self.barred)
+        without_patient = connection.execute(barred).scalar_one()
+        return Count(frames, exams, patients, self.waiting(connection), without_patient)
 
     def waiting(self, connection: sa.Connection) -> int:
         due = sa.select(sa.func.count()).select_from(
@@ -79,19 +85,23 @@ def select(archive: Archive, who: Actor, order: Order) -> Selection:
             "A researcher chooses exams by whole years, as in date_from=2023: counts by day "
             "would tell each exam's true date"
         )
+    if cohort.include_unidentified and not trusted:
+        raise ForbiddenError("Only an admin may ask for frames of no identifiable patient")
     with archive.database.read() as connection:
         project = projects.find(connection, who, order.project)
         exams = sa.and_(WILLING, *_of_exams(cohort))
         if cohort.device:
             exams &= series.c.device.in_(_devices(connection, project, cohort.device, trusted))
         frames = sa.and_(exams, features.c.version_id == SERVING, *_of_frames(cohort))
+        nobodys = sa.false() if cohort.include_unidentified else unidentified.barred(connection)
+        exams, frames, barred = exams & ~nobodys, frames & ~nobodys, frames & nobodys
         if not cohort.similar_to:
-            return Selection(exams, frames)
+            return Selection(exams, frames, barred)
         query = _example(connection, project, cohort.similar_to, trusted)
         fitting = connection.scalars(sa.select(features.c.id).select_from(FRAMES).where(frames))
         ids = np.fromiter(fitting, np.int64)
     nearest = _most_like(archive, query, ids, cohort.similar_count)
-    return Selection(exams, frames & features.c.id.in_(nearest))
+    return Selection(exams, frames & features.c.id.in_(nearest), barred)
 
 
 def _of_exams(cohort: Cohort) -> list[sa.ColumnElement[bool]]:
@@ -111,11 +121,14 @@ def _of_frames(cohort: Cohort) -> list[sa.ColumnElement[bool]]:
         wanted.append(features.c.quality >= GOOD)
     if cohort.light:
         wanted.append(features.c.light == cohort.light.value)
-    terms = cohort.model_dump(include={"segment", "paris", "histology"}, exclude_none=True)
-    if terms or cohort.lesion:
-        marked = sa.select(lesion_frames.c.instance_id, lesion_frames.c.number).join(lesions)
-        marked = marked.where(*(lesions.c[name] == str(term) for name, term in terms.items()))
-        wanted.append(sa.tuple_(features.c.instance_id, features.c.number).in_(marked))
+    if cohort.lesion_terms or cohort.lesion is not None:
+        marks = sa.select(lesion_frames.c.id).join(lesions)
+        marks = marks.where(
+            lesion_frames.c.instance_id == features.c.instance_id,
+            lesion_frames.c.number == features.c.number,
+            *(lesions.c[name] == term for name, term in cohort.lesion_terms.items()),
+        )
+        wanted.append(~marks.exists() if cohort.lesion is False else marks.exists())
     return wanted
 
 

@@ -1,6 +1,7 @@
 """Starting an export: its frames, dates and lesions are copied as they are at that moment."""
 
 import secrets
+from collections.abc import Sequence
 
 import sqlalchemy as sa
 
@@ -9,11 +10,11 @@ from haustra.archive import Archive
 from haustra.audit import Action, Actor
 from haustra.database import Lock, Now
 from haustra.errors import InvalidInputError
-from haustra.export import projects, selection
+from haustra.export import listing, projects, selection
 from haustra.export.cohort import Order
 from haustra.export.projects import Project
 from haustra.export.selection import FRAMES, Selection
-from haustra.export.states import NAME_BYTES, ON_SERVER, State
+from haustra.export.states import NAME_BYTES, State
 from haustra.schema import (
     export_exams,
     export_frames,
@@ -29,7 +30,7 @@ from haustra.schema import (
 )
 
 MAX_ON_SERVER = 20
-"""For each researcher: exports that wait, run, or can be downloaded."""
+"""For each researcher: exports that wait, run, are in review or can be downloaded."""
 MAX_PROJECTS = 5
 """For each researcher. Each project shifts a date anew, and many shifts would betray the date."""
 _START_SECONDS = 600
@@ -52,6 +53,8 @@ def start(archive: Archive, who: Actor, order: Order, *, served: bool = True) ->
             "cohort": order.cohort.in_words(),
             "dicom": order.dicom,
             "served": served,
+            "needs_review": served and projects.needs_review(who, project),
+            "with_unidentified": order.cohort.include_unidentified,
             "state": State.QUEUED,
             "unindexed": chosen.waiting(connection),
         }
@@ -75,9 +78,15 @@ def exam_uids(connection: sa.Connection, name: str) -> list[str]:
     return list(connection.scalars(held.where(exports.c.name == name).order_by(studies.c.id)))
 
 
+def exam_uids_of_frames(connection: sa.Connection, frames: Sequence[int]) -> list[str]:
+    """Likewise for some rows of `export_frames`."""
+    exams = sa.select(export_frames.c.study_id).where(export_frames.c.id.in_(frames))
+    held = sa.select(studies.c.uid).where(studies.c.id.in_(exams))
+    return list(connection.scalars(held.order_by(studies.c.id)))
+
+
 def _check_allowance(connection: sa.Connection, who: Actor, project: Project) -> None:
-    theirs = sa.select(sa.func.count()).where(ON_SERVER, exports.c.actor == who.name)
-    if connection.execute(theirs).scalar_one() >= MAX_ON_SERVER:
+    if listing.count_on_server(connection, who) >= MAX_ON_SERVER:
         raise InvalidInputError(
             f"A researcher may have {MAX_ON_SERVER} exports on the server. Cancel one first"
         )

@@ -1,7 +1,7 @@
 """An export's folder on the server. It holds only what has been cleaned.
 
 frames/    each frame's features and preview, which de-identified search reads
-files/     each frame's pictures, until they are packed
+files/     each frame's pictures, until they are packed and released
 LEASE/     one attempt's survey of writing, search index and ZIP file
 """
 
@@ -9,11 +9,12 @@ import errno
 import json
 import shutil
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from haustra.errors import HaustraError
+from haustra.errors import GoneError, HaustraError
 from haustra.export.states import root
 from haustra.files import reserve, written_atomically
 from haustra.settings import Settings
@@ -41,13 +42,17 @@ class Stage:
                 shutil.rmtree(old, ignore_errors=True)
         self.attempt.mkdir(parents=True)
 
-    def keep_only_from(self, makers: str) -> None:
+    def keep_only_from(self, makers: Mapping[str, str]) -> None:
         """Drop the frames too, unless the same models made them."""
         note = self.folder / "makers"
-        if not (note.exists() and note.read_text() == makers):
+        text = json.dumps(makers)
+        if not (note.exists() and note.read_text() == text):
             for kind in _OF_FRAMES:
                 shutil.rmtree(self.folder / kind, ignore_errors=True)
-            note.write_text(makers)
+            note.write_text(text)
+
+    def makers(self) -> dict[str, str]:
+        return dict(json.loads((self.folder / "makers").read_text()))
 
     def has(self, frame: int) -> bool:
         """False too for a frame that a power cut has damaged."""
@@ -73,6 +78,15 @@ class Stage:
 
     def _path(self, kind: str, frame: int) -> Path:
         return self.folder / f"{kind}/{frame // 1000}/{frame}"
+
+
+@contextmanager
+def still_there() -> Iterator[None]:
+    """Around reading an export's files, which may be swept away at any time."""
+    try:
+        yield
+    except (FileNotFoundError, KeyError):
+        raise GoneError("The export has just been taken off the server") from None
 
 
 def check_room(folder: Path) -> None:

@@ -12,6 +12,8 @@ from haustra.settings import Settings
 class State(StrEnum):
     QUEUED = "queued"
     RUNNING = "running"
+    IN_REVIEW = "in_review"
+    """It is packed, but only an admin's review may see it."""
     DONE = "done"
     FAILED = "failed"
     CANCELLED = "cancelled"
@@ -23,7 +25,7 @@ class State(StrEnum):
 NAME_BYTES = 8
 """An export's name is this many random bytes, in hex. Folders of other names are left alone."""
 UNDER_WAY = exports.c.state.in_([State.QUEUED, State.RUNNING])
-ON_SERVER = UNDER_WAY | ((exports.c.state == State.DONE) & exports.c.served)
+ON_SERVER = UNDER_WAY | (exports.c.state.in_([State.IN_REVIEW, State.DONE]) & exports.c.served)
 
 
 def root(settings: Settings) -> Path:

@@ -1,7 +1,12 @@
 """From the tables of 0.1.0 to those of the next release."""
 
+import time
+
 import sqlalchemy as sa
 from alembic import op
+
+from haustra.accounts.principals import folded
+from haustra.patients import is_placeholder
 
 revision = "0002"
 down_revision = "0001"
@@ -12,6 +17,9 @@ def upgrade() -> None:
     _add_dismissal_of_failures()
     _index_events_by_action()
     _add_revisions()
+    _own_projects_by_account()
+    _add_export_review()
+    _keep_unidentified_out_of_exports()
 
 
 def _add_revisions() -> None:
@@ -63,3 +71,64 @@ def _add_cleaning() -> None:
     op.create_index(
         "ix_cleanings_revision_layout_draw", "cleanings", ["revision", "layout", "draw"]
     )
+
+
+def _own_projects_by_account() -> None:
+    """A user and the tokens of one name become one account. A name that nobody has owns nothing."""
+    op.add_column("tokens", sa.Column("account", sa.Text, nullable=False, server_default=""))
+    connection = op.get_bind()
+    users = connection.execute(sa.text("SELECT id, name FROM users"))
+    accounts = {name: f"user {user_id}" for user_id, name in users}
+    for token_id, name in connection.execute(sa.text("SELECT id, name FROM tokens")).all():
+        account = accounts.setdefault(folded(name), f"token {token_id}")
+        update = sa.text("UPDATE tokens SET account = :account WHERE id = :id")
+        connection.execute(update, {"account": account, "id": token_id})
+    for project_id, name in connection.execute(sa.text("SELECT id, owner FROM projects")).all():
+        update = sa.text("UPDATE projects SET owner = :account WHERE id = :id")
+        connection.execute(update, {"account": accounts.get(folded(name), ""), "id": project_id})
+
+
+def _add_export_review() -> None:
+    """Researchers' exports on the server were never reviewed, so they are made again for that."""
+    for table, flag in ("exports", "needs_review"), ("export_frames", "overruled"):
+        op.add_column(table, sa.Column(flag, sa.Boolean, nullable=False, server_default="0"))
+    op.add_column("exports", sa.Column("released_at", sa.Double))
+    op.add_column("export_frames", sa.Column("doubt", sa.Double))
+    op.execute(
+        """UPDATE exports SET needs_review = TRUE WHERE served AND project_id IN (
+            SELECT id FROM projects WHERE owner IN (
+                SELECT 'user ' || id FROM users WHERE role = 'researcher'
+                UNION SELECT account FROM tokens WHERE role = 'researcher'))"""
+    )
+    again = sa.text(
+        """UPDATE exports SET state = 'queued', progress = 0, attempts = 0, lease = NULL,
+            leased_until = 0, expires_at = NULL
+        WHERE needs_review AND state IN ('queued', 'running', 'done')
+            AND (expires_at IS NULL OR expires_at > :now)"""
+    )
+    op.execute(again.bindparams(now=time.time()))
+    # Whether a frame was exported in another split is not asked again. All else is.
+    op.execute(
+        """UPDATE export_frames SET left_out = NULL, duplicate_of = NULL
+        WHERE left_out NOT LIKE 'it was exported in another split%'
+            AND export_id IN (SELECT id FROM exports WHERE needs_review AND state = 'queued')"""
+    )
+
+
+def _keep_unidentified_out_of_exports() -> None:
+    flag = sa.Column("with_unidentified", sa.Boolean, nullable=False, server_default="0")
+    op.add_column("exports", flag)
+    connection = op.get_bind()
+    held = sa.text(
+        """SELECT DISTINCT export_id, patients.identifier FROM export_exams
+        JOIN studies ON studies.id = study_id JOIN patients ON patients.id = studies.patient_id
+        WHERE EXISTS (SELECT 1 FROM opt_outs)"""
+    )
+    withdraw = sa.text(
+        """UPDATE exports SET state = 'withdrawn', lease = NULL,
+            remark = 'It holds frames of no identifiable patient. Start it again'
+        WHERE id = :id AND served AND state IN ('queued', 'running', 'done')"""
+    )
+    for export_id, identifier in connection.execute(held).all():
+        if is_placeholder(identifier):
+            connection.execute(withdraw, {"id": export_id})

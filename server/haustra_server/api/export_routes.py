@@ -13,9 +13,10 @@ from haustra.errors import InvalidInputError, explain
 from haustra.export import download, listing, selection, snapshot
 from haustra.export.cohort import Order
 from haustra.export.listing import Export
+from haustra.export.review import Review, ReviewFrame
 from haustra.export.searching import Asked, Finished, Shown
 from haustra.export.selection import Count
-from haustra_server.api.common import Given, Page, Paging, api_blueprint, as_json
+from haustra_server.api.common import Given, Page, Paging, Strict, api_blueprint, as_json
 from haustra_server.api.search_routes import Upload, uploaded_picture
 from haustra_server.web.access import allow
 from haustra_server.web.auditing import unrecorded
@@ -24,6 +25,7 @@ from haustra_server.web.limits import MAX_JSON_BYTES
 
 blueprint = api_blueprint("exports")
 for_research = allow(Role.RESEARCHER, Role.ADMIN)
+for_admins = allow(Role.ADMIN)
 
 # flask-openapi3 would demand the body, so it is described here and read by `_order`.
 blueprint.components_schemas.update(parse_body(Order)[1])
@@ -35,6 +37,7 @@ _ORDER: dict[str, Any] = {
 }
 _ZIP: ResponseDict = {code: {"content": {"application/zip": {}}} for code in (200, 206)}
 _FRAME = "/exports/<export>/frames/<frame_id>"
+_REVIEWED = "/exports/<export>/review/<frame_id>"
 
 
 class ExportPath(BaseModel):
@@ -58,6 +61,22 @@ class CohortCount(RootModel[Count]):
 
 
 class ExportFrames(Page[Shown]):
+    pass
+
+
+class ReviewPaging(Paging):
+    held_back: bool | None = Field(None, description="Only those held back, or only the others.")
+
+
+class ReviewFrames(Page[ReviewFrame]):
+    pass
+
+
+class ReviewChoice(Strict):
+    keep: bool = Field(description="False drops the frame. True restores one that was held back.")
+
+
+class ReviewedFrame(RootModel[ReviewFrame]):
     pass
 
 
@@ -111,6 +130,42 @@ def follow(path: ExportPath) -> Response:
 def cancel(path: ExportPath) -> Response:
     """Stop an export, or take a finished one off the server"""
     listing.cancel(archive(), principal(), path.export)
+    return _state(path.export)
+
+
+@blueprint.get("/exports/<export>/review", responses={200: ReviewFrames})
+@for_admins
+@unrecorded
+def review(path: ExportPath, query: ReviewPaging) -> Response:
+    """List the frames of an export that is in review, the most doubtful first"""
+    return as_json(ReviewFrames.of(query, partial(_review(path).page, held_back=query.held_back)))
+
+
+@blueprint.get(f"{_REVIEWED}/image.png", responses={200: {"content": {"image/png": {}}}})
+@for_admins
+@unrecorded
+def review_picture(path: ExportFramePath) -> Response:
+    """A frame in review, exactly as it would leave"""
+    return Response(_review(path).picture(path.frame_id), mimetype="image/png")
+
+
+@blueprint.put(_REVIEWED, responses={200: ReviewedFrame})
+@for_admins
+@unrecorded
+def choose(path: ExportFramePath, body: ReviewChoice) -> Response:
+    """Drop a frame from an export that is in review, or restore one"""
+    return as_json(ReviewedFrame(_review(path).choose(path.frame_id, body.keep)))
+
+
+@blueprint.post("/exports/<export>/release", responses={200: ExportState})
+@for_admins
+@unrecorded
+def release(path: ExportPath) -> Response:
+    """Let the researcher have an export. It is packed again if a frame was dropped or restored"""
+    with archive().database.read() as connection:
+        export = listing.find_export(connection, principal(), path.export)
+    if not export.downloadable:
+        _review(path).release()
     return _state(path.export)
 
 
@@ -182,6 +237,10 @@ def _order() -> Order:
 def _state(name: str) -> Response:
     with archive().database.read() as connection:
         return as_json(ExportState(listing.find_export(connection, principal(), name)))
+
+
+def _review(path: ExportPath) -> Review:
+    return Review(archive(), principal(), path.export)
 
 
 def _finished(path: ExportPath) -> Finished:

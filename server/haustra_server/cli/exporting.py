@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import click
 
-from haustra import audit, export, versions
+from haustra import accounts, audit, export, versions
 from haustra.archive import Archive
 from haustra.errors import InvalidInputError
 from haustra.export import leases, listing, projects, selection, snapshot
@@ -27,11 +27,15 @@ _METAVARS = {"date_from": "DAY", "date_to": "DAY", "similar_to": "FRAME", "simil
 
 def _cohort_options(command: Command) -> Command:
     for name, field in reversed(Cohort.model_fields.items()):
-        terms, flag = "|".join(choices(field)), field.annotation is bool
-        metavar = f"[{terms}]" if terms else _METAVARS.get(name)
-        option = f"--{name.replace('_', '-')}"
-        told: dict[str, Any] = {"is_flag": True} if flag else {"metavar": metavar}
-        command = click.option(option, help=field.description, **told)(command)
+        word, terms = name.replace("_", "-"), "|".join(choices(field))
+        if field.annotation is bool:
+            option = click.option(f"--{word}", is_flag=True, help=field.description)
+        elif field.annotation == bool | None:
+            option = click.option(f"--{word}/--no-{word}", default=None, help=field.description)
+        else:
+            metavar = f"[{terms}]" if terms else _METAVARS.get(name)
+            option = click.option(f"--{word}", metavar=metavar, help=field.description)
+        command = option(command)
     return command
 
 
@@ -64,6 +68,12 @@ def export_command(
     click.echo(f"Cohort: {found.frames} frames, {found.exams} exams, {found.patients} patients")
     if found.waiting:
         click.echo(f"{found.waiting} more objects are not indexed, and are left out.", err=True)
+    if found.unidentified:
+        click.echo(
+            f"{found.unidentified} more frames have no identifiable patient, and are left out "
+            "because someone has opted out. --include-unidentified takes them in.",
+            err=True,
+        )
     if outdir and not count:
         outdir.mkdir(parents=True, exist_ok=True)
         _write(archive, order, outdir)
@@ -140,7 +150,9 @@ def list_projects(settings: Settings) -> None:
     """List the projects, each with the account that may use it."""
     with open_archive(settings).database.read() as connection:
         found = projects.list_projects(connection, audit.command_line())
-    print_table(["Project", "Owner"], ([one.name, one.owner or "(admins only)"] for one in found))
+        names = accounts.account_names(connection)
+    rows = ([one.name, names.get(one.owner, "(admins only)")] for one in found)
+    print_table(["Project", "Owner"], rows)
 
 
 @project.command()
@@ -148,5 +160,5 @@ def list_projects(settings: Settings) -> None:
 @click.argument("owner")
 @click.pass_obj
 def give(settings: Settings, /, name: str, owner: str) -> None:
-    """Hand a project and its exports to the user or token called OWNER."""
+    """Hand a project and its reviewed exports to the user or token called OWNER."""
     projects.give(open_archive(settings).database, audit.command_line(), name, owner)

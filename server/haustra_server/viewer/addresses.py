@@ -55,7 +55,7 @@ def page_of(
 
     def address(page: int) -> str:
         assert request.endpoint
-        kept = {key: request.args.get(key) for key in keep}
+        kept = {key: request.args.get(key) for key in keep} | (request.view_args or {})
         return url_for(request.endpoint, **kept, **{name: page or None})  # type: ignore[arg-type]
 
     return Page(

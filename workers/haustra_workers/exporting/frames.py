@@ -129,11 +129,19 @@ class Passes:
             self._leave_out(frame, UNCHECKED)
 
     def _clean(self, frame: _Frame, rgb: U8) -> None:
+        assert frame.entry
         cleaned = self.cleaner.clean(frame.key, rgb)
         if isinstance(cleaned, HeldBack):
             self._leave_out(frame, cleaned.value)
+            if self.job.awaits_review:  # An admin may restore it.
+                cleaned = self.cleaner.clean(frame.key, rgb, restored=True)
+        if isinstance(cleaned, HeldBack):
             return
-        assert frame.entry
+        if self.job.awaits_review:
+            # Before the picture is stored, so that a crash cannot hide a frame from the review.
+            with self.archive.database.write() as connection:
+                row = export_frames.update().filter_by(id=frame.entry.row)
+                connection.execute(row.values(doubt=float(cleaned.doubt)))
         values, files = derive(cleaned, self.estimator)
         if self.job.dicom:
             source = self.archive.files.path(frame.sha256)

@@ -89,7 +89,9 @@ def attempt(
         archive.require_folder()
         while splits.assign_some(archive.database, job.project, job.id):
             pace.check()
-        versions = _clean(archive, job, stage, estimator, pace)
+        stage.begin()
+        # What an admin has looked at is not cleaned again, even if the models have changed since.
+        versions = stage.makers() if job.released else _clean(archive, job, stage, estimator, pace)
         _drop_duplicates(archive, job, stage, pace)
         scratch = stage.attempt
         sink = FolderSink(folder, scratch) if folder else ZipSink(stage.download, scratch)
@@ -101,7 +103,8 @@ def attempt(
                 digest = hashlib.file_digest(file, "sha256").hexdigest()
                 results |= {"sha256": digest, "size": file.tell()}
         leases.finish(archive, job, **results)
-    stage.drop_files()
+    if not job.awaits_review:
+        stage.drop_files()
 
 
 def _clean(
@@ -109,14 +112,13 @@ def _clean(
 ) -> dict[str, str]:
     """Returns the versions of all that decides the results."""
     versions = {"haustra_version": version("haustra")}
-    stage.begin()
     if not job.total:
         return versions
     assert estimator
     cleaner = Cleaner(archive)
     versions["depth_model"] = fingerprint(estimator)
     versions["cleaning_model"] = " ".join(cleaner.versions.values())
-    stage.keep_only_from(repr(versions))
+    stage.keep_only_from(versions)
     passes = Passes(archive, job, stage, cleaner, estimator, pace)
     passes.survey((0, 0.5))
     passes.clean((0.5, 0.94))
@@ -125,9 +127,11 @@ def _clean(
 
 def _drop_duplicates(archive: Archive, job: Job, stage: Stage, pace: Pace) -> None:
     database, frames, doing = archive.database, Frames(stage), "Looking for duplicates"
-    with database.write() as connection:
-        earlier = export_frames.update().filter_by(export_id=job.id, left_out=DUPLICATE)
-        connection.execute(earlier.values(left_out=None, duplicate_of=None))
+    # A review does not show duplicates, so none comes back when its original has been dropped.
+    if not job.released:
+        with database.write() as connection:
+            earlier = export_frames.update().filter_by(export_id=job.id, left_out=DUPLICATE)
+            connection.execute(earlier.values(left_out=None, duplicate_of=None))
     frames.build(pace.over(entries(database, job.id, job.project.pseudonyms), doing, (0.94, 0.95)))
     for frame, original in pace.over(frames.originals(), doing, (0.95, 0.97)):
         if original:
@@ -151,6 +155,8 @@ def _write(
         write_left_out(stage, (row._asdict() for row in rows))
         refusals = sa.select(sa.func.count()).select_from(OPTED_OUT.distinct().subquery())
         opted_out = connection.execute(refusals).scalar_one()
-    card = Card(job.project.name, job.cohort, job.unindexed, opted_out, versions)
+        overruled = sa.select(sa.func.count()).where(columns.export_id == job.id, columns.overruled)
+        restored = connection.execute(overruled.where(columns.left_out.is_(None))).scalar_one()
+    card = Card(job.project.name, job.cohort, job.unindexed, opted_out, restored, versions)
     every = entries(archive.database, job.id, job.project.pseudonyms)
     write_data_set(sink, stage, pace.over(every, "Writing the data set", (0.97, 1)), card)
