@@ -4,14 +4,15 @@ import highdicom
 import pytest
 from pydicom import uid
 
-from haustra import erasure, lesions, removal
+from haustra import erasure, lesions, removal, verdicts
+from haustra.catalog import FrameKey
 from haustra.errors import ForbiddenError, InvalidInputError
 from haustra.rejections import managing
 from haustra_server.tending import Tender
 from tests.harness import dcmtk
 from tests.harness.exporting import fill
 from tests.harness.in_process import put, status
-from tests.harness.lesions import GREY, lesion, read
+from tests.harness.lesions import GREY, lesion, read, write
 from tests.harness.listening import listening
 from tests.harness.objects import encoded, saved
 from tests.harness.records import (
@@ -123,6 +124,38 @@ def test_undoing_a_note_brings_back_the_exam_with_its_lesions(archive):
     )
     assert put(archive, note) == "duplicate"
     assert status(archive).pending == 2 and findings(archive) == {}
+
+
+@pytest.mark.parametrize("order", [(1, 2), (2, 1)])
+def test_a_verdict_returns_once_both_its_frames_have(archive, order):
+    images = [still(ANNA, name, 1, GREY) for name in "ab"]
+
+    def pair():
+        return [FrameKey(entry(archive, one).id) for one in images]
+
+    for one in images:
+        put(archive, one)
+    for judgement in verdicts.Judgement:
+        write(archive, verdicts.record, *pair(), judgement, "doctor")
+    before = read(archive, verdicts.of_pairs, [pair()])
+    for one in images:
+        put(archive, rejection_note(one))
+    for note in order:
+        managing.mark_undone(archive.database, TESTER, note)
+        Tender(archive).tend()
+    assert read(archive, verdicts.of_pairs, [pair()]) == before
+
+
+def test_a_lesion_returns_although_another_has_taken_its_number(embedded):
+    put(embedded, rejected := still(ANNA, "a", 1, GREY))
+    lesion(embedded, entry(embedded, rejected), histology="carcinoma")
+    put(embedded, rejection_note(rejected))
+    put(embedded, later := still(ANNA, "a", 2, GREY))
+    lesion(embedded, entry(embedded, later))
+    managing.mark_undone(embedded.database, TESTER, 1)
+    Tender(embedded).tend()
+    found = read(embedded, lesions.lesions_of_exam, exam_of(embedded, later).id)
+    assert [(one.number, one.histology) for one in found] == [(1, None), (2, "carcinoma")]
 
 
 def test_an_undoing_that_fails_deletes_nothing_and_can_be_repeated(embedded):

@@ -452,8 +452,9 @@ withheld = _table(
     _required("sha256", unique=True),
     _required("size", BigInteger),
     _required("source"),
-    # JSON: its marks on lesions, and the exam's lesions if the exam went with it.
+    # JSON: its marks on lesions, its verdicts, and the exam's lesions if the exam went with it.
     _required("marks", server_default="[]"),
+    _required("verdicts", server_default="[]"),
     _required("lesions", server_default="[]"),
     Index(None, "note_id"),
 )

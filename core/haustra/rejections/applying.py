@@ -127,6 +127,8 @@ def _withhold_stored(connection: sa.Connection, named: sa.Select[int], owner: in
         return
     for instance_id, kept in marks.of_instances(connection, named).items():
         rows[instance_id]["marks"] = kept
+    for instance_id, kept in marks.verdicts_of(connection, named).items():
+        rows[instance_id]["verdicts"] = kept
     lesions = marks.lesions_of(connection, owner)
     take_out(connection, named)
     for row in rows.values():

@@ -13,6 +13,7 @@ from haustra.schema import (
     rejection_notes,
     series,
     studies,
+    verdicts,
     withheld,
 )
 
@@ -26,6 +27,28 @@ def of_instances(connection: sa.Connection, instance_ids: sa.Select[int]) -> dic
     for row in connection.execute(marked):
         found[row.instance_id].append(row._asdict())
     return {instance_id: json.dumps(rows) for instance_id, rows in found.items()}
+
+
+def verdicts_of(connection: sa.Connection, instance_ids: sa.Select[int]) -> dict[int, str]:
+    """For each instance that was judged, the value of `withheld.verdicts`.
+
+    An instance comes back under a new id, so each of a verdict's frames is named by its file.
+    """
+    first, second = instances.alias(), instances.alias()
+    judged = (
+        sa.select(verdicts, first.c.sha256.label("first"), second.c.sha256.label("second"))
+        .join_from(verdicts, first, first.c.id == verdicts.c.first_instance_id)
+        .join(second, second.c.id == verdicts.c.second_instance_id)
+        .where(first.c.id.in_(instance_ids) | second.c.id.in_(instance_ids))
+    )
+    found: defaultdict[int, Rows] = defaultdict(list)
+    for row in connection.execute(judged):
+        frames = [[row.first, row.first_number], [row.second, row.second_number]]
+        said = {"id": row.id, "judgement": row.judgement, "actor": row.actor, "at": row.at}
+        for instance_id in {row.first_instance_id, row.second_instance_id}:
+            found[instance_id].append(said | {"frames": frames})
+    leaving = set(connection.scalars(instance_ids))
+    return {id_: json.dumps(rows) for id_, rows in found.items() if id_ in leaving}
 
 
 def lesions_of(connection: sa.Connection, patient_id: int) -> dict[str, Rows]:
@@ -54,7 +77,7 @@ def keep_lost_lesions(
 
 
 def restore(connection: sa.Connection, row: sa.Row[Any]) -> None:
-    """Give a row of `withheld`, which is an instance again, its lesions and its marks."""
+    """Give a row of `withheld`, which is an instance again, its lesions, marks and verdicts."""
     place = sa.select(instances.c.id, series.c.study_id).join(series)
     if not (found := connection.execute(place.where(instances.c.sha256 == row.sha256)).first()):
         return
@@ -64,11 +87,33 @@ def restore(connection: sa.Connection, row: sa.Row[Any]) -> None:
     )
     for lesion in json.loads(row.lesions):
         taken = connection.scalar(sa.select(lesions.c.id).filter_by(id=lesion["id"]))
-        if not taken and lesion["number"] not in numbers.values():
-            connection.execute(lesions.insert(), lesion | {"study_id": exam_id})
-            numbers[lesion["id"]] = lesion["number"]
+        if taken:
+            continue
+        if lesion["number"] in numbers.values():  # A lesion that was entered since has it.
+            lesion["number"] = max(numbers.values()) + 1
+        connection.execute(lesions.insert(), lesion | {"study_id": exam_id})
+        numbers[lesion["id"]] = lesion["number"]
     for mark in json.loads(row.marks):
         key = {"lesion_id": mark["lesion_id"], "instance_id": instance_id, "number": mark["number"]}
         if mark["lesion_id"] in numbers:
             connection.execute(lesion_frames.delete().filter_by(**key))
             connection.execute(lesion_frames.insert(), mark | key)
+    for verdict in json.loads(row.verdicts):
+        _restore_verdict(connection, verdict)
+
+
+def _restore_verdict(connection: sa.Connection, verdict: dict[str, Any]) -> None:
+    """While its other frame is withheld too, the verdict waits with that one."""
+    frames = []
+    for sha256, number in verdict["frames"]:
+        if instance_id := connection.scalar(sa.select(instances.c.id).filter_by(sha256=sha256)):
+            frames.append((instance_id, number))
+        elif kept := connection.scalar(sa.select(withheld.c.verdicts).filter_by(sha256=sha256)):
+            waiting = json.dumps([*json.loads(kept), verdict])
+            connection.execute(withheld.update().filter_by(sha256=sha256).values(verdicts=waiting))
+    known = connection.scalar(sa.select(verdicts.c.id).filter_by(id=verdict["id"]))
+    if len(frames) == 2 and not known:
+        names = "first_instance_id", "first_number", "second_instance_id", "second_number"
+        pair = dict(zip(names, [*min(frames), *max(frames)], strict=True))
+        said = {name: verdict[name] for name in ("id", "judgement", "actor", "at")}
+        connection.execute(verdicts.insert(), said | pair)

@@ -16,6 +16,7 @@ def upgrade() -> None:
     _add_cleaning()
     _add_dismissal_of_failures()
     _index_events_by_action()
+    _keep_verdicts_of_rejected_objects()
     _add_revisions()
     _own_projects_by_account()
     _add_export_review()
@@ -132,3 +133,7 @@ def _keep_unidentified_out_of_exports() -> None:
     for export_id, identifier in connection.execute(held).all():
         if is_placeholder(identifier):
             connection.execute(withdraw, {"id": export_id})
+
+
+def _keep_verdicts_of_rejected_objects() -> None:
+    op.add_column("withheld", sa.Column("verdicts", sa.Text, nullable=False, server_default="[]"))
