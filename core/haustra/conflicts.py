@@ -5,11 +5,12 @@ import sqlalchemy as sa
 from haustra import audit, erasure
 from haustra.archive import Archive
 from haustra.audit import Action, Actor
-from haustra.catalog import OPEN_CONFLICT
+from haustra.catalog import OPEN_CONFLICT, FrameKey, InstanceEntry, list_instances
 from haustra.database import Database
 from haustra.errors import NotFoundError, StaleError
+from haustra.lesions.transfer import transfer_lesions
 from haustra.removal import Deleted, drop_if_empty, rearranging, take_out
-from haustra.schema import instances, series, studies
+from haustra.schema import instances, series, studies, verdicts
 
 _FILED = sa.select(instances, studies.c.patient_id, studies.c.uid.label("study_uid")).select_from(
     instances.join(series).join(studies)
@@ -28,16 +29,58 @@ def keep_both(database: Database, who: Actor, instance_id: int) -> None:
 
 
 def discard(archive: Archive, who: Actor, instance_id: int) -> Deleted:
-    """Delete one of the objects that share a UID, but never the last."""
+    """Delete one of the objects that share a UID, but never the last.
+
+    What clinicians recorded on it goes to the one that stays, or of several to the nearest.
+    """
     with rearranging(archive.database) as connection:
         row = connection.execute(_FILED.where(instances.c.id == instance_id)).first()
         if not row:
             raise NotFoundError("There is no such instance")
-        others = sa.exists().where(instances.c.uid == row.uid, instances.c.id != row.id)
-        if not connection.scalar(sa.select(others)):
+        others = _FILED.where(instances.c.uid == row.uid, instances.c.id != row.id).order_by(
+            studies.c.patient_id != row.patient_id, studies.c.uid != row.study_uid, instances.c.id
+        )
+        if not (other := connection.execute(others).first()):
             raise StaleError("No other object has this UID, so nothing was deleted")
         audit.record_in(connection, who, Action.DELETE, [row.study_uid], "UID conflict, 1 object")
+        [leaving] = list_instances(connection, instances.c.id == row.id, limit=1)
+        [heir] = list_instances(connection, instances.c.id == other.id, limit=1)
+        if count := transfer_lesions(connection, leaving, heir):
+            detail = f"{count} lesions taken over from a deleted object"
+            audit.record_in(connection, who, Action.EDIT, [other.study_uid], detail)
+        _transfer_verdicts(connection, leaving, heir)
         erasure.schedule(connection, [row.sha256])
         take_out(connection, sa.select(sa.literal(row.id, sa.BigInteger)))
         drop_if_empty(connection, row.patient_id)
     return Deleted(1, erasure.finish(archive))
+
+
+def is_disputed(database: Database, study_uid: str) -> bool:
+    """Whether the review shows an object of this exam under two patients."""
+    other = _FILED.subquery()
+    disputed = _FILED.join(other, other.c.uid == instances.c.uid).where(
+        studies.c.uid == study_uid, OPEN_CONFLICT, other.c.patient_id != studies.c.patient_id
+    )
+    with database.read() as connection:
+        return connection.execute(disputed.limit(1)).first() is not None
+
+
+def _transfer_verdicts(
+    connection: sa.Connection, leaving: InstanceEntry, heir: InstanceEntry
+) -> None:
+    """One that compares the two objects, or is about a frame that the heir lacks, has no use."""
+    pair = verdicts.c["first_instance_id", "first_number", "second_instance_id", "second_number"]
+    about = (pair.first_instance_id == leaving.id) | (pair.second_instance_id == leaving.id)
+    for verdict_id, *values in connection.execute(
+        sa.select(verdicts.c.id, *pair).where(about)
+    ).all():
+        frames = [FrameKey(*values[:2]), FrameKey(*values[2:])]
+        if any(one.instance_id == leaving.id and one.number > heir.frame_count for one in frames):
+            continue
+        first, second = sorted(
+            FrameKey(heir.id, one.number) if one.instance_id == leaving.id else one
+            for one in frames
+        )
+        if first != second:
+            moved = dict(zip(pair.keys(), [*first, *second], strict=True))
+            connection.execute(verdicts.update().filter_by(id=verdict_id).values(moved))
