@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from haustra.database import Database
 from haustra.errors import InvalidInputError, NotFoundError
-from haustra.schema import peers
+from haustra.schema import patients, peers
 from haustra.settings import AE_TITLE
 
 _ALL = sa.select(peers).order_by(peers.c.ae_title)
@@ -41,6 +41,17 @@ def save_peer(database: Database, peer: Peer) -> None:
     with database.write() as connection:
         connection.execute(peers.delete().where(peers.c.ae_title == peer.ae_title))
         connection.execute(peers.insert(), vars(peer) | {"allow": ",".join(sorted(peer.allow))})
+
+
+def likely_issuers(database: Database, host: str) -> list[str]:
+    """For a new device: the issuers of the peers at its address, of all peers, or of patients."""
+    of_peers = sa.select(peers.c.issuer).where(peers.c.issuer != "")
+    of_patients = sa.select(patients.c.issuer).where(patients.c.issuer != "")
+    with database.read() as connection:
+        for wanted in of_peers.filter_by(host=host), of_peers, of_patients:
+            if found := connection.scalars(wanted.distinct()).all():
+                return sorted(found)
+    return []
 
 
 def remove_peer(database: Database, ae_title: str) -> None:

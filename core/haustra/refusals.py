@@ -4,11 +4,12 @@ import shlex
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
+from functools import cache, partial
 
 import sqlalchemy as sa
 
 from haustra.database import Database, Lock, Now, Selection
-from haustra.peers import Peer, Right, all_peers
+from haustra.peers import Peer, Right, all_peers, likely_issuers
 from haustra.schema import refusals
 
 MOST_KEPT = 200
@@ -107,13 +108,19 @@ def recent(database: Database) -> list[Refusal]:
     peers = all_peers(database)
     with database.read() as connection:
         rows = connection.execute(_newest_first(sa.select(refusals))).all()
+    issuers_at = cache(partial(likely_issuers, database))
     found = []
     for row in rows:
         cause = Cause(row.cause)
         what, advice = _WORDS[cause]
-        command = _command(cause, row.ae_title, row.address, row.detail, peers)
+        is_new = _subject(cause, row.ae_title, row.detail) not in (None, *peers)
+        issuers = issuers_at(row.address) if is_new else []
+        command = _command(cause, row.ae_title, row.address, row.detail, peers, issuers)
         if command is None:
             advice = "It has been registered since."
+        elif issuers:
+            choice = " or ".join(issuers)
+            advice = f"Its --issuer is {choice}, unless it has its own patient register. {advice}"
         moment = datetime.fromtimestamp(row.last_at, UTC)
         who = row.ae_title, row.address
         found.append(
@@ -135,16 +142,27 @@ def _printable(text: str) -> str:
     return "".join(filter(str.isprintable, text[:_LONGEST]))
 
 
-def _command(
-    cause: Cause, ae_title: str, address: str, detail: str, peers: dict[str, Peer]
-) -> str | None:
-    """The `peer add` line that keeps all else of a known peer. None if that is how it stands."""
+def _subject(cause: Cause, caller: str, detail: str) -> str | None:
+    """The AE title whose registration would mend it, if any would."""
     if cause is Cause.UNKNOWN_DESTINATION:
-        ae_title, address, detail = detail, "HOST", ""
-    elif cause not in (Cause.UNKNOWN_CALLER, Cause.NOT_ALLOWED):
+        return detail
+    return caller if cause in (Cause.UNKNOWN_CALLER, Cause.NOT_ALLOWED) else None
+
+
+def _command(
+    cause: Cause, caller: str, address: str, detail: str, peers: dict[str, Peer], issuers: list[str]
+) -> str | None:
+    """The `peer add` line that keeps all else of a known peer. None if that is how it stands.
+
+    A new peer gets one of `issuers`. With several, the line cannot run until one is filled in.
+    """
+    if (ae_title := _subject(cause, caller, detail)) is None:
         return ""
+    if cause is Cause.UNKNOWN_DESTINATION:
+        address, detail = "HOST", ""
     known = peers.get(ae_title)
-    peer = known or Peer(ae_title, address, None, frozenset({Right.STORE}))
+    issuer = issuers[0] if len(issuers) == 1 else ""
+    peer = known or Peer(ae_title, address, None, frozenset({Right.STORE}), issuer)
     host = address if cause is Cause.UNKNOWN_CALLER else peer.host
     allow = peer.allow | {Right(detail)} if detail else peer.allow
     port = peer.port or ("PORT" if cause is Cause.UNKNOWN_DESTINATION else None)
@@ -153,6 +171,8 @@ def _command(
     words = ["--host", host, *(["--port", str(port)] if port else [])]
     words += ["--allow", ",".join(right for right in Right if right in allow)]
     words += [*(["--issuer", peer.issuer] if peer.issuer else []), *(["--tls"] * peer.tls)]
+    if len(issuers) > 1:
+        words.append("--issuer")
     # The caller chose its AE title, so it must pass neither for an option nor for shell syntax.
     words = [*words, "--", ae_title] if ae_title.startswith("-") else [ae_title, *words]
     return shlex.join(["haustra", "peer", "add", *words])

@@ -1,5 +1,8 @@
 """`haustra peer`."""
 
+from dataclasses import replace
+from typing import Any
+
 import click
 
 from haustra import audit, peers
@@ -9,7 +12,11 @@ from haustra_server.cli.opening import open_archive
 from haustra_server.cli.tables import print_table
 
 
-def _rights(_context: click.Context, _option: click.Parameter, given: str) -> frozenset[Right]:
+def _rights(
+    _context: click.Context, _option: click.Parameter, given: str | None
+) -> frozenset[Right] | None:
+    if given is None:
+        return None
     try:
         return frozenset(Right(word.strip().lower()) for word in given.split(","))
     except ValueError:
@@ -23,26 +30,39 @@ def peer() -> None:
 
 @peer.command()
 @click.argument("ae_title", metavar="AE")
-@click.option("--host", required=True, help="The name or address that it calls from.")
+@click.option("--host", help="The name or address that it calls from.")
 @click.option("--port", type=click.IntRange(1, 65535), help="The port that it listens on.")
-@click.option("--allow", required=True, callback=_rights, help="Any of store,query,retrieve.")
-@click.option("--issuer", default="", help="For its patient IDs, where objects name no issuer.")
-@click.option("--tls", is_flag=True, help="Call it over TLS, and refuse it without.")
+@click.option("--no-port", is_flag=True, help="Forget its port.")
+@click.option("--allow", callback=_rights, help="Any of store,query,retrieve.")
+@click.option("--issuer", help="For its patient IDs, where objects name no issuer.")
+@click.option("--tls/--no-tls", default=None, help="Call it over TLS, and refuse it without.")
 @click.pass_obj
-def add(
-    settings: Settings,
-    ae_title: str,
-    host: str,
-    port: int | None,
-    allow: frozenset[Right],
-    issuer: str,
-    tls: bool,
-) -> None:
-    """Register a peer, or replace the one with this AE title."""
+def add(settings: Settings, /, ae_title: str, no_port: bool, **options: Any) -> None:
+    """Register a peer. Of a known one, change only the settings that are given."""
+    given = {name: value for name, value in options.items() if value is not None}
+    if "issuer" in given:
+        given["issuer"] = given["issuer"].strip()
+    if no_port:
+        if "port" in given:
+            raise click.UsageError("Give --port or --no-port, not both")
+        given["port"] = None
+
     database = open_archive(settings).database
-    peers.save_peer(database, Peer(ae_title, host, port, allow, issuer.strip(), tls))
-    detail = f"peer {ae_title} at {host}: {','.join(sorted(allow))}"
+    known = peers.all_peers(database).get(ae_title)
+    if not known and not {"host", "allow"} <= given.keys():
+        raise click.UsageError("A new peer needs --host and --allow")
+    saved = replace(known or Peer(ae_title, "", None, frozenset()), **given)
+    peers.save_peer(database, saved)
+    detail = f"peer {ae_title} at {saved.host}: {','.join(sorted(saved.allow))}"
+    if saved.issuer:
+        detail += f", issuer {saved.issuer}"
     audit.record(database, audit.command_line(), audit.Action.CONFIGURE, detail=detail)
+    if known and known.issuer != saved.issuer:
+        click.echo(
+            f"Its issuer was {known.issuer or 'none'}. The patients on file keep that, so they "
+            "count as other people than those whom it sends from now on.",
+            err=True,
+        )
 
 
 @peer.command("list")
