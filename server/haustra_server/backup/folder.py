@@ -23,7 +23,6 @@ _CHUNK = 1 << 20
 class Manifest(BaseModel):
     format: Literal[1] = 1
     uuid: Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
-    epoch: str
     taken_at: datetime
     database: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
     """The SHA-256 of the rows' file."""

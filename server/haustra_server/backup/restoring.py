@@ -21,7 +21,6 @@ from haustra.verify.files import Track
 from haustra_migrations import upgrade
 from haustra_server.backup import rows
 from haustra_server.backup.folder import BackupFolder, Manifest, copy_checked, sync_tree
-from haustra_server.backup.taking import epoch_prefix
 
 _NAMED = 5
 
@@ -145,7 +144,7 @@ def _claim(archive: Archive, manifest: Manifest, keep_files: bool) -> Path:
 
 def _begin_again(connection: sa.Connection, who: Actor, manifest: Manifest) -> None:
     """End what belonged to the processes and browsers of the time."""
-    epoch = epoch_prefix(manifest) + secrets.token_hex(4)
+    epoch = f"-{secrets.token_hex(8)}"
     connection.execute(schema.archive.update().values(epoch=epoch, has_folder=True))
     connection.execute(schema.workers.delete())
     connection.execute(schema.tokens.delete().where(schema.tokens.c.kind != Kind.API))

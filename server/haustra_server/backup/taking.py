@@ -21,6 +21,7 @@ from haustra.threads import failing
 from haustra.verify.files import Track
 from haustra_server.backup import rows
 from haustra_server.backup.folder import BackupFolder, Manifest, copy_checked
+from haustra_server.backup.history import require_same_history
 
 _ROUNDS = 8
 
@@ -32,6 +33,8 @@ class Taken:
     removed: int
     lacking: list[str]
     """Files that are missing or damaged in the archive, and of which the backup has no copy."""
+    only_copies: int
+    """Files that the backup has, and the data folder has lost."""
 
 
 def take_backup(
@@ -63,7 +66,9 @@ def take_backup(
             (scratch / rows.DATABASE_FILE).unlink(missing_ok=True)
             taken_at = datetime.now(UTC)
             snapshot = rows.snapshot(archive.database, scratch)
-            held = _held_in(snapshot)
+            with _connected(snapshot) as connection:
+                require_same_history(connection, backup)
+                held = held_files(connection)
             lacking = fetch(held)
             # The second try is for a file that was deleted and has been sent again.
             if not lacking or (lacking <= _held_now(archive).keys() and lacking == fetch(held)):
@@ -73,7 +78,6 @@ def take_backup(
 
         manifest = Manifest(
             uuid=archive.identity.uuid,
-            epoch=archive.identity.epoch,
             taken_at=taken_at,
             database=_seal(snapshot),
             files=len(held),
@@ -82,7 +86,9 @@ def take_backup(
         snapshot.replace(backup.database(manifest.database))
         backup.publish(manifest)
         removed = _prune(backup, manifest, held)
-    return Taken(manifest, len(copied & held.keys()), removed, sorted(lacking))
+    absent = {*failing(lambda sha256: archive.files.path(sha256).exists(), held.keys() - lacking)}
+    only_copies = len(absent & _held_now(archive).keys()) if absent else 0
+    return Taken(manifest, len(copied & held.keys()), removed, sorted(lacking), only_copies)
 
 
 @contextmanager
@@ -102,7 +108,8 @@ def _claimed(archive: Archive, root: Path) -> Iterator[tuple[BackupFolder, Path]
     except filelock.Timeout:
         raise UnavailableError(f"Another backup is being written to {root}") from None
     with lock:
-        _require_same_history(archive, backup)
+        with archive.database.read() as connection:
+            require_same_history(connection, backup)
         backup.objects.mkdir(mode=0o700, exist_ok=True)
         shutil.rmtree(scratch := root / "partial", ignore_errors=True)
         scratch.mkdir(mode=0o700)
@@ -112,33 +119,16 @@ def _claimed(archive: Archive, root: Path) -> Iterator[tuple[BackupFolder, Path]
             shutil.rmtree(scratch)
 
 
-def _require_same_history(archive: Archive, backup: BackupFolder) -> None:
-    """After a restore from an older backup, a newer one may hold the only copy of an exam."""
-    if not (last := backup.manifest()) or last.epoch == archive.identity.epoch:
-        return
-    if not archive.identity.epoch.startswith(epoch_prefix(last)):
-        raise InvalidInputError(
-            f"This archive was not restored from the backup in {backup.root}, which may hold "
-            "exams that it lacks. Choose a new folder"
-        )
-
-
-def epoch_prefix(manifest: Manifest) -> str:
-    """How the epoch of an archive begins that was restored from this backup."""
-    return f"-{manifest.database[:16]}-"
-
-
 def _held_now(archive: Archive) -> dict[str, int]:
     with archive.database.read() as connection:
         return held_files(connection)
 
 
-def _held_in(snapshot: Path) -> dict[str, int]:
+def _connected(snapshot: Path) -> sa.Connection:
     engine = sa.create_engine(
         sa.URL.create("sqlite", database=str(snapshot)), poolclass=sa.NullPool
     )
-    with engine.connect() as connection:
-        return held_files(connection)
+    return engine.connect()
 
 
 def _seal(snapshot: Path) -> str:
@@ -148,7 +138,10 @@ def _seal(snapshot: Path) -> str:
 
 
 def _prune(backup: BackupFolder, manifest: Manifest, held: Collection[str]) -> int:
-    """Let deletions reach the backup, and count the files that go."""
+    """Let deletions reach the backup, and count the files that go.
+
+    `require_same_history` has seen to it that each is on record as deleted.
+    """
     for path in backup.root.glob("database-*.sqlite"):
         if path != backup.database(manifest.database):
             path.unlink()

@@ -26,11 +26,18 @@ def backup(settings: Settings, folder: Path, recheck: bool) -> None:
         f"The backup holds {_summary(taken.manifest)}. "
         f"Copied {taken.copied:,}, and removed {taken.removed:,}."
     )
+    troubles = []
     if taken.lacking:
-        raise click.ClickException(
-            f"It lacks {len(taken.lacking):,} of them, which are missing or damaged in the "
-            "archive. Run `haustra verify`"
+        troubles.append(
+            f"It lacks {len(taken.lacking):,} of them, which are missing or damaged in the archive."
         )
+    if taken.only_copies:
+        troubles.append(
+            f"It has the only copy of {taken.only_copies:,} of them. The data folder has lost "
+            "those, perhaps by being rolled back."
+        )
+    if troubles:
+        raise click.ClickException(f"{' '.join(troubles)} Run `haustra verify`")
 
 
 @click.command()
