@@ -1,11 +1,13 @@
 """Exams that are fetched from a peer: what is here already, and telling them from live ones."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from haustra import audit, errands
+from haustra import aliases, audit, errands
 from haustra.database import Database, Lock, Now
+from haustra.records import Patient
 from haustra.rejections.applying import STANDING
 from haustra.schema import (
     audit_events,
@@ -47,17 +49,48 @@ class Held:
     source: str = ""
 
 
-def held_objects(database: Database, study_uid: str) -> dict[str, Held]:
-    """By SOP Instance UID: those that are stored, rejection notes, and what those reject."""
+def held_objects(
+    database: Database, study_uid: str, owners: Collection[Patient]
+) -> dict[str, Held]:
+    """By SOP Instance UID: those that are stored, rejection notes, and what those reject.
+
+    `owners` are those under whom the peer files the exam. What is here under anyone else is not
+    the peer's copy, whatever its UIDs, and does not count.
+    """
     stored = sa.select(instances.c.uid, series.c.uid, *instances.c["size", "source"])
     stored = stored.select_from(instances.join(series).join(studies))
     notes = sa.select(rejection_notes.c.uid).filter_by(study_uid=study_uid)
     rejected = sa.select(rejections.c.uid).filter_by(study_uid=study_uid)
     rejected = rejected.join(rejection_notes).where(STANDING)
     with database.read() as connection:
+        keys = [key for owner in owners for key in _known_as(connection, study_uid, owner)]
+        rejected = rejected.where(rejection_notes.c.patient_id.in_(keys))
         held = dict.fromkeys(connection.scalars(notes.union(rejected)), Held())
-        rows = connection.execute(stored.where(studies.c.uid == study_uid))
-        return held | {uid: Held(*rest) for uid, *rest in rows}
+        theirs = stored.where(studies.c.uid == study_uid, studies.c.patient_id.in_(keys))
+        return held | {uid: Held(*rest) for uid, *rest in connection.execute(theirs)}
+
+
+def is_filed_under(database: Database, study_uid: str, owner: Patient) -> bool:
+    """Whether something of the exam is here under the patient whom a peer names."""
+    with database.read() as connection:
+        return bool(_known_as(connection, study_uid, owner))
+
+
+def _known_as(connection: sa.Connection, study_uid: str, owner: Patient) -> list[int]:
+    """The patients who have the exam here, or a note on it, and who are or once were `owner`."""
+    having = sa.union(
+        sa.select(studies.c.patient_id).filter_by(uid=study_uid),
+        sa.select(rejection_notes.c.patient_id).filter_by(study_uid=study_uid),
+        sa.select(rejection_notes.c.patient_id)
+        .join(rejections)
+        .where(rejections.c.study_uid == study_uid),
+    )
+    return [
+        key
+        for key in connection.scalars(having).all()
+        # A peer that gives no ID says nothing against anyone.
+        if not owner.identifier or aliases.names(connection, owner, key, study_uid)
+    ]
 
 
 def was_deleted(database: Database, study_uid: str) -> bool:

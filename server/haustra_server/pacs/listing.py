@@ -103,13 +103,6 @@ class Listing:
     def exams(self, window: Window, **keys: str) -> list[RemoteExam]:
         return [*filter(window.holds, self._complete(self._ask(window, keys), keys))]
 
-    def owners(self, study_uid: str) -> set[Patient]:
-        """Everyone under whom the peer files this UID, and so whose objects a retrieval brings."""
-        rows, cut = self._remote.find("STUDY", _RETURNED.split(), {"StudyInstanceUID": study_uid})
-        if cut:
-            raise UnavailableError(cut)
-        return {_exam(row, self._remote.peer.issuer).patient for row in rows}
-
     @property
     def gaps(self) -> list[str]:
         """Where exams may be unlisted, in words."""
@@ -147,6 +140,14 @@ class Listing:
         issuer = self._remote.peer.issuer
         exams = frozenset(_exam(row, issuer) for row in rows if row["StudyInstanceUID"])
         return _Reply(window, exams, len(rows), cut)
+
+
+def owners_of(remote: Remote, exam: RemoteExam) -> set[Patient]:
+    """Everyone under whom the peer files this UID, and so whose objects a retrieval brings."""
+    rows, cut = remote.find("STUDY", _RETURNED.split(), {"StudyInstanceUID": exam.uid})
+    if cut:
+        raise UnavailableError(cut)
+    return {exam.patient, *(_exam(row, remote.peer.issuer).patient for row in rows)}
 
 
 def newest_first(exams: Iterable[RemoteExam]) -> list[RemoteExam]:

@@ -14,7 +14,7 @@ from haustra.moments import UNDATED, earliest_moment, latest_moment
 from haustra.patients import fold_name, is_placeholder
 from haustra.peers import find_peer
 from haustra.records import Patient
-from haustra_server.pacs.listing import Listing, RemoteExam, Window, newest_first
+from haustra_server.pacs.listing import Listing, RemoteExam, Window, newest_first, owners_of
 from haustra_server.pacs.pulling import Puller
 from haustra_server.pacs.remote import Remote
 
@@ -39,8 +39,7 @@ def fetch_priors(archive: Archive, claim: Claim) -> str:
         earlier = [one for one in same_id if _is_earlier(one, exam) and puller.may_want(one)]
         earlier, outcomes = newest_first(earlier), []
         for one in earlier:
-            owners = {one.patient, *listing.owners(one.uid)}
-            if all(_is_theirs(owner, exam, namesakes) for owner in owners):
+            if all(_is_theirs(owner, exam, namesakes) for owner in owners_of(remote, one)):
                 outcomes.append(puller.pull(one))
     if problems := [outcome.problem for outcome in outcomes if outcome.problem]:
         raise UnavailableError(problems[0])
@@ -50,7 +49,8 @@ def fetch_priors(archive: Archive, claim: Claim) -> str:
         )
     counts = {
         "Earlier endoscopies fetched": sum(bool(one.fetched) for one in outcomes),
-        "already here": sum(bool(one.present and not one.fetched) for one in outcomes),
+        "already here": sum(one.was_here for one in outcomes),
+        "also filed here under another patient, see Review": sum(one.disputed for one in outcomes),
         "deleted here, so left": sum(one.deleted for one in outcomes),
         "exams left as perhaps another person's": len(earlier) - len(outcomes),
     }

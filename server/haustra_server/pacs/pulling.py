@@ -2,17 +2,21 @@
 
 Nothing is noted of how far a pull has come. What a peer lists is compared with what is stored,
 so a pull that was killed goes on where it stopped, and only stored objects count as fetched.
+
+An exam that the peer has refiled under another patient is lacking too. Its objects then arrive
+with UIDs that are taken, and so go to the review as conflicts.
 """
 
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 
-from haustra import audit, fetches
+from haustra import audit, conflicts, fetches
 from haustra.archive import Archive
 from haustra.fetches import Held
+from haustra.records import Patient
 from haustra.threads import batches
-from haustra_server.pacs.listing import RemoteExam, count
+from haustra_server.pacs.listing import RemoteExam, count, owners_of
 from haustra_server.pacs.modalities import NOTES, Modalities
 from haustra_server.pacs.remote import Remote
 
@@ -20,6 +24,10 @@ _AT_ONCE = 100
 _AT_ONCE_PACED = 8
 """A peer sends what a C-MOVE names at full speed, so only the pauses between requests pace it."""
 _FAILURES_IN_A_ROW = 5
+_ANYONE = Patient("", "", "", "", "")
+
+_Holdings = Callable[[], dict[str, Held]]
+"""Looks up what is here of an exam by now."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +41,13 @@ class Outcome:
     """The bytes fetched."""
     deleted: bool = False
     """It was left alone, as one that was deleted here."""
+    disputed: bool = False
+    """The review shows it under two patients."""
     problem: str = ""
+
+    @property
+    def was_here(self) -> bool:
+        return bool(self.present) and not (self.fetched or self.missing or self.disputed)
 
 
 @dataclass(frozen=True)
@@ -84,7 +98,18 @@ class Puller:
             return Outcome()
         if not self.deleted_too and fetches.was_deleted(database, exam.uid):
             return Outcome(deleted=True)
-        before = self._held(exam)
+        outcome = self._complete(exam, owners_of(self.remote, exam))
+        return replace(outcome, disputed=conflicts.is_disputed(database, exam.uid))
+
+    def _complete(self, exam: RemoteExam, owners: set[Patient]) -> Outcome:
+        database = self.archive.database
+
+        def held() -> dict[str, Held]:
+            return fetches.held_objects(database, exam.uid, owners)
+
+        # A peer may keep the old copy beside a refiled one, and its list of UIDs shows only one.
+        is_known = all(fetches.is_filed_under(database, exam.uid, owner) for owner in owners)
+        before = fetches.held_objects(database, exam.uid, owners if is_known else [])
         parts = [*self._parts(exam, before)]
         present = sum(len(part.here(before)) for part in parts)
         wanted = [part for part in parts if part.lacks(before) != 0]
@@ -92,20 +117,27 @@ class Puller:
             return Outcome(present, missing=sum(part.lacks(before) or 1 for part in wanted))
 
         fetches.expect(database, exam.uid, self.who, self.remote.peer.ae_title)
-        problems = [self._fetch(exam, part, before) for part in wanted]
-        after = self._held(exam)
+        problems = [self._fetch(exam, part, before, held) for part in wanted]
+        after = held()
         missing = sum(
             part.missing(after, problem) for part, problem in zip(wanted, problems, strict=True)
         )
         if not missing:
             fetches.arrived(database, exam.uid)
-        silent = f"{self.remote.peer.ae_title} reported success, but they have not arrived"
-        problem = next(filter(None, problems), silent) if missing else ""
+        problem = (next(filter(None, problems), "") or self._silence(exam)) if missing else ""
         size = _gained(before, after)
         return Outcome(present, len(after.keys() - before), missing, size, problem=problem)
 
-    def _held(self, exam: RemoteExam) -> dict[str, Held]:
-        return fetches.held_objects(self.archive.database, exam.uid)
+    def _silence(self, exam: RemoteExam) -> str:
+        """Why objects are missing although the peer reported no failure."""
+        database, peer = self.archive.database, self.remote.peer.ae_title
+        is_here = fetches.is_filed_under(database, exam.uid, _ANYONE)
+        if is_here and not fetches.is_filed_under(database, exam.uid, exam.patient):
+            return (
+                f"{peer} lists this exam under another patient or issuer than it has here, and "
+                "has sent no such copy. If the list is right, move the exam or correct the patient"
+            )
+        return f"{peer} reported success, but they have not arrived"
 
     def _parts(self, exam: RemoteExam, held: dict[str, Held]) -> Iterator[_Part]:
         keys = {"StudyInstanceUID": exam.uid}
@@ -131,22 +163,24 @@ class Puller:
         partial = cut or "" in objects or len(rows) < (part.count or 0)
         return part if partial else _Part(part.series_uid, part.count, objects)
 
-    def _fetch(self, exam: RemoteExam, part: _Part, held: dict[str, Held]) -> str:
+    def _fetch(
+        self, exam: RemoteExam, part: _Part, before: dict[str, Held], held: _Holdings
+    ) -> str:
         """Returns the first problem, if there is any."""
-        problems = [self._request(exam, part, uids) for uids in self._requests(part, held)]
+        problems = [self._request(exam, part, uids, held) for uids in self._requests(part, before)]
         if any(problems):
             # Many a peer stops at the first object that it cannot send, and would do so each time.
-            failures, held = 0, self._held(exam)
+            failures, here = 0, held()
             for uid in part.objects:
-                if uid not in held and failures < _FAILURES_IN_A_ROW:
-                    failures = failures + 1 if self._request(exam, part, [uid]) else 0
+                if uid not in here and failures < _FAILURES_IN_A_ROW:
+                    failures = failures + 1 if self._request(exam, part, [uid], held) else 0
         return next(filter(None, problems), "")
 
-    def _request(self, exam: RemoteExam, part: _Part, uids: list[str]) -> str:
-        began, stored = time.monotonic(), self._held(exam) if self.rate else {}
+    def _request(self, exam: RemoteExam, part: _Part, uids: list[str], held: _Holdings) -> str:
+        began, stored = time.monotonic(), held() if self.rate else {}
         problem = self.remote.retrieve(exam.uid, part.series_uid, uids, {*part.objects.values()})
         if self.rate:
-            due = began + _gained(stored, self._held(exam)) / self.rate
+            due = began + _gained(stored, held()) / self.rate
             time.sleep(max(0, due - time.monotonic()))
         return problem
 
