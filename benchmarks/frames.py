@@ -1,4 +1,4 @@
-"""Measure the field of view, quality and light mode, and time the way from file to field.
+"""Measure quality and light mode, and time the way from file to field.
 
     HAUSTRA_TEST_DATA=FOLDER python -m benchmarks.frames
 
@@ -6,16 +6,14 @@ Thresholds were set on ClinicDB and on every other Kvasir-SEG still. The Kvasir-
 the stills between those.
 """
 
-import csv
 import os
 import tempfile
 import time
 import timeit
-from collections import Counter, defaultdict
+from collections import Counter
 from pathlib import Path
 
 import cv2
-import numpy as np
 from pydicom.pixels import pixel_array
 
 from haustra.features.field_of_view import find_field_of_view
@@ -44,35 +42,6 @@ def read(path):
 
 def view_of(rgb):
     return square_view(rgb, find_field_of_view(rgb))
-
-
-def report_kvasir(folder, paths):
-    kept, black = [], []
-    for path in paths:
-        rgb, polyp = read(path), read(next(folder.glob(f"masks/{path.stem}.*")))[..., 0] > 127
-        field = find_field_of_view(rgb)
-        kept.append((np.count_nonzero(polyp[field.window] & field.mask), polyp.sum()))
-        black.append(np.mean(rgb[field.window][field.mask].max(axis=1) < 3))
-    inside, total = np.array(kept).T
-    print(f"Kvasir-SEG, {len(paths)} stills")
-    print(
-        f"  polyp pixels kept: {inside.sum() / total.sum():.2%}, at worst {min(inside / total):.1%}"
-    )
-    print(f"  black pixels in the field: {np.mean(black):.3%}, at worst {max(black):.1%}")
-
-
-def report_stability(folder):
-    boxes = defaultdict(list)
-    with (folder / "sequences.csv").open() as file:
-        for name, sequence in list(csv.reader(file))[1:]:
-            field = find_field_of_view(read(next(folder.glob(f"images/{Path(name).stem}.*"))))
-            boxes[sequence].append([(side.start, side.stop) for side in field.window])
-    shifts = np.concatenate(
-        [np.abs(box - np.median(box, axis=0)).max(axis=(1, 2)) for box in boxes.values()]
-    )
-    print(f"ClinicDB, {len(shifts)} frames")
-    print(f"  box within 1 pixel of its sequence's median: {np.mean(shifts <= 1):.1%}")
-    print(f"  at worst: {shifts.max():.0f} pixels")
 
 
 def report_views(name, views):
@@ -113,8 +82,6 @@ def main():
     data = Path(os.environ["HAUSTRA_TEST_DATA"])
     stills = sorted(data.glob("kvasir/images/*"))[1::2]
     frames = [read(path) for path in sorted(data.glob("clinicdb/images/*"))]
-    report_kvasir(data / "kvasir", stills)
-    report_stability(data / "clinicdb")
     report_views("Kvasir-SEG", (view_of(read(path)) for path in stills))
     report_views("ClinicDB", map(view_of, frames))
     report_views("ClinicDB's centre crops", (view_of(rgb[44:244, 92:292]) for rgb in frames))

@@ -10,8 +10,11 @@ from haustra.schema import features
 from haustra.search.engine import search
 from haustra.search.parameters import Parameters
 from haustra.versions import State
+from haustra_workers.models import Models
+from haustra_workers.pipeline import fingerprint
 from tests import tiny_models
-from tests.harness.in_process import drain, indexed, put, status, work
+from tests.harness.in_process import drain, estimator, indexed, put, status, work
+from tests.harness.lesions import read
 from tests.harness.objects import image, rendered
 from tests.harness.processes import wait_until
 
@@ -85,3 +88,26 @@ def test_reindex_on_a_running_server(server):
     assert len(new) == 2 and new != old
     answer = server.post("/search", files={"image": encode_png(rendered(1))})
     assert answer.json()["results"][0]["sop_instance_uid"] == sent[1].SOPInstanceUID
+
+
+def test_frames_of_an_earlier_revision_are_measured_again_while_they_serve(archive):
+    query, prior = indexed(archive, image(0, number=0), image(1, number=1))
+    earlier = fingerprint(estimator()).replace(f"features{versions.REVISION}", "features1")
+    versions.bind(archive.database, read(archive, versions.serving), earlier)
+    held = Models(archive)
+    for _ in range(2):
+        held.follow(read(archive, versions.all_versions))
+    assert models(archive) == [("haustra", "serving"), ("haustra", "building")]
+    assert held.loaded[1] is held.loaded[2]
+    assert (status(archive).pending, status(archive).reindex_pending) == (0, 2)
+
+    put(archive, image(2, number=2))
+    work(archive, ledger.claim(archive.database, [1, 2], 1, 600))
+    assert (len(search(archive, query, EVERYTHING)), status(archive).reindex_pending) == (2, 3)
+    drain(archive)
+    assert versions.promote_if_complete(archive.database, 2)
+    held.follow(read(archive, versions.all_versions))
+    assert [v.fingerprint for v in read(archive, versions.all_versions)] == [
+        fingerprint(estimator())
+    ]
+    assert len(search(archive, prior, EVERYTHING)) == 2

@@ -10,7 +10,14 @@ from haustra.database import Database, Lock
 from haustra.errors import InvalidInputError, ModelError
 from haustra.schema import changes, features, jobs, versions
 
+REVISION = 2
+"""Raise it when frames come to be measured better, and workers measure stored frames again.
+
+Meanwhile the old version serves and takes new frames, so the two must still be comparable.
+"""
+
 _PURGED_AT_ONCE = {features: 200, changes: 5000, jobs: 5000}
+_BEFORE_REVISION = "+features"
 
 
 class State(StrEnum):
@@ -29,7 +36,21 @@ class Version:
     id: int
     model: str
     fingerprint: str | None
+    """Names the weights and the revision of the feature code. None until a worker binds it."""
     state: State
+
+    def accepts(self, fingerprint: str) -> bool:
+        """Whether features with this fingerprint may join: only the weights must be the same."""
+        return self.fingerprint is None or _weights(self.fingerprint) == _weights(fingerprint)
+
+
+def fingerprint_for(weights: str) -> str:
+    """Names everything that decides a frame's features, given the name of the weights."""
+    return f"{weights}{_BEFORE_REVISION}{REVISION}"
+
+
+def _weights(fingerprint: str) -> str:
+    return fingerprint.partition(_BEFORE_REVISION)[0]
 
 
 def all_versions(connection: sa.Connection) -> list[Version]:
@@ -55,9 +76,10 @@ def bind(database: Database, version: Version, fingerprint: str) -> None:
     """Tie a version to the weights that a worker has loaded, or refuse those weights."""
     with database.write() as connection:
         this = (versions.c.id == version.id) & (versions.c.model == version.model)
-        fits = sa.func.coalesce(versions.c.fingerprint, fingerprint) == fingerprint
-        update = versions.update().where(this, fits).values(fingerprint=fingerprint)
-        if not connection.execute(update).rowcount:
+        first = sa.func.coalesce(versions.c.fingerprint, fingerprint)
+        update = versions.update().where(this).values(fingerprint=first)
+        bound = connection.scalar(update.returning(versions.c.fingerprint))
+        if bound is None or _weights(bound) != _weights(fingerprint):
             raise ModelError(
                 f"The model {version.model!r} is not the one that made the archive's features. "
                 "Restore it, or run `haustra reindex`"
@@ -68,7 +90,7 @@ def start(database: Database, model: str, fingerprint: str) -> Version:
     """Begin or resume building a version. Returns the serving one if that is the same."""
     with database.write(Lock.CATALOGUE) as connection:
         current, *building = all_versions(connection)
-        if building and building[0].fingerprint != fingerprint:
+        if building and not building[0].accepts(fingerprint):
             raise InvalidInputError(
                 f"A reindex with another model ({building[0].model}) is under way. "
                 "Finish it, or run `haustra reindex --cancel`"
@@ -79,7 +101,7 @@ def start(database: Database, model: str, fingerprint: str) -> Version:
             # The same weights may have moved to another folder.
             update = versions.update().where(versions.c.id == same.id)
             connection.execute(update.values(model=model, state=state))
-            return Version(same.id, model, fingerprint, state)
+            return Version(same.id, model, same.fingerprint, state)
         row = {"model": model, "fingerprint": fingerprint, "state": State.BUILDING}
         new_id = connection.execute(versions.insert().returning(versions.c.id), row).scalar_one()
         ledger.queue_everything(connection, new_id)

@@ -12,7 +12,7 @@ from haustra_workers.pipeline import fingerprint
 
 def check_model(settings: Settings, version: Version) -> Iterator[Finding]:
     estimator = load_and_try(version.model, settings)
-    if version.fingerprint in (None, fingerprint(estimator)):
+    if version.accepts(fingerprint(estimator)):
         yield ok(f"{version.model} ({version.state}) runs on the {estimator.device.upper()}")
     else:
         yield fault(

@@ -23,6 +23,8 @@ class Models:
         self._archive = archive
         self._failures: dict[tuple[int, str], tuple[float, str]] = {}
         """When and why each version's model last failed to load."""
+        self._up_to_date: set[int] = set()
+        """Versions that need no reindex, or whose reindex this worker has started."""
         self.loaded: dict[int, DepthEstimator] = {}
         """By version id."""
         self.errors: dict[State, str] = {}
@@ -45,8 +47,21 @@ class Models:
         self.errors = {
             v.state: self._failures[v.id, v.model][1] for v in wanted if v.id not in self.loaded
         }
+        if len(current) == 1 and current[0].id in self.loaded.keys() - self._up_to_date:
+            self._reindex_if_outdated(current[0])
+
+    def _reindex_if_outdated(self, serving: Version) -> None:
+        """After an upgrade of the feature code, have all frames measured again."""
+        ours = fingerprint(self.loaded[serving.id])
+        if serving.fingerprint not in (None, ours):
+            versions.start(self._archive.database, serving.model, ours)
+            log.info("Stored frames are being measured again, behind live work")
+        self._up_to_date.add(serving.id)
 
     def _load(self, version: Version) -> DepthEstimator:
+        for estimator in self.loaded.values():
+            if fingerprint(estimator) == version.fingerprint:
+                return estimator
         estimator = load_and_try(version.model, self._archive.settings)
         versions.bind(self._archive.database, version, fingerprint(estimator))
         log.info("Loaded the depth model %r on %s", version.model, estimator.device)

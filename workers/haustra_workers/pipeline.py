@@ -13,9 +13,10 @@ from haustra.features.field_of_view import find_field_of_view
 from haustra.features.keypoints import Keypoints, keypoints_of
 from haustra.features.light import LightMode, light_mode
 from haustra.features.quality import quality
-from haustra.features.record import EMBEDDING_LENGTH, REVISION, Features
+from haustra.features.record import EMBEDDING_LENGTH, Features
 from haustra.features.view import FieldOfView, View, square_view
 from haustra.topology import shape_of
+from haustra.versions import fingerprint_for
 from haustra_workers.depth import DepthEstimator
 
 
@@ -35,8 +36,7 @@ class Prepared:
 
 
 def fingerprint(estimator: DepthEstimator) -> str:
-    """Names everything that decides a frame's features."""
-    return f"{estimator.fingerprint}+features{REVISION}"
+    return fingerprint_for(estimator.fingerprint)
 
 
 def prepare(rgb: U8, estimator: DepthEstimator, field: FieldOfView | None = None) -> Prepared:

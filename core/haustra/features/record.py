@@ -15,9 +15,6 @@ from haustra.features.light import LightMode
 from haustra.features.view import SIZE, FieldOfView
 from haustra.topology import Shape
 
-REVISION = 1
-"""Part of each version's fingerprint. Raise it when any feature comes to mean something else."""
-
 EMBEDDING_LENGTH = 384
 
 

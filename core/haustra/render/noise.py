@@ -19,6 +19,7 @@ class Stream(IntEnum):
     SENSOR = 7
     TOWER = 8
     FIELD = 9
+    SCREEN = 10
 
 
 def generator(stream: Stream, seed: int) -> Generator:

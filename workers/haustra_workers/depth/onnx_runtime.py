@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from haustra.arrays import F32, U8
+from haustra.onnx_sessions import open_session
 
 
 class OnnxRunner:
@@ -34,15 +35,3 @@ def _run(session: Any, view: U8) -> Any:
 def cpu_threads() -> int:
     """The cores that this process may use, or fewer if OMP_NUM_THREADS says so."""
     return int(os.environ.get("OMP_NUM_THREADS") or cv2.getNumberOfCPUs())
-
-
-def open_session(graph: bytes, threads: int) -> Any:
-    # Unless this is set before it loads, ONNX Runtime reports its use to its makers.
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    # Threads that spin between views would take the cores from decoding and from the server.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
