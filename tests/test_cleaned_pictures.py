@@ -19,7 +19,9 @@ from haustra.records import ExamRef, FrameRef
 from haustra.schema import cleanings, features, jobs
 from haustra.search.engine import search
 from haustra.search.parameters import Mode, parse_parameters
+from haustra.settings import Settings
 from haustra.verify.audit import verify
+from haustra_server.cli.opening import open_archive
 from haustra_server.web.app import create_app
 from haustra_workers.cleaning import ahead
 from haustra_workers.cleaning.cleaner import Cleaner, Networks
@@ -28,6 +30,7 @@ from tests.harness.clinic import stored
 from tests.harness.in_process import drain, indexed, put, status
 from tests.harness.objects import image, rendered
 from tests.harness.processes import wait_until
+from tests.harness.records import haustra
 from tests.harness.web import TESTER, bearer
 from tests.harness.worker import working
 
@@ -227,6 +230,27 @@ def test_a_face_that_was_indexed_unjudged_leaves_the_results_once_it_is_seen(arc
         drain(archive)
     assert not found_from(archive, query)
     assert not verify(archive).findings
+
+
+def test_the_cleaners_verdict_outlives_a_reindex(archive):
+    indexed(archive, dataset := image())
+    clean_now(archive, dataset)
+    with archive.database.write() as connection:
+        connection.execute(cleanings.update().values(held_back="NOT_MUCOSA"))
+    versions.start(archive.database, "another", "weights")
+    drain(archive)
+    assert rows(archive, features.c.outside_body) == [(True,), (True,)]
+
+
+def test_findings_are_backed_up_and_restored(embedded, tmp_path):
+    indexed(embedded, dataset := still(written(1).rgb, "a"))
+    clean_now(embedded, dataset)
+    haustra(embedded.settings, "backup", tmp_path / "backup")
+    haustra(settings := Settings(data=tmp_path / "restored"), "restore", tmp_path / "backup")
+    restored = open_archive(settings)
+    assert cleaned(client_of(restored), dataset).data == cleaned(client_of(embedded), dataset).data
+    assert shown(client_of(restored), dataset).any() and not verify(restored).findings
+    restored.database.engine.dispose()
 
 
 def test_a_panel_asks_for_its_strangers_at_once_and_does_not_blank_the_patients_own(embedded):

@@ -6,15 +6,13 @@ from collections.abc import Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
 
 import sqlalchemy as sa
 
 from haustra import changes, settlement, uploads
 from haustra.archive import Archive
 from haustra.arrays import U8
-from haustra.catalog import FrameKey
-from haustra.cleaning.store import correct_search
+from haustra.cleaning import store
 from haustra.errors import InvalidInputError
 from haustra.features.record import Features
 from haustra.features.view import FieldOfView
@@ -71,13 +69,9 @@ def work_batch(archive: Archive, batch: Batch, estimator: DepthEstimator, pool: 
             if settlement.settle(connection, batch, part.job, len(part.frames), part.error)
             for row in _new(connection, batch, part.job, rows[part.job.id])
         ]
-        # The version that serves meanwhile may be from before views were judged.
-        for row in settled:
-            if row["outside_body"]:
-                frame = FrameKey(row["instance_id"], row["number"])
-                correct_search(connection, frame, outside_body=True)
         if settled:
-            ids = connection.scalars(features.insert().returning(features.c.id), settled)
+            ids = connection.scalars(features.insert().returning(features.c.id), settled).all()
+            store.reconcile(connection, ids)
             changes.record(connection, batch.version_id, sorted(ids))
     return sum(len(part.frames) for part in read)
 
@@ -124,7 +118,7 @@ def _pixels(archive: Archive, job: Job) -> Iterator[tuple[U8, FieldOfView | None
             yield rgb, None
 
 
-def _rows(batch: Batch, part: _Progress, measured: list[Features]) -> list[dict[str, Any]]:
+def _rows(batch: Batch, part: _Progress, measured: list[Features]) -> list[dict[str, object]]:
     keys = {"version_id": batch.version_id, "instance_id": part.job.instance_id}
     return [
         frame.to_row() | keys | {"number": number, "outside_body": outside}
@@ -135,8 +129,8 @@ def _rows(batch: Batch, part: _Progress, measured: list[Features]) -> list[dict[
 
 
 def _new(
-    connection: sa.Connection, batch: Batch, job: Job, rows: list[dict[str, Any]]
-) -> list[dict[str, Any]]:
+    connection: sa.Connection, batch: Batch, job: Job, rows: list[dict[str, object]]
+) -> list[dict[str, object]]:
     """A retry begins at the first bad frame, and meets later ones that are indexed already."""
     if not rows:
         return rows

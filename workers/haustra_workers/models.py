@@ -10,6 +10,7 @@ from haustra.archive import Archive
 from haustra.errors import ModelError
 from haustra.settings import Settings
 from haustra.versions import State, Version
+from haustra_workers.cleaning.cleaner import networks
 from haustra_workers.depth import DepthEstimator, load_estimator
 from haustra_workers.pipeline import complete, fingerprint, prepare
 
@@ -71,6 +72,7 @@ class Models:
 def load_and_try(model: str, settings: Settings) -> DepthEstimator:
     """A first pass shows that the model runs, and compiles what it needs, before any real frame."""
     estimator = load_estimator(model, settings.models_dir)
+    networks(settings.models_dir)  # No frame is indexed or shown without the cleaner's.
     noise = np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)
     complete([prepare(noise, estimator)], estimator)
     return estimator

@@ -1,6 +1,7 @@
 """The findings that are kept with each frame, and the pools that are drawn from them."""
 
 import hashlib
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,12 @@ MOST_POOLED = 64
 ENOUGH_POOLED = 8
 
 _CURRENT = cleanings.c.revision == REVISION
-IS_EXAMINED = sa.exists().where(
+_OF_FEATURE = sa.and_(
     cleanings.c.instance_id == features.c.instance_id,
     cleanings.c.number == features.c.number,
     _CURRENT,
 )
+IS_EXAMINED = sa.exists().where(_OF_FEATURE)
 """Of a row of `features`: whether this revision of the cleaner has examined its frame."""
 
 
@@ -52,14 +54,23 @@ def keep(
     }
     connection.execute(cleanings.delete().filter_by(**frame._asdict()))
     connection.execute(cleanings.insert(), row)
-    correct_search(connection, frame, findings.held_back is HeldBack.NOT_MUCOSA)
+    _set_outside_body(connection, frame, findings.held_back is HeldBack.NOT_MUCOSA)
 
 
-def correct_search(connection: sa.Connection, frame: FrameKey, outside_body: bool) -> None:
-    """Give a verdict on where a view is to each of its feature versions that had another."""
-    wrong = features.update().filter_by(**frame._asdict(), outside_body=not outside_body)
-    if connection.execute(wrong.values(outside_body=outside_body)).rowcount:
-        changes.record_instances(connection, sa.select(sa.literal(frame.instance_id)))
+def reconcile(connection: sa.Connection, feature_ids: Collection[int]) -> None:
+    """Make all of a frame's feature versions agree on whether it is outside the body.
+
+    Call it with new rows of `features`. Indexing judges a view at a glance, so the cleaner's
+    verdict stands where there is one. An older version may have had no verdict at all.
+    """
+    judged = sa.select(*features.c["instance_id", "number"], *cleanings.c["id", "held_back"])
+    judged = judged.outerjoin(cleanings, _OF_FEATURE).where(
+        features.c.id.in_(feature_ids),
+        features.c.outside_body | (cleanings.c.held_back == HeldBack.NOT_MUCOSA.name),
+    )
+    for instance_id, number, examined, held_back in connection.execute(judged).all():
+        outside_body = not examined or held_back == HeldBack.NOT_MUCOSA.name
+        _set_outside_body(connection, FrameKey(instance_id, number), outside_body)
 
 
 def is_examined(connection: sa.Connection, frame: FrameKey) -> bool:
@@ -136,3 +147,10 @@ def _pool(connection: sa.Connection, wanted: sa.Select[bytes]) -> Pool:
     for packed in frames:
         votes += unpack_mask(packed)
     return Pool(len(frames), votes)
+
+
+def _set_outside_body(connection: sa.Connection, frame: FrameKey, outside_body: bool) -> None:
+    wrong = features.update().filter_by(**frame._asdict(), outside_body=not outside_body)
+    corrected = wrong.values(outside_body=outside_body).returning(*features.c["version_id", "id"])
+    for version_id, feature_id in connection.execute(corrected).all():
+        changes.record(connection, version_id, [feature_id])

@@ -1,6 +1,5 @@
 """All the features of one frame, and their form in the database."""
 
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +11,7 @@ from haustra.arrays import F32, U8
 from haustra.features.colour import Colour
 from haustra.features.keypoints import Keypoints
 from haustra.features.light import LightMode
+from haustra.features.packed_masks import pack_mask, unpack_mask
 from haustra.features.view import SIZE, FieldOfView
 from haustra.topology import Shape
 
@@ -39,7 +39,7 @@ class Features:
             "height": self.height,
             "field_x": self.field.x,
             "field_y": self.field.y,
-            "field_mask": _pack_mask(self.field),
+            "field_mask": pack_mask(self.field.mask),
             "quality": self.quality,
             "light": self.light.value,
             "depth_map": _pack_depth(self.depth_map),
@@ -54,7 +54,7 @@ class Features:
         return cls(
             width=row["width"],
             height=row["height"],
-            field=_unpack_field(row["field_x"], row["field_y"], row["field_mask"]),
+            field=FieldOfView(row["field_x"], row["field_y"], unpack_mask(row["field_mask"])),
             quality=row["quality"],
             light=LightMode(row["light"]),
             depth_map=_unpack_depth(row["depth_map"]),
@@ -67,18 +67,6 @@ class Features:
 
 def unpack_embedding(blob: bytes) -> F32:
     return np.frombuffer(blob, "<f2").astype(np.float32)
-
-
-def _pack_mask(field: FieldOfView) -> bytes:
-    """Height and width as little-endian uint32, then the deflated bits, row by row."""
-    shape = np.array(field.mask.shape, "<u4").tobytes()
-    return shape + zlib.compress(np.packbits(field.mask, axis=1).tobytes(), 1)
-
-
-def _unpack_field(x: int, y: int, blob: bytes) -> FieldOfView:
-    height, width = np.frombuffer(blob, "<u4", 2).tolist()
-    bits = np.frombuffer(zlib.decompress(blob[8:]), np.uint8).reshape(height, -1)
-    return FieldOfView(x, y, np.unpackbits(bits, axis=1, count=width).view(np.bool_))
 
 
 def _pack_depth(depth_map: U8) -> bytes:
