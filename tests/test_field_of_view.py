@@ -6,7 +6,10 @@ from hypothesis import strategies as st
 
 from haustra.features.field_of_view import find_field_of_view
 from haustra.pictures import decode_picture, encode_jpeg
+from haustra.render import FIRST_HELD_OUT_SEED
+from haustra.render.screens import random_screen
 from haustra_dicom.pixels import read_frames
+from tests.harness.objects import rendered
 
 FIELD = np.s_[:, 550:1900]
 """An Olympus layout, in 1920×1080."""
@@ -89,6 +92,41 @@ def test_insets_are_masked(content, x, y):
     frame, truth = tower()
     frame[y : y + 380, x : x + 460], truth[y : y + 380, x : x + 460] = content, False
     assert_finds(frame, truth)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_writing_in_every_corner_and_a_bar_that_touches_the_field_are_left_out(shape):
+    frame, truth = (part[:, 500:].copy() for part in tower(shape))
+    frame[1030:], truth[1030:] = (35, 55, 70), False
+    write(frame, "ENH 2   WB   12", 400, 1068)
+    for x, y in (2, 30), (1370, 30), (2, 1020), (1370, 1020):
+        write(frame, "07", x, y)
+    assert_finds(frame, truth)
+
+
+def test_a_picture_in_the_middle_of_the_field_is_masked():
+    frame, truth = tower()
+    frame[300:600, 1200:1560], truth[300:600, 1200:1560] = tissue(300, 360, (90, 120, 200)), False
+    assert_finds(frame, truth)
+
+
+def test_rendered_screens_of_new_seeds_give_their_fields():
+    tissues = np.stack([rendered(site) for site in range(4)])
+    overlaps = []
+    for seed in range(FIRST_HELD_OUT_SEED, FIRST_HELD_OUT_SEED + 40):
+        screen = random_screen(seed, tissues, 400)
+        mask, truth = found(screen.rgb), (screen.aperture > 127) & (screen.overlay == 0)
+        overlaps.append((mask & truth).sum() / (mask | truth).sum())
+    assert np.quantile(overlaps, 0.2) > 0.9
+
+
+def test_a_real_towers_round_field_is_found_above_its_status_bar(test_data):
+    y, x = np.ogrid[:959, :1280]
+    disc = np.hypot(x - 640, y - 480) < 624
+    for path in sorted(test_data.glob("bkai/images/*"))[::16]:
+        mask = found(read(path))
+        assert mask[:959][disc].mean() > 0.95, path.name
+        assert mask[:959][disc].sum() > 0.995 * mask.sum(), path.name
 
 
 def test_a_side_panel_of_another_colour_is_masked():
