@@ -175,7 +175,7 @@ def test_an_admin_filters_the_trail_also_by_a_patient_who_was_deleted(archive):
     assert found(study=kept) == [("search", [kept])] * 2
     assert found(actor="pacs") == found(action="search") == both
     later = (datetime.now(UTC) + timedelta(days=2)).date()
-    assert found(since=later) == found(patient="P3") == [] and found(until=later) == found()
+    assert found(since=later) == [] and found(until=later) == found()
     page = client.get("/audit?patient=P2", headers=headers).text
     assert kept in page and gone not in page
     readings = events(archive, action="read-audit", actor="t")

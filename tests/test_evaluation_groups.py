@@ -4,6 +4,7 @@ import pytest
 
 from haustra.errors import InvalidInputError
 from haustra_workers.evaluation.groups import centre_crop, read_groups
+from tests.harness.lesions import as_csv, as_xlsx
 
 NAMES = ["1.png", "2.png", "10.png", "é.png"]
 
@@ -48,6 +49,14 @@ def test_a_table_is_read_as_people_write_it(tmp_path, text):
     assert listed(read_groups(tmp_path)) == list(zip(NAMES, [0, 1, 0, 1], strict=True))
 
 
+def test_a_table_is_read_as_excel_saves_it(tmp_path):
+    touch(tmp_path, *NAMES)
+    rows = [["File", "Group"], *zip(NAMES, [1, 2, 1, 2], strict=True)]
+    for data in as_csv(rows, "cp1252"), as_csv(rows, "utf-16", delimiter="\t"), as_xlsx(rows):
+        (table := tmp_path / "table").write_bytes(data)
+        assert listed(read_groups(tmp_path, table)) == list(zip(NAMES, [0, 1, 0, 1], strict=True))
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -61,7 +70,7 @@ def test_a_table_is_read_as_people_write_it(tmp_path, text):
         (b"file,group\ntwin.png,a\n", "several frames"),
         (b"file,group\n1.png,a\n2.png,a\n", "all in one group"),
         (b"file,group\n1.png,a\n2.png,b\n", "No two frames"),
-        (b"file,group\n1.png,\xe9\n", "UTF-8"),
+        (b'file,group\n1.png,"a\n2.png,a\n', "Line 2 is not valid CSV"),
     ],
 )
 def test_a_table_that_makes_no_sense_is_refused(tmp_path, text, cause):

@@ -11,8 +11,6 @@ from click.testing import CliRunner
 from haustra import corrections, removal, roster
 from haustra.accounts import Role
 from haustra.export import download, leases, opt_outs, snapshot, sweep
-from haustra.export.opt_out_file import read_opt_outs
-from haustra.export.opt_outs import PatientId
 from haustra.export.stage import DiskFullError, check_room
 from haustra.files import reserve
 from haustra.people import Details
@@ -194,19 +192,6 @@ def test_an_opt_out_outlives_a_new_id_and_a_deletion(unit):
     assert unit.count() == 1
     held = unit.admin.get(f"{API}/opt-outs/exports", query_string={"patient_id": ZED["PatientID"]})
     assert [export["id"] for export in held.json["items"]] == [done.rpartition("/")[2]]
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "00417\r\nQZ-9\r\n",
-        "\ufeffID\n00417\n\nQZ-9",
-        'Refusals, May\n\nName;MRN\nYamada;="00417"\nName;MRN\n"Zed; Q"; QZ-9 \n',
-    ],
-)
-def test_a_list_of_opt_outs_is_read_as_it_is_saved(text):
-    listed = read_opt_outs(text.encode())
-    assert (listed.patients, listed.problems) == ([PatientId("00417"), PatientId("QZ-9")], [])
 
 
 @embedded_only

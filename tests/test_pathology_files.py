@@ -10,11 +10,12 @@ from hypothesis import strategies as st
 
 from haustra.errors import InvalidInputError, TooLargeError
 from haustra.lesions import Histology
-from haustra.pathology import Column, DateOrder, Options, sheets
-from haustra.pathology.dates import read_dates
+from haustra.pathology import Column, Options
 from haustra.pathology.reading import read_file
-from haustra.pathology.records import Refusal
 from haustra.pathology.wording import bare_label, categorise, is_result
+from haustra.spreadsheets import sheets
+from haustra.spreadsheets.cells import Unreadable
+from haustra.spreadsheets.dates import DateOrder, read_dates
 from tests.harness.lesions import as_csv, as_xlsx
 
 HEADER = ["Patient ID", "Exam date", "Jar", "Histology"]
@@ -86,7 +87,7 @@ def test_a_workbook_is_read_as_it_looks():
     assert values(data) == EXPECTED
     read = read_file(data, Options())
     assert [(row.sheet, row.line) for row in read.rows] == [("Sheet", 4), ("February", 2)]
-    assert "“Cover” has no header" in read.notes[0]
+    assert "“Cover” has no header" in read.notes[0] and "“Old” is hidden" in read.notes[-1]
     assert "rounded" in values(as_xlsx([HEADER, [12345678901234567, "", "", "TA"]]))[0].reason
 
 
@@ -187,7 +188,7 @@ def test_day_and_month_are_never_guessed(days, order, mark):
     ],
 )
 def test_a_doubtful_date_is_refused(cells, order):
-    assert isinstance(read_dates(cells, order)[0], Refusal)
+    assert isinstance(read_dates(cells, order)[0], Unreadable)
 
 
 WORDINGS = {

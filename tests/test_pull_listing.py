@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from haustra.errors import InvalidInputError
-from haustra.pathology.records import DateOrder
-from haustra_server.pacs.days import read_range
+from haustra.spreadsheets.dates import DateOrder
+from haustra.spreadsheets.typed_dates import read_range
 from haustra_server.pacs.listing import Listing, Window
 
 FIRST = date(2024, 2, 27)

@@ -17,6 +17,7 @@ from weakref import WeakKeyDictionary
 import sqlalchemy as sa
 
 from haustra.database import Database, Now
+from haustra.patients import fold_id
 from haustra.schema import archive, audit_events, audit_exams, audit_patients, patients, studies
 
 SITTING_SECONDS = 15 * 60
@@ -178,12 +179,15 @@ def patient_digests(connection: sa.Connection, identifiers: Iterable[str]) -> li
 
 def _remember_patients(connection: sa.Connection, event: int) -> None:
     named = sa.select(audit_exams.c.study_uid).where(audit_exams.c.event_id == event)
-    owners = sa.select(studies.c.uid, patients.c.identifier).join(patients)
+    owners = sa.select(*studies.c["uid", "patient_id"], patients.c.identifier).join(patients)
     rows = connection.execute(owners.where(studies.c.uid.in_(named))).all()
-    digests = patient_digests(connection, (row.identifier for row in rows))
-    if rows:
-        pairs = zip(rows, digests, strict=True)
-        links = [{"digest": digest, "study_uid": row.uid} for row, digest in pairs]
+    exact = patient_digests(connection, (row.identifier for row in rows))
+    folded = patient_digests(connection, (fold_id(row.identifier) for row in rows))
+    links = [
+        {"study_uid": row.uid, "patient_key": row.patient_id, "digest": one, "folded_digest": other}
+        for row, one, other in zip(rows, exact, folded, strict=True)
+    ]
+    if links:
         connection.execute(audit_patients.insert(), links)
 
 

@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from haustra import patient_ids
 from haustra.database import Selection
 from haustra.errors import NotFoundError
 from haustra.patients import fold_name
 from haustra.records import FrameRef
 from haustra.schema import features, instances, jobs, patients, series, studies, versions
+from haustra.spreadsheets.dates import is_date
 
 _MOST_SPELLINGS = 8
 
@@ -140,9 +142,9 @@ def list_exams(
 ) -> list[ExamEntry]:
     """Newest first.
 
-    `text` is words of a name, the start of an ID or accession number, or a study UID. One of
-    `days`, each YYYYMMDD, must be the exam's date or the patient's birth date. `conditions` are on
-    the tables of studies and patients.
+    `text` is words of a name, a typed ID, the start of an ID or accession number, or a study UID.
+    One of `days`, each YYYYMMDD, must be the exam's date or the patient's birth date. `conditions`
+    are on the tables of studies and patients.
     """
     newest = studies.c.date.desc(), studies.c.time.desc(), studies.c.id.desc()
     page = sa.select(studies.c.id).join(patients).where(*conditions)
@@ -162,11 +164,19 @@ def _named_by(text: str) -> sa.ColumnElement[bool]:
     words = fold_name(text).replace(",", " ").replace("^", " ").split() or [text]
     named = (patients.c.folded_name.contains(word, autoescape=True) for word in words)
     return _either(
+        studies.c.patient_id.in_(_patients_with_id(text[: patient_ids.MAX_LENGTH])),
         _whose(sa.and_(*named)),
         _whose(_begins(patients.c.identifier, text)),
         _begins(studies.c.accession, text),
         studies.c.uid == text,
     )
+
+
+def _patients_with_id(typed: str) -> sa.Select[int]:
+    known = patient_ids.KNOWN_IDS
+    keys = sa.select(known.c.patient_id).where(patient_ids.fits(typed))
+    # Without its marks, the date 3/4/2024 would be the ID 342024.
+    return keys.where(known.c.identifier == typed) if is_date(typed) else keys
 
 
 def _either(*conditions: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:

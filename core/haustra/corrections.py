@@ -6,7 +6,7 @@ from haustra import aliases, audit, changes, export, lesions, schema
 from haustra.audit import Action, Actor
 from haustra.database import Database, fill_blanks
 from haustra.errors import InvalidInputError, NotFoundError
-from haustra.patients import fold_name, is_placeholder
+from haustra.patients import fold_id, fold_name, is_placeholder
 from haustra.people import Details, exam_uids, find_person
 from haustra.rejections.applying import apply_notes
 from haustra.removal import drop_if_empty, instances_of, rearranging, release_first
@@ -68,9 +68,8 @@ def merge_patients(
         ).all():
             _refile(connection, exam_id, into)
         row = connection.execute(sa.select(patients).filter_by(id=into)).one()
-        fill_blanks(
-            connection, patients, row, _row(old.details()) | {"issuer": "", "identifier": ""}
-        )
+        without_id = old.details() | {"issuer": "", "patient_id": ""}
+        fill_blanks(connection, patients, row, _row(without_id))
         drop_if_empty(connection, patient_id)
         apply_notes(connection, into)
 
@@ -118,6 +117,7 @@ def keep_apart(database: Database, who: Actor, patient_id: int) -> None:
 def _row(details: dict[str, str]) -> dict[str, object]:
     return {name: details[name] for name in ("issuer", "birth_date", "sex")} | {
         "identifier": details["patient_id"],
+        "folded_identifier": fold_id(details["patient_id"]),
         "name": details["patient_name"],
         "folded_name": fold_name(details["patient_name"]),
         "corrected": True,

@@ -1,6 +1,7 @@
 """Deciding whose exam an object belongs to."""
 
 import re
+import unicodedata
 
 import sqlalchemy as sa
 
@@ -34,13 +35,22 @@ def fold_name(name: str) -> str:
     return "=".join(group.rstrip("^ ") for group in name.casefold().split("=")).rstrip("=")
 
 
+def fold_id(identifier: str) -> str:
+    """The form in which typed IDs are compared: letters in one case, digits, no leading zeros."""
+    plain = unicodedata.normalize("NFKC", identifier).casefold()
+    return re.sub(r"[\W_]", "", plain).lstrip("0")
+
+
 def resolve_patient(connection: sa.Connection, patient: Patient, study_uid: str) -> int:
     """The id of the patient's row, which is added if need be. Needs the catalogue lock.
 
     A patient is an issuer and an ID. A placeholder ID links nothing beyond its own exam, and a
     known ID with another birth date becomes a separate patient, held for review.
     """
-    values = vars(patient) | {"folded_name": fold_name(patient.name)}
+    values = vars(patient) | {
+        "folded_name": fold_name(patient.name),
+        "folded_identifier": fold_id(patient.identifier),
+    }
     given = values | {"study_uid": study_uid}
     same_id, same_exam = _SAME_ID, _SAME_EXAM
     if is_placeholder(patient.identifier):

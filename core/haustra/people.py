@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import sqlalchemy as sa
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from haustra import patient_ids
 from haustra.database import Selection
 from haustra.errors import NotFoundError
 from haustra.removal import files_of
@@ -101,8 +102,11 @@ def find_person(connection: sa.Connection, key: int, revision: int | None = None
 
 
 def people_with(connection: sa.Connection, identifier: str) -> list[Person]:
-    """The first `MOST` who have exactly this ID, from any issuer."""
-    return _read(connection, patients.c.identifier == identifier.strip())
+    """The first `MOST` whom a typed ID may mean. Theirs may be spelt otherwise, or be a new one."""
+    typed = identifier.strip()[: patient_ids.MAX_LENGTH]
+    meant = patient_ids.meant(typed, patient_ids.fitting(connection, typed))
+    keys = sorted({one.patient_key for one in meant})
+    return _read(connection, patients.c.id.in_(keys[:MOST]))
 
 
 def held_namesakes(connection: sa.Connection, limit: int, offset: int) -> list[list[Person]]:

@@ -50,6 +50,7 @@ patients = _table(
     "patients",
     _required("issuer"),
     _required("identifier", index=True),
+    _required("folded_identifier", index=True, server_default=""),
     _required("name"),
     _required("folded_name", index=True),
     _required("birth_date"),
@@ -322,8 +323,16 @@ audit_exams = sa.Table(
     sqlite_with_rowid=False,
 )
 
-# Whose an exam was before it was deleted or moved, as a keyed hash of the patient's ID.
-audit_patients = _table("audit_patients", _required("digest", index=True), _required("study_uid"))
+# Whose an exam was before it was deleted or moved. The patient's row may have gone.
+audit_patients = _table(
+    "audit_patients",
+    # Keyed hashes of the ID as it was written, and folded. Release 0.1.0 kept only the first.
+    _required("digest", index=True),
+    _required("folded_digest", index=True, server_default=""),
+    _required("study_uid"),
+    # The id of their row, or a negative number if release 0.1.0 deleted it.
+    _required("patient_key", BigInteger, index=True, server_default="0"),
+)
 
 # A pair of frames is stored in one order, the lower (instance, number) first.
 verdicts = _table(
@@ -480,11 +489,12 @@ opt_outs = _table(
     sa.UniqueConstraint("identifier", "issuer"),
 )
 
-# The IDs that a patient had before a merge or a correction. An opt-out may still name one.
+# The IDs that a patient had before a merge or a correction. People may still type one.
 former_ids = _table(
     "former_ids",
     _child_of(patients, "patient_id"),
     _required("identifier"),
+    _required("folded_identifier", index=True, server_default=""),
     _required("issuer"),
     Index(None, "patient_id"),
 )

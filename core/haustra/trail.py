@@ -11,12 +11,15 @@ from typing import Annotated
 import sqlalchemy as sa
 from pydantic import BaseModel, Field, StringConstraints
 
-from haustra import audit
+from haustra import audit, patient_ids, trail_patients
 from haustra.audit import Action, Actor, ActorKind
 from haustra.database import Database
-from haustra.schema import audit_events, audit_exams, audit_patients, patients, studies
+from haustra.errors import InvalidInputError, NotFoundError
+from haustra.schema import audit_events, audit_exams
+from haustra.trail_patients import TrailPatient
 
 _BATCH = 200
+_MOST_KEYS_NAMED = 10
 _FORMULA = re.compile(r'(?:^|(?<=[;\t\r\n]))(?=[\s"]*[-=+@\uff0b\uff0d\uff1d\uff20])')
 Text = Annotated[str, StringConstraints(strip_whitespace=True)]
 Day = Annotated[date, Field(ge=date(1971, 1, 1), le=date(9000, 1, 1))]
@@ -27,8 +30,27 @@ class Filter(BaseModel):
     action: Action | None = None
     since: Day | None = Field(None, description="The first day, in the server's time zone.")
     until: Day | None = Field(None, description="The last day.")
-    patient: Text = Field("", description="A patient ID, of any issuer. It may have been deleted.")
+    patient: Text = Field(
+        "",
+        max_length=patient_ids.MAX_LENGTH,
+        description="A patient ID, of any issuer. It may be a former one, or have been deleted.",
+    )
+    patient_key: int | None = Field(
+        None, gt=-(1 << 63), lt=1 << 63, description="Which patient, where the ID fits several."
+    )
     study: Text = Field("", description="A Study Instance UID.")
+
+
+class SeveralPatientsError(InvalidInputError):
+    """The filter's ID fits several people, whose events must not be mixed."""
+
+    def __init__(self, patients: list[TrailPatient]) -> None:
+        keys = [f"{one.key}" if one.on_file else f"{one.key} (deleted)" for one in patients]
+        super().__init__(
+            f"{len(keys)} patients have or had this ID. Choose one by their patient key: "
+            f"{', '.join(keys[:_MOST_KEYS_NAMED])}"
+        )
+        self.patients = patients
 
 
 @dataclass(frozen=True)
@@ -58,9 +80,7 @@ def read(
     most_exams: int | None = 100,
 ) -> list[Event]:
     """Events, newest first, each with up to `most_exams` of its exams. This too is recorded."""
-    with database.read() as connection:
-        exams = _exams(connection, wanted)
-    audit.record(database, who, Action.READ_AUDIT, sorted(exams or ()))
+    exams = _exams(database, who, wanted)
     page = sa.select(audit_events).where(*_conditions(wanted))
     named = sa.select(audit_exams)
     if exams is not None:
@@ -87,6 +107,11 @@ def read(
 
 def as_csv(database: Database, who: Actor, wanted: Filter) -> Iterator[bytes]:
     """Every matching event, with a row for each of its exams, in pieces."""
+    _exams(database, who, wanted)  # A filter that names no one patient fails before any piece.
+    return _csv_pieces(database, who, wanted)
+
+
+def _csv_pieces(database: Database, who: Actor, wanted: Filter) -> Iterator[bytes]:
     names = [field.name for field in fields(Event)]
     # The mark tells a spreadsheet that the text is UTF-8.
     yield (",".join([*names[:-1], "study_instance_uid"]) + "\r\n").encode("utf-8-sig")
@@ -119,12 +144,18 @@ def _conditions(wanted: Filter) -> Iterator[sa.ColumnElement[bool]]:
         yield audit_events.c.at <= datetime.combine(wanted.until, time.max).timestamp()
 
 
-def _exams(connection: sa.Connection, wanted: Filter) -> set[str] | None:
-    if not wanted.patient:
+def _exams(database: Database, who: Actor, wanted: Filter) -> set[str] | None:
+    """The exams that the filter asks about, if any. Asking is recorded, even in vain."""
+    if not wanted.patient and wanted.patient_key is None:
+        audit.record(database, who, Action.READ_AUDIT, [wanted.study] if wanted.study else [])
         return {wanted.study} if wanted.study else None
-    spellings = {wanted.patient, wanted.patient.upper(), wanted.patient.lower()}
-    digests = audit.patient_digests(connection, spellings)
-    present = sa.select(studies.c.uid).join(patients).where(patients.c.identifier.in_(spellings))
-    former = sa.select(audit_patients.c.study_uid).where(audit_patients.c.digest.in_(digests))
-    found = set(connection.scalars(present.union(former)))
-    return found & {wanted.study} if wanted.study else found
+    with database.read() as connection:
+        found = trail_patients.find(connection, wanted.patient, wanted.patient_key)
+    exams = {uid for one in found for uid in one.exams}
+    audit.record(database, who, Action.READ_AUDIT, sorted(exams))
+    if not found:
+        what = "ID" if wanted.patient_key is None else "key"
+        raise NotFoundError(f"No patient has this {what}, and none had it. Check how it is written")
+    if len(found) > 1:
+        raise SeveralPatientsError(found)
+    return exams & {wanted.study} if wanted.study else exams

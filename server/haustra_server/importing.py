@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import IO, cast
 
 from haustra.archive import Archive
-from haustra.errors import InvalidInputError, TooLargeError
+from haustra.errors import HaustraError, InvalidInputError, TooLargeError
 from haustra.intake import Outcome
 from haustra.ledger import Priority
+from haustra.patients import is_placeholder
 from haustra_dicom.pictures import Exam, derived_uid, wrap_picture
 from haustra_dicom.receive import receive
 
@@ -20,6 +21,13 @@ MAX_PICTURE_BYTES = 256 << 20
 _PICTURES = {".jpg", ".jpeg", ".jpe", ".png"}
 _VIDEOS = {".mp4", ".m4v"}
 _OTHER_VIDEOS = {".avi", ".m2ts", ".mkv", ".mov", ".mpeg", ".mpg", ".mts", ".ts", ".webm", ".wmv"}
+_LOOSE = _PICTURES | _VIDEOS | _OTHER_VIDEOS
+# A disc's names are in upper case, but Linux may mount them in lower case.
+_DICOMDIR = "DICOMDIR", "dicomdir", "Dicomdir"
+
+
+class PreviewError(HaustraError):
+    """A picture or video on a DICOM disc, which would become an exam of no patient."""
 
 
 def list_files(paths: Iterable[Path]) -> Iterator[Path]:
@@ -30,11 +38,12 @@ def list_files(paths: Iterable[Path]) -> Iterator[Path]:
 
     for path in paths:
         if not path.is_dir():
-            yield path
+            if path.name not in _DICOMDIR:
+                yield path
             continue
         for folder, folders, names in os.walk(path, onerror=fail):
             folders[:] = sorted(name for name in folders if not name.startswith("."))
-            wanted = (n for n in sorted(names) if not n.startswith(".") and n.upper() != "DICOMDIR")
+            wanted = (n for n in sorted(names) if not n.startswith(".") and n not in _DICOMDIR)
             yield from filter(Path.is_file, (Path(folder, name) for name in wanted))
 
 
@@ -49,6 +58,10 @@ def import_file(archive: Archive, path: Path, exam: Exam) -> Outcome | None:
         file.seek(0)
         if is_dicom:
             shutil.copyfileobj(file, cast(IO[bytes], spool))
+        elif _is_preview(path) and is_placeholder(exam.patient_id):
+            raise PreviewError(
+                "Skipped as a DICOM disc's preview. To take it in, give its --patient-id"
+            )
         elif path.suffix.lower() in _PICTURES:
             if path.stat().st_size > MAX_PICTURE_BYTES:
                 raise TooLargeError(f"A picture may have up to {MAX_PICTURE_BYTES >> 20} MiB")
@@ -67,6 +80,14 @@ def import_file(archive: Archive, path: Path, exam: Exam) -> Outcome | None:
         return receive(
             archive, spool, source="import", priority=Priority.BACKFILL, issuer=exam.issuer
         )
+
+
+def _is_preview(path: Path) -> bool:
+    """Whether it is a picture or video with a DICOMDIR in its folder, or in any above."""
+    if path.suffix.lower() not in _LOOSE:
+        return False
+    folders = path.resolve().parents
+    return any((folder / name).is_file() for folder in folders for name in _DICOMDIR)
 
 
 def _exam_of(path: Path, exam: Exam) -> Exam:

@@ -1,59 +1,90 @@
-"""Reading a list of opt-outs from a CSV or XLSX file."""
+"""Reading a list of opt-outs from a CSV or XLSX file. A line is understood whole, or reported."""
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 
+from haustra.database import Database
 from haustra.errors import InvalidInputError
+from haustra.export.opt_out_ids import NOT_ONE_ID, doubtful
 from haustra.export.opt_outs import PatientId
-from haustra.pathology.headings import Headings
-from haustra.pathology.reading import cell_at, cell_value
-from haustra.pathology.records import Column, Refusal
-from haustra.pathology.sheets import HEADER_WITHIN, Cell, Line, Sheet, read_sheets
+from haustra.spreadsheets.cells import Cell, Unreadable, read_identifier
+from haustra.spreadsheets.dates import is_date
+from haustra.spreadsheets.headings import ISSUER, PATIENT_ID, Headings
+from haustra.spreadsheets.sheets import HEADER_WITHIN, Sheet, read_sheets
+from haustra.spreadsheets.tables import Row, Table, find_table
+
+# No heading of an ID is surer than another: the column that lost might be the archive's.
+_SPELLINGS = {"patient_id": ["|".join(PATIENT_ID)], "issuer": ISSUER}
+_LIKE_AN_ID = re.compile(r"(?=.*\d{3})\S+|[\d\W]*\d{3}[\d\W]*")
+_MORE_CELLS = Unreadable(
+    "The row has more cells than there are headings. Put each ID on a line of its own, and give "
+    "other columns a heading"
+)
+
+Entry = tuple[int, PatientId | Unreadable]
+"""A line's number, and what it says."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Listed:
-    patients: list[PatientId] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)
-    """Rows that name no patient, each with its line and the cause."""
+    patients: list[PatientId]
+    problems: list[str]
+    """What was not understood, each with its line and the cause."""
 
 
-def read_opt_outs(data: bytes, issuer: str = "", heading: str = "", encoding: str = "") -> Listed:
+def read_opt_outs(
+    database: Database, data: bytes, issuer: str = "", heading: str = "", encoding: str = ""
+) -> Listed:
     """Every row is an opt-out. `heading` names the column of IDs, if it is not a usual one."""
-    headings = Headings({Column.PATIENT_ID: heading} if heading else {})
-    sheets = [sheet for sheet in read_sheets(data, encoding, headings.count) if sheet.lines]
-    listed, understood = Listed(), False
-    for sheet in sheets:
-        if not (found := _header(sheet, headings) or _bare_list(sheet, heading)):
-            listed.problems.append(f"Sheet “{sheet.name}” has no column of patient IDs")
+    headings = Headings(_SPELLINGS, {"patient_id": heading} if heading else {})
+    entries: list[tuple[str, PatientId | Unreadable]] = []
+    problems, understood = [], False
+    for sheet in read_sheets(data, headings, encoding):
+        if table := find_table(sheet, partial(_columns, headings)):
+            read = _below_a_header(table, issuer)
+        elif not heading and _is_bare_list(sheet):
+            read = _bare_list(sheet, issuer)
+        else:
+            if sheet.hidden:
+                problems.append(f"Sheet “{sheet.name}” is hidden: show it, or delete it")
+            elif sheet.lines:
+                problems.append(f"Sheet “{sheet.name}” has no column of patient IDs")
             continue
         understood = True
-        for number, outcome in _rows(sheet, *found, issuer):
-            if isinstance(outcome, PatientId):
-                listed.patients.append(outcome)
-            else:
-                listed.problems.append(f"{sheet.name} line {number}: {outcome}".strip())
+        entries += [(f"{sheet.name} line {number}".strip(), said) for number, said in read]
     if not understood:
         raise InvalidInputError(
             f"None of the first {HEADER_WITHIN} rows has a heading such as Patient ID or MRN. "
             "Name the heading of the IDs, or give a list of IDs alone"
         )
-    return listed
+
+    given = {said.identifier for _, said in entries if isinstance(said, PatientId)}
+    with database.read() as connection:
+        doubts = doubtful(connection, given)
+    patients = []
+    for where, said in entries:
+        if isinstance(said, Unreadable):
+            problems.append(f"{where}: {said.reason}")
+        elif said.identifier in doubts:
+            problems.append(f"{where}: “{said.identifier}” {NOT_ONE_ID}")
+        else:
+            patients.append(said)
+    return Listed(patients, problems)
 
 
-def _header(sheet: Sheet, headings: Headings) -> tuple[int, int, int | None] | None:
-    """The first line of data, and the places of the ID and the issuer."""
-    for start, (_, cells) in enumerate(sheet.lines[:HEADER_WITHIN], 1):
-        places = headings.places(Column.PATIENT_ID, cells) or _plain_id(cells)
-        if len(places) > 1:
-            raise InvalidInputError(
-                f"Columns {places[0] + 1} and {places[1] + 1} could both be the patient ID: "
-                "name the heading of the right one"
-            )
-        if places:
-            return start, places[0], next(iter(headings.places(Column.ISSUER, cells)), None)
-    return None
+def _columns(headings: Headings[str], cells: Sequence[Cell]) -> dict[str, int] | None:
+    places = headings.places(cells)
+    ids = places.get("patient_id") or _plain_id(cells)
+    if len(ids) > 1:
+        raise InvalidInputError(
+            f"Columns {ids[0] + 1} and {ids[1] + 1} could both be the patient ID: "
+            "name the heading of the right one"
+        )
+    if not ids:
+        return None
+    return {column: found[0] for column, found in places.items()} | {"patient_id": ids[0]}
 
 
 def _plain_id(cells: Sequence[Cell]) -> list[int]:
@@ -62,31 +93,41 @@ def _plain_id(cells: Sequence[Cell]) -> list[int]:
     return [place for place, text in filled if text == "id" and len(filled) == 1]
 
 
-def _bare_list(sheet: Sheet, heading: str) -> tuple[int, int, None] | None:
-    """One column of IDs, with no header."""
-    alone = all(not any(cells[1:]) for _, cells in sheet.lines)
-    first = str(sheet.lines[0][1][0])
-    return (0, 0, None) if alone and not heading and re.fullmatch(r"\S*\d\S*", first) else None
+def _below_a_header(table: Table[str], issuer: str) -> Iterator[Entry]:
+    for line in table.above:
+        text = str(line.cell(table.places["patient_id"]))
+        if _LIKE_AN_ID.fullmatch(text[:100]) and not is_date(text):
+            yield line.number, Unreadable(f"“{text}” stands above the header: move it below")
+    several_columns = len(table.header.cells) > 1
+    for row in table.rows:
+        if row.unheaded or (row.split and several_columns):
+            yield row.line, _MORE_CELLS
+        else:
+            yield row.line, _patient(row.cells["patient_id"], _issuer(row) or issuer)
 
 
-def _rows(
-    sheet: Sheet, start: int, id_place: int, issuer_place: int | None, issuer: str
-) -> Iterator[tuple[int, PatientId | str]]:
-    header = sheet.lines[start - 1][1] if start else None
-    for line in sheet.lines[start:]:
-        if line[1] != header:
-            named = "" if issuer_place is None else str(cell_at(line, issuer_place))
-            yield line[0], _patient(line, id_place, named or issuer)
+def _issuer(row: Row[str]) -> str:
+    return str(row.cells.get("issuer", ""))
 
 
-def _patient(line: Line, place: int, issuer: str) -> PatientId | str:
-    cell = cell_at(line, place)
-    if not isinstance(cell, str):
-        return "A spreadsheet has turned the ID into a date: save the column as text"
-    value = cell_value(Column.PATIENT_ID, cell)
-    if isinstance(value, Refusal):
-        return value.reason
+def _is_bare_list(sheet: Sheet) -> bool:
+    """A first cell without a digit is a heading, and may head something else than IDs."""
+    return bool(sheet.lines) and any(map(str.isdigit, str(sheet.lines[0].cells[0])))
+
+
+def _bare_list(sheet: Sheet, issuer: str) -> Iterator[Entry]:
+    for number, cells in sheet.lines:
+        yield number, _MORE_CELLS if any(cells[1:]) else _patient(cells[0], issuer)
+
+
+def _patient(cell: Cell, issuer: str) -> PatientId | Unreadable:
+    identifier = read_identifier(cell)
+    if isinstance(identifier, Unreadable):
+        return identifier
     try:
-        return PatientId(value, issuer)
+        patient = PatientId.typed(identifier, issuer)
     except InvalidInputError as error:
-        return str(error)
+        return Unreadable(str(error))
+    if not any(map(str.isdigit, identifier)):
+        return Unreadable(f"“{identifier}” has no digit. If it is an ID, record it by itself")
+    return patient

@@ -1,34 +1,35 @@
 """Patients who refuse the use of their data for research.
 
-Leaving out a namesake costs little, and missing a refusal much. So IDs are compared without
-case, punctuation or leading zeros, and a missing issuer on either side fits every issuer.
+Leaving out a namesake costs little, and missing a refusal much. So an opt-out holds for every
+patient whom its ID fits, and a missing issuer on either side fits every issuer.
 """
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Self
 
 import sqlalchemy as sa
 
-from haustra import audit
+from haustra import audit, patient_ids
 from haustra.audit import Action, Actor
 from haustra.database import Database, Lock, Now
 from haustra.errors import InvalidInputError, NotFoundError
+from haustra.export import unidentified
+from haustra.export.opt_out_ids import NOT_ONE_ID, doubtful
 from haustra.export.states import State, end
-from haustra.patients import is_placeholder
+from haustra.patient_ids import KNOWN_IDS, MAX_LENGTH
+from haustra.patients import fold_id, is_placeholder
 from haustra.schema import (
     export_exams,
     export_patients,
     exports,
-    former_ids,
     opt_outs,
     patients,
     studies,
 )
 from haustra.threads import batches
-
-MAX_LENGTH = 256
 
 _AT_ONCE = 5000
 _OPTED_OUT_SINCE = "It holds a patient who has since opted out. Start it again"
@@ -48,6 +49,11 @@ class PatientId:
                 f"A patient ID and its issuer are up to {MAX_LENGTH} printable characters"
             )
 
+    @classmethod
+    def typed(cls, identifier: str, issuer: str = "") -> Self:
+        """Without the marks that stand around an ID in a list, as in `#30077;`."""
+        return cls(identifier.strip().strip("#,;|'\" "), issuer.strip())
+
 
 @dataclass(frozen=True)
 class OptOut:
@@ -66,31 +72,25 @@ class OptOut:
 class Recorded:
     added: int
     unmatched: int
-    """How many of those fit no patient in the archive."""
+    """How many of the given IDs, new or known, fit no patient in the archive."""
     already_known: int
     exports_withdrawn: int
     past_exports: list[str]
     """The finished exports that held any of these patients, oldest first."""
 
 
-def folded(identifier: Any) -> sa.ColumnElement[str]:
-    """The form in which IDs are compared. It is SQL, so that both sides of a join agree."""
-    text = sa.func.lower(identifier)
+def _folded_issuer(issuer: sa.ColumnElement[str]) -> sa.ColumnElement[str]:
     for mark in " -_./":
-        text = sa.func.replace(text, mark, "")
-    return sa.func.ltrim(text, "0")
+        issuer = sa.func.replace(issuer, mark, "")
+    return sa.func.ltrim(sa.func.lower(issuer), "0")
 
 
-_NAMES = sa.union_all(
-    sa.select(patients.c.id.label("patient_id"), patients.c.identifier, patients.c.issuer),
-    sa.select(*former_ids.c["patient_id", "identifier", "issuer"]),
-).subquery("names")
-_FITS = (opt_outs.c.folded == folded(_NAMES.c.identifier)) & sa.or_(
+_FITS = (opt_outs.c.folded == KNOWN_IDS.c.folded_identifier) & sa.or_(
     opt_outs.c.issuer == "",
-    _NAMES.c.issuer == "",
-    folded(opt_outs.c.issuer) == folded(_NAMES.c.issuer),
+    KNOWN_IDS.c.issuer == "",
+    _folded_issuer(opt_outs.c.issuer) == _folded_issuer(KNOWN_IDS.c.issuer),
 )
-OPTED_OUT = sa.select(_NAMES.c.patient_id).join(opt_outs, _FITS).correlate(None)
+OPTED_OUT = sa.select(KNOWN_IDS.c.patient_id).join(opt_outs, _FITS).correlate(None)
 """The ids of the archive's patients who have opted out."""
 _THEIRS, _PART = studies.alias("theirs"), studies.alias("part")
 REFUSED_EXAMS = (
@@ -99,37 +99,51 @@ REFUSED_EXAMS = (
     .where(_THEIRS.c.patient_id.in_(OPTED_OUT))
 )
 """Their exams' ids, with any part of one that was taken before the tower had the right ID."""
-_IN_ARCHIVE = opt_outs.c.id.in_(sa.select(opt_outs.c.id).join(_NAMES, _FITS).correlate(None))
+_IN_ARCHIVE = opt_outs.c.id.in_(sa.select(opt_outs.c.id).join(KNOWN_IDS, _FITS).correlate(None))
 
 
 def add(database: Database, who: Actor, given: Sequence[PatientId]) -> Recorded:
     """Record opt-outs, and withdraw the exports that hold those patients. Then call `sweep`."""
     with database.write(Lock.CATALOGUE) as connection:
+        if doubtful(connection, {one.identifier for one in given}):
+            raise InvalidInputError(f"Nothing was recorded: what was given {NOT_ONE_ID}")
         before = set(connection.scalars(OPTED_OUT))
         pairs = {(one.identifier, one.issuer) for one in given}
-        newest = connection.scalar(sa.select(sa.func.max(opt_outs.c.id))) or 0
         added = _insert(connection, who.name, pairs)
         spread(connection)
         theirs = sa.select(studies.c.patient_id, studies.c.uid)
         theirs = theirs.where(studies.c.patient_id.in_(OPTED_OUT))
         exams = [uid for patient, uid in connection.execute(theirs) if patient not in before]
         audit.record_in(connection, who, Action.OPT_OUT, exams, f"{added} added")
-        new = sa.select(opt_outs.c.folded).where(opt_outs.c.id > newest)
-        unmatched = len(connection.scalars(new.where(~_IN_ARCHIVE)).all())
-        past = _holding(connection, connection.scalars(new))
-        return Recorded(added, unmatched, len(pairs) - added, _withdraw_exports(connection), past)
+        absent = sa.select(*opt_outs.c["identifier", "issuer"]).where(~_IN_ARCHIVE)
+        unmatched = len(pairs.intersection(map(tuple, connection.execute(absent))))
+        past = exports_that_held(connection, *(identifier for identifier, _ in pairs))
+        withdrawn = _withdraw_exports(connection) + unidentified.withdraw(connection)
+        return Recorded(added, unmatched, len(pairs) - added, withdrawn, past)
 
 
-def remove(database: Database, who: Actor, opt_out_id: int) -> None:
-    """Take an opt-out back, with any that name the same patient by another ID."""
+def remove(database: Database, who: Actor, opt_out_id: int) -> bool:
+    """Take an opt-out back. False if another one still keeps a patient whom it fits out.
+
+    If it fits just one patient, those under their other IDs go too, unless they fit someone else.
+    """
     with database.write(Lock.CATALOGUE) as connection:
-        theirs = OPTED_OUT.where(opt_outs.c.id == opt_out_id)
+        folded = connection.scalar(sa.select(opt_outs.c.folded).filter_by(id=opt_out_id))
+        if folded is None:
+            raise NotFoundError("There is no such opt-out")
+        theirs = set(connection.scalars(OPTED_OUT.where(opt_outs.c.id == opt_out_id)))
         exams = connection.scalars(sa.select(studies.c.uid).where(studies.c.patient_id.in_(theirs)))
         audit.record_in(connection, who, Action.OPT_OUT, exams, "1 taken back")
-        alike = sa.select(opt_outs.c.id).join(_NAMES, _FITS).where(_NAMES.c.patient_id.in_(theirs))
-        ids = [opt_out_id, *connection.scalars(alike)]
-        if not connection.execute(opt_outs.delete().where(opt_outs.c.id.in_(ids))).rowcount:
-            raise NotFoundError("There is no such opt-out")
+        ids, is_theirs = {opt_out_id}, KNOWN_IDS.c.patient_id.in_(theirs)
+        if len(theirs) == 1:
+            others = (
+                sa.select(opt_outs.c.id).join(KNOWN_IDS, _FITS).where(opt_outs.c.folded != folded)
+            )
+            ids.update(
+                connection.scalars(others.where(is_theirs).except_(others.where(~is_theirs)))
+            )
+        connection.execute(opt_outs.delete().where(opt_outs.c.id.in_(ids)))
+        return connection.scalar(OPTED_OUT.where(is_theirs)) is None
 
 
 def find(
@@ -139,7 +153,7 @@ def find(
     wanted = sa.select(opt_outs, _IN_ARCHIVE.label("in_archive"))
     wanted = wanted.order_by(opt_outs.c.id.desc()).limit(limit).offset(offset)
     if identifier:
-        wanted = wanted.where(opt_outs.c.folded == folded(identifier))
+        wanted = wanted.where(opt_outs.c.folded == fold_id(identifier))
     return [
         OptOut(
             row.id,
@@ -148,24 +162,34 @@ def find(
             row.actor,
             datetime.fromtimestamp(row.at, UTC),
             row.in_archive,
-            _holding(connection, [row.folded]),
+            exports_that_held(connection, row.identifier),
         )
         for row in connection.execute(wanted).all()
     ]
 
 
-def exports_that_held(connection: sa.Connection, identifier: str) -> list[str]:
-    """The finished exports that held a patient, under this ID or another of theirs."""
-    named = sa.select(_NAMES.c.patient_id).where(folded(_NAMES.c.identifier) == folded(identifier))
-    others = sa.select(folded(_NAMES.c.identifier))
-    others = others.where(_NAMES.c.patient_id.in_(named.correlate(None)))
-    return _holding(connection, connection.scalars(others.union(sa.select(folded(identifier)))))
+def exports_that_held(connection: sa.Connection, *identifiers: str) -> list[str]:
+    """The finished exports that held these patients, under any ID of theirs. Oldest first."""
+    fitting = patient_ids.fitting_each(connection, identifiers).values()
+    keys = sorted({one.patient_key for known in fitting for one in known})
+    every_id = set(identifiers)
+    for some_keys in batches(keys, _AT_ONCE):
+        theirs = sa.select(KNOWN_IDS.c.identifier).where(KNOWN_IDS.c.patient_id.in_(some_keys))
+        every_id.update(connection.scalars(theirs))
+    digests = audit.patient_digests(connection, _noted_forms(every_id))
+    held = sa.select(*exports.c["id", "name"]).join(export_patients).distinct()
+    found: dict[int, str] = {}
+    for some in batches(digests, _AT_ONCE):
+        found.update(connection.execute(held.where(export_patients.c.digest.in_(some))).all())
+    return [name for _, name in sorted(found.items())]
 
 
-def note_patients(connection: sa.Connection, export_id: int, patient_ids: sa.Select[int]) -> None:
+def note_patients(connection: sa.Connection, export_id: int, keys: sa.Select[int]) -> None:
     """Keep whom an export holds, in a form that names no one once they are deleted."""
-    names = sa.select(folded(_NAMES.c.identifier)).where(_NAMES.c.patient_id.in_(patient_ids))
-    if digests := audit.patient_digests(connection, connection.scalars(names.distinct()).all()):
+    names = sa.select(KNOWN_IDS.c.folded_identifier).where(KNOWN_IDS.c.patient_id.in_(keys))
+    noted = sa.select(export_patients.c.digest).filter_by(export_id=export_id)
+    known = set(connection.scalars(noted))
+    if digests := set(audit.patient_digests(connection, connection.scalars(names).all())) - known:
         rows = [{"export_id": export_id, "digest": digest} for digest in digests]
         connection.execute(export_patients.insert(), rows)
 
@@ -175,22 +199,18 @@ def before_renaming(connection: sa.Connection, patient_id: int, heir_id: int | N
 
     Call it with the catalogue lock, while the patient's row is still as it was.
     """
-    heir = heir_id or patient_id
-    old = sa.select(*patients.c["identifier", "issuer"]).where(patients.c.id == patient_id)
-    identifier, issuer = connection.execute(old).one()
-    refused = connection.scalar(OPTED_OUT.where(_NAMES.c.patient_id == patient_id))
-    connection.execute(former_ids.update().filter_by(patient_id=patient_id).values(patient_id=heir))
-    if refused or not is_placeholder(identifier):
-        row = {"patient_id": heir, "identifier": identifier, "issuer": issuer}
-        connection.execute(former_ids.insert(), row)
+    old = connection.execute(sa.select(patients.c.identifier).filter_by(id=patient_id)).scalar_one()
+    refused = connection.scalar(OPTED_OUT.where(KNOWN_IDS.c.patient_id == patient_id))
+    with_id = bool(refused) or not is_placeholder(old)
+    patient_ids.hand_over(connection, patient_id, heir_id or patient_id, with_id=with_id)
     spread(connection)
     _withdraw_exports(connection)
 
 
 def spread(connection: sa.Connection) -> None:
     """Record an opt-out under each ID of its patient, so that it outlives the patient's row."""
-    uncovered = sa.select(_NAMES.c.identifier, _NAMES.c.issuer).where(
-        _NAMES.c.patient_id.in_(OPTED_OUT), ~sa.exists().where(_FITS).correlate(_NAMES)
+    uncovered = sa.select(KNOWN_IDS.c.identifier, KNOWN_IDS.c.issuer).where(
+        KNOWN_IDS.c.patient_id.in_(OPTED_OUT), ~sa.exists().where(_FITS).correlate(KNOWN_IDS)
     )
     pairs = {(identifier, issuer) for identifier, issuer in connection.execute(uncovered)}
     _insert(connection, "(same patient)", {pair for pair in pairs if not is_placeholder(pair[0])})
@@ -202,11 +222,8 @@ def _insert(connection: sa.Connection, actor: str, pairs: set[tuple[str, str]]) 
     known = connection.execute(sa.select(*opt_outs.c["identifier", "issuer"]))
     new = sorted(pairs.difference(map(tuple, known)))
     if new:
-        insert = opt_outs.insert().values(
-            at=Now(), folded=folded(sa.bindparam("raw", type_=sa.Text))
-        )
-        rows = [{"identifier": i, "raw": i, "issuer": issuer, "actor": actor} for i, issuer in new]
-        connection.execute(insert, rows)
+        rows = [{"identifier": i, "folded": fold_id(i), "issuer": issuer} for i, issuer in new]
+        connection.execute(opt_outs.insert().values(at=Now(), actor=actor), rows)
     return len(new)
 
 
@@ -215,10 +232,10 @@ def _withdraw_exports(connection: sa.Connection) -> int:
     return end(connection, exports.c.id.in_(holding), State.WITHDRAWN, _OPTED_OUT_SINCE)
 
 
-def _holding(connection: sa.Connection, folded_ids: Iterable[str]) -> list[str]:
-    digests = audit.patient_digests(connection, list(folded_ids))
-    held = sa.select(*exports.c["id", "name"]).join(export_patients).distinct()
-    found: dict[int, str] = {}
-    for some in batches(digests, _AT_ONCE):
-        found.update(connection.execute(held.where(export_patients.c.digest.in_(some))).all())
-    return [name for _, name in sorted(found.items())]
+def _noted_forms(identifiers: Iterable[str]) -> set[str]:
+    """Exports of release 0.1.0 kept rarer marks in an ID, and on SQLite the case beyond ASCII."""
+    forms = set()
+    for identifier in identifiers:
+        kept = re.sub(r"[ \-_./]", "", identifier).lstrip("0")
+        forms |= {fold_id(identifier), kept.lower(), kept.encode().lower().decode()}
+    return forms

@@ -7,16 +7,15 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from haustra import patient_ids
 from haustra.pathology.reading import LabRow
 from haustra.pathology.records import Column, Outcome, Refusal
-from haustra.patients import is_placeholder
+from haustra.patients import fold_id, is_placeholder
 from haustra.schema import patients, studies
+from haustra.threads import batches
 
-_KEYS = {
-    Column.STUDY_UID: studies.c.uid,
-    Column.ACCESSION: studies.c.accession,
-    Column.PATIENT_ID: patients.c.identifier,
-}
+_NUMBERS = {Column.STUDY_UID: studies.c.uid, Column.ACCESSION: studies.c.accession}
+_KEYS = *_NUMBERS, Column.PATIENT_ID
 _NAMES = {
     Column.STUDY_UID: "study UID",
     Column.ACCESSION: "accession number",
@@ -25,12 +24,17 @@ _NAMES = {
     Column.BIRTH_DATE: "birth date",
     Column.DATE: "date",
 }
+_PATIENTS_AT_ONCE = 5000
 _OF_A_SPECIMEN = Column.LESION, Column.SPECIMEN, Column.SEGMENT, Column.HISTOLOGY
 _DITTO = re.compile(r"\W*((ditto|same|(same )?as above)\W*)?", re.IGNORECASE)
-_EXAMS = sa.select(
-    *(studies.c.id, patients.c.id, patients.c.name, patients.c.held),
-    *(*_KEYS.values(), patients.c.issuer, patients.c.birth_date, studies.c.date),
-).join_from(studies, patients)
+_EXAMS = (
+    sa.select(
+        *(studies.c.id, patients.c.id, patients.c.name, patients.c.held),
+        *(*_NUMBERS.values(), *patients.c["identifier", "issuer", "birth_date"], studies.c.date),
+    )
+    .join_from(studies, patients)
+    .order_by(studies.c.id)
+)
 
 
 @dataclass(frozen=True)
@@ -46,14 +50,19 @@ class Exams:
     """The exams that any of a file's rows could mean, fetched at once."""
 
     def __init__(self, connection: sa.Connection, rows: Sequence[LabRow]) -> None:
-        self._known: defaultdict[tuple[Column, str], list[Exam]] = defaultdict(list)
-        for column, field in _KEYS.items():
-            if not (keys := {row.values[column].lstrip("0") for row in rows} - {""}):
-                continue
-            wanted = _EXAMS.where(sa.func.ltrim(field, "0").in_(keys)).order_by(studies.c.id)
-            for id_, patient, name, held, *values in connection.execute(wanted):
-                exam = Exam(id_, patient, name, held, dict(zip(_NAMES, values, strict=True)))
-                self._known[column, _unpadded(exam.values[column])].append(exam)
+        self._numbered: defaultdict[tuple[Column, str], list[Exam]] = defaultdict(list)
+        for column, field in _NUMBERS.items():
+            if numbers := {row.values[column].lstrip("0") for row in rows} - {""}:
+                for exam in _exams(connection, sa.func.ltrim(field, "0").in_(numbers)):
+                    self._numbered[column, _unpadded(exam.values[column])].append(exam)
+
+        typed = (row.values[Column.PATIENT_ID] for row in rows)
+        self._ids = patient_ids.fitting_each(connection, typed)
+        keys = {one.patient_key for known in self._ids.values() for one in known}
+        self._of_patient: defaultdict[int, list[Exam]] = defaultdict(list)
+        for some in batches(sorted(keys), _PATIENTS_AT_ONCE):
+            for exam in _exams(connection, patients.c.id.in_(some)):
+                self._of_patient[exam.patient].append(exam)
 
     def find(self, row: LabRow) -> Exam | Refusal:
         """All that the row says must agree with the exam."""
@@ -63,13 +72,11 @@ class Exams:
             reason = "The row needs an accession number, or a patient ID and a date"
             return Refusal(Outcome.UNREADABLE, reason)
         found = self._named(key, given[key])
-        if key is Column.PATIENT_ID:
-            found = [exam for exam in found if not is_placeholder(exam.values[key])]
         if not found:
             return Refusal(Outcome.UNMATCHED, f"No exam has this {_NAMES[key]}")
 
         for column in Column.PATIENT_ID, Column.ISSUER, Column.BIRTH_DATE:
-            if not (found := self._agreeing(found, column, given[column])):
+            if not (found := self._agreeing(found, column, given)):
                 return _disagreement(key, column)
         # The exam that is meant may be missing here, so a date cannot choose between people.
         if key is Column.PATIENT_ID and len({exam.patient for exam in found}) > 1:
@@ -77,7 +84,7 @@ class Exams:
         if key is Column.PATIENT_ID:
             found = [exam for exam in found if exam.values[Column.DATE]]
         for column in Column.DATE, Column.ACCESSION, Column.STUDY_UID:
-            if not (found := self._agreeing(found, column, given[column])):
+            if not (found := self._agreeing(found, column, given)):
                 return _disagreement(key, column)
         return _only(found, given)
 
@@ -105,9 +112,7 @@ class Exams:
     def _possible(self, given: dict[Column, str]) -> set[int]:
         """The exams that any one identifier names, since the others may be mistyped."""
         named = {key: self._named(key, given[key]) for key in _KEYS if given[key]}
-        of_patient = self._agreeing(
-            named.pop(Column.PATIENT_ID, []), Column.DATE, given[Column.DATE]
-        )
+        of_patient = self._agreeing(named.pop(Column.PATIENT_ID, []), Column.DATE, given)
         return {exam.id for exams in (of_patient, *named.values()) for exam in exams}
 
     def _key(self, given: dict[Column, str]) -> Column | None:
@@ -117,18 +122,38 @@ class Exams:
         return next(iter(known or usable), None)
 
     def _named(self, column: Column, value: str) -> list[Exam]:
-        """A number without leading zeros may have lost them; one that has them is as written."""
-        alike = self._known.get((column, _unpadded(value)), [])
-        exact = [exam for exam in alike if exam.values[column] == value]
-        return exact if exact and value.startswith("0") else alike
+        if column is Column.PATIENT_ID:
+            real = [one for one in self._meant(value) if not is_placeholder(one.identifier)]
+            keys = sorted({one.patient_key for one in real})
+            return [exam for key in keys for exam in self._of_patient[key]]
+        alike = self._numbered.get((column, _unpadded(value)), [])
+        meant = patient_ids.closest(value, {exam.values[column] for exam in alike})
+        return [exam for exam in alike if exam.values[column] in meant]
 
-    def _agreeing(self, exams: list[Exam], column: Column, value: str) -> list[Exam]:
+    def _meant(self, typed_id: str) -> list[patient_ids.KnownId]:
+        return patient_ids.meant(typed_id, self._ids.get(fold_id(typed_id), []))
+
+    def _agreeing(self, exams: list[Exam], column: Column, given: dict[Column, str]) -> list[Exam]:
         """What the tower left out contradicts nothing, but a missing issuer is an issuer."""
-        if not value:
+        if not (value := given[column]):
             return exams
-        same = {e.values[column] for e in self._named(column, value)} | {value}
-        allowed = same if column is Column.ISSUER else same | {""}
-        return [exam for exam in exams if exam.values[column] in allowed]
+        if column is Column.ISSUER:
+            return [exam for exam in exams if fold_id(value) in self._issuers(exam, given)]
+        named = {exam.id for exam in self._named(column, value)}
+        return [exam for exam in exams if exam.id in named or exam.values[column] in (value, "")]
+
+    def _issuers(self, exam: Exam, given: dict[Column, str]) -> set[str]:
+        """Those under which the exam's patient has or had the row's ID, or else their own."""
+        known = self._meant(given[Column.PATIENT_ID])
+        issuers = [one.issuer for one in known if one.patient_key == exam.patient]
+        return set(map(fold_id, issuers or [exam.values[Column.ISSUER]]))
+
+
+def _exams(connection: sa.Connection, which: sa.ColumnElement[bool]) -> list[Exam]:
+    return [
+        Exam(id_, patient, name, held, dict(zip(_NAMES, values, strict=True)))
+        for id_, patient, name, held, *values in connection.execute(_EXAMS.where(which))
+    ]
 
 
 def _unpadded(identifier: str) -> str:
@@ -159,7 +184,7 @@ def _disagreement(key: Column, column: Column) -> Refusal:
 def _several_patients(found: list[Exam]) -> Refusal:
     fixes = {
         Column.ISSUER: "give the issuer",
-        Column.PATIENT_ID: "give the patient ID in full, with any leading zeros",
+        Column.PATIENT_ID: "give the present patient ID with any leading zeros, or the birth date",
         Column.BIRTH_DATE: "add the birth date",
     }
     telling = (fix for c, fix in fixes.items() if len({exam.values[c] for exam in found}) > 1)

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from haustra.lesions import Histology
 from haustra.lesions.records import Label
+from haustra.spreadsheets.dates import DateOrder
 
 
 class Column(StrEnum):
@@ -22,11 +23,6 @@ class Column(StrEnum):
     SEGMENT = "segment"
     HISTOLOGY = "histology"
     REPORT = "report"
-
-
-class DateOrder(StrEnum):
-    DAY_FIRST = "day-first"
-    MONTH_FIRST = "month-first"
 
 
 class Options(BaseModel):

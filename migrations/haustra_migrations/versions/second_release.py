@@ -1,12 +1,14 @@
 """From the tables of 0.1.0 to those of the next release."""
 
+import hmac
 import time
+from collections import defaultdict
 
 import sqlalchemy as sa
 from alembic import op
 
 from haustra.accounts.principals import folded
-from haustra.patients import is_placeholder
+from haustra.patients import fold_id, is_placeholder
 
 revision = "0002"
 down_revision = "0001"
@@ -21,6 +23,8 @@ def upgrade() -> None:
     _own_projects_by_account()
     _add_export_review()
     _keep_unidentified_out_of_exports()
+    _fold_patient_ids()
+    _tell_audited_patients_apart()
 
 
 def _add_revisions() -> None:
@@ -137,3 +141,57 @@ def _keep_unidentified_out_of_exports() -> None:
 
 def _keep_verdicts_of_rejected_objects() -> None:
     op.add_column("withheld", sa.Column("verdicts", sa.Text, nullable=False, server_default="[]"))
+
+
+def _fold_patient_ids() -> None:
+    for table in "patients", "former_ids":
+        column = sa.Column("folded_identifier", sa.Text, nullable=False, server_default="")
+        op.add_column(table, column)
+        _store_folded_ids(table, "folded_identifier")
+        op.create_index(f"ix_{table}_folded_identifier", table, ["folded_identifier"])
+    _store_folded_ids("opt_outs", "folded")
+
+
+def _store_folded_ids(table: str, column: str) -> None:
+    connection = op.get_bind()
+    rows = connection.execute(sa.text(f"SELECT id, identifier FROM {table}"))
+    if values := [{"id": row.id, "folded": fold_id(row.identifier)} for row in rows]:
+        connection.execute(sa.text(f"UPDATE {table} SET {column} = :folded WHERE id = :id"), values)
+
+
+def _tell_audited_patients_apart() -> None:
+    """Give each remembered exam its patient's key, as far as the hash of their ID tells it."""
+    for column in (
+        sa.Column("folded_digest", sa.Text, nullable=False, server_default=""),
+        sa.Column("patient_key", sa.BigInteger, nullable=False, server_default="0"),
+    ):
+        op.add_column("audit_patients", column)
+        op.create_index(f"ix_audit_patients_{column.name}", "audit_patients", [column.name])
+
+    connection = op.get_bind()
+    secret = connection.execute(sa.text("SELECT secret_key FROM archive")).scalar_one().encode()
+    known_ids = (
+        "SELECT id, identifier FROM patients UNION SELECT patient_id, identifier FROM former_ids"
+    )
+    bearers = defaultdict(set)
+    for key, identifier in connection.execute(sa.text(known_ids)):
+        bearers[hmac.digest(secret, f"audit {identifier}".encode(), "sha256").hex()].add(key)
+    held = set(map(tuple, connection.execute(sa.text("SELECT patient_id, uid FROM studies"))))
+    whole_patients = (
+        "SELECT x.study_uid FROM audit_exams x JOIN audit_events e ON e.id = x.event_id "
+        "WHERE e.action = 'delete' AND e.detail LIKE 'a patient,%'"
+    )
+    deleted_with_patient = set(connection.scalars(sa.text(whole_patients)))
+
+    values = []
+    keys_of_deleted: dict[str, int] = {}
+    remembered = sa.text("SELECT id, digest, study_uid FROM audit_patients ORDER BY id")
+    for row_id, digest, study_uid in connection.execute(remembered).all():
+        keys = {key for key in bearers[digest] if (key, study_uid) in held}
+        if not keys and len(bearers[digest]) == 1 and study_uid not in deleted_with_patient:
+            keys = bearers[digest]
+        key = min(keys) if keys else keys_of_deleted.setdefault(digest, -row_id)
+        values.append({"id": row_id, "key": key})
+    if values:
+        update = sa.text("UPDATE audit_patients SET patient_key = :key WHERE id = :id")
+        connection.execute(update, values)

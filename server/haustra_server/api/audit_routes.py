@@ -33,6 +33,7 @@ def events(query: EventPage) -> Response:
     """List the audit trail, newest first
 
     For admins. Each event lists up to 100 of its exams. Reading the trail is itself recorded.
+    A patient ID that nobody has or had is 404. One that fits several is 400, which names the keys.
     """
     return as_json(Events.of(query, partial(trail.read, archive().database, principal(), query)))
 

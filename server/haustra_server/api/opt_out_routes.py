@@ -12,7 +12,8 @@ from haustra.export import listing, opt_outs, withdrawal
 from haustra.export.listing import Export
 from haustra.export.opt_out_file import read_opt_outs
 from haustra.export.opt_outs import OptOut, PatientId, Recorded
-from haustra.pathology import MAX_BYTES
+from haustra.patient_ids import MAX_LENGTH
+from haustra.spreadsheets.sheets import MAX_BYTES
 from haustra_server.api.common import Form, Page, Paging, Strict, api_blueprint, as_json
 from haustra_server.web.access import allow
 from haustra_server.web.auditing import unrecorded
@@ -47,7 +48,7 @@ class OptOutPath(BaseModel):
 
 
 class PatientExports(Paging):
-    patient_id: str = Field(max_length=opt_outs.MAX_LENGTH)
+    patient_id: str = Field(max_length=MAX_LENGTH)
 
 
 class PastExports(Page[Export]):
@@ -67,7 +68,7 @@ def list_opt_outs(query: Paging) -> Response:
 @unrecorded
 def add(body: NewOptOut) -> Response:
     """Record an opt-out. Exports on the server that hold the patient are withdrawn"""
-    patient = PatientId(body.patient_id.strip(), body.issuer.strip())
+    patient = PatientId.typed(body.patient_id, body.issuer)
     return as_json(OptOutsRecorded(recorded=withdrawal.opt_out(archive(), principal(), [patient])))
 
 
@@ -103,6 +104,7 @@ def import_upload() -> OptOutsRecorded:
     if "file" not in request.files:
         raise InvalidInputError("file: choose a CSV or XLSX file")
     options = (request.form.get(name, "").strip() for name in ("issuer", "column", "encoding"))
-    listed = read_opt_outs(request.files["file"].read(MAX_BYTES + 1), *options)
+    data = request.files["file"].read(MAX_BYTES + 1)
+    listed = read_opt_outs(archive().database, data, *options)
     recorded = withdrawal.opt_out(archive(), principal(), listed.patients)
     return OptOutsRecorded(recorded=recorded, problems=listed.problems)

@@ -37,7 +37,8 @@ class Patient(RootModel[Person]):
 
 
 class Patients(BaseModel):
-    items: list[Person]
+    items: list[Person] = Field(description="Those who have exactly this ID.")
+    similar: list[Person] = Field(description="Those who had it, or have it in another spelling.")
 
 
 class Deletion(RootModel[Deleted]):
@@ -65,7 +66,7 @@ class NotePath(BaseModel):
 
 
 class Lookup(Strict):
-    patient_id: str = Field(max_length=256, description="Exactly this ID, from any issuer.")
+    patient_id: str = Field(max_length=256, description="From any issuer.")
 
 
 class Agreed(Strict):
@@ -101,7 +102,8 @@ def find_patients(query: Lookup) -> Response:
     with archive().database.read() as connection:
         found = people.people_with(connection, query.patient_id)
         shown([worklist.exams_of_patient(connection, one.key) for one in found])
-    return as_json(Patients(items=found))
+    exact = [one for one in found if one.patient_id == query.patient_id.strip()]
+    return as_json(Patients(items=exact, similar=[one for one in found if one not in exact]))
 
 
 @blueprint.get("/patients/<int:key>", responses={200: Patient})

@@ -7,8 +7,9 @@ from pydantic import ValidationError
 
 from haustra import trail
 from haustra.audit import Action, command_line
-from haustra.errors import explain
+from haustra.errors import InvalidInputError, explain
 from haustra.settings import Settings
+from haustra.trail_patients import TrailPatient
 from haustra_server.cli.opening import open_archive
 from haustra_server.cli.tables import print_table
 
@@ -18,7 +19,8 @@ from haustra_server.cli.tables import print_table
 @click.option("--action", type=click.Choice([*map(str, Action)], case_sensitive=False))
 @click.option("--since", metavar="YYYY-MM-DD", help="The first day.")
 @click.option("--until", metavar="YYYY-MM-DD", help="The last day.")
-@click.option("--patient", help="A patient ID, also one that has been deleted.")
+@click.option("--patient", help="A patient ID, also a former one or one that has been deleted.")
+@click.option("--key", "patient_key", metavar="N", help="Which patient, where the ID fits several.")
 @click.option("--study", help="A Study Instance UID.")
 @click.option("--limit", type=click.IntRange(1, 100_000), default=100, show_default=True)
 @click.option("--csv", "as_csv", is_flag=True, help="Print every event and exam, as CSV.")
@@ -30,11 +32,21 @@ def audit(settings: Settings, /, limit: int, as_csv: bool, **given: str | None) 
     except ValidationError as error:
         raise click.UsageError(explain(error)) from None
     database = open_archive(settings).database
-    if as_csv:
-        sys.stdout.buffer.writelines(trail.as_csv(database, command_line(), wanted))
-        return
-    events = trail.read(database, command_line(), wanted, limit, most_exams=1)
+    try:
+        if as_csv:
+            sys.stdout.buffer.writelines(trail.as_csv(database, command_line(), wanted))
+            return
+        events = trail.read(database, command_line(), wanted, limit, most_exams=1)
+    except trail.SeveralPatientsError as error:
+        if not as_csv:
+            print_table(["Key", "ID", "Issuer", "Name", "Born"], map(_patient, error.patients))
+        raise InvalidInputError(f"{error}. Give it with --key") from None
     print_table(["When", "Who", "Kind", "From", "What", "Detail", "Exams"], map(_cells, events))
+
+
+def _patient(one: TrailPatient) -> list[object]:
+    name = one.patient_name if one.on_file else "(no longer on file)"
+    return [one.key, one.patient_id, one.issuer, name, one.birth_date]
 
 
 def _cells(event: trail.Event) -> list[str]:

@@ -8,13 +8,16 @@ import click
 from rich.console import Console
 from rich.progress import track
 
+from haustra import patient_ids
+from haustra.archive import Archive
 from haustra.errors import InvalidInputError
+from haustra.patients import is_placeholder
 from haustra.settings import Settings
 from haustra.status import read_status
 from haustra_dicom.pictures import Exam
 from haustra_server.cli.opening import open_archive
 from haustra_server.cli.tables import printable
-from haustra_server.importing import import_file, list_files
+from haustra_server.importing import PreviewError, import_file, list_files
 
 _DAYS = ["%Y-%m-%d", "%Y%m%d"]
 _MOMENTS = [*_DAYS, "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S"]
@@ -23,6 +26,7 @@ _MOMENTS = [*_DAYS, "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M:%S", "%Y
 @click.command("import")
 @click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 @click.option("--patient-id", default="", help="Of the pictures. Without it, no exam is linked.")
+@click.option("--new-patient", is_flag=True, help="Though an ID on file is spelt much like theirs.")
 @click.option("--patient-name", default="", help="Of the pictures, as Family^Given.")
 @click.option("--birth-date", type=click.DateTime(_DAYS), metavar="YYYY-MM-DD")
 @click.option(
@@ -38,6 +42,7 @@ def import_files(
     settings: Settings,
     paths: tuple[Path, ...],
     patient_id: str,
+    new_patient: bool,
     patient_name: str,
     birth_date: datetime | None,
     taken: datetime | None,
@@ -46,6 +51,8 @@ def import_files(
     """Store DICOM, JPEG, PNG and MP4 files. Each folder of pictures and videos is one exam."""
     archive, console = open_archive(settings), Console(stderr=True)
     archive.require_folder()
+    if not (new_patient or is_placeholder(patient_id)):
+        _require_spelling_on_file(archive, patient_id.strip())
     # A day alone parses as midnight, which would make the exam a prior of that whole day.
     moment = taken.date() if taken and taken.time() == time.min else taken
     exam = Exam("", patient_id, patient_name, issuer, birth_date and birth_date.date(), moment)
@@ -53,8 +60,8 @@ def import_files(
     for path in track(list(list_files(paths)), "Importing", console=console):
         try:
             counts[import_file(archive, path, exam) or "skipped"] += 1
-        except InvalidInputError as error:
-            counts["refused"] += 1
+        except (PreviewError, InvalidInputError) as error:
+            counts["skipped" if isinstance(error, PreviewError) else "refused"] += 1
             console.out(printable(f"{path}: {error}"), highlight=False)
     click.echo(", ".join(f"{count} {outcome}" for outcome, count in counts.items()))
     with archive.database.read() as connection:
@@ -62,3 +69,14 @@ def import_files(
             click.echo("No worker is running; indexing begins when one does.", err=True)
     if counts["refused"]:
         raise SystemExit(1)
+
+
+def _require_spelling_on_file(archive: Archive, typed: str) -> None:
+    """Pictures are filed under the ID exactly as given, so `417` would split `00417` in two."""
+    with archive.database.read() as connection:
+        spellings = {one.identifier for one in patient_ids.fitting(connection, typed)}
+    if spellings and typed not in spellings:
+        raise InvalidInputError(
+            "The archive has this ID in another spelling, which `haustra patient show` gives. "
+            "Use that, or --new-patient if this is someone else"
+        )

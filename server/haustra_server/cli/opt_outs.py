@@ -9,8 +9,9 @@ from haustra.errors import NotFoundError
 from haustra.export import listing, opt_outs, withdrawal
 from haustra.export.opt_out_file import read_opt_outs
 from haustra.export.opt_outs import PatientId, Recorded
-from haustra.pathology import MAX_BYTES
+from haustra.patient_ids import fitting
 from haustra.settings import Settings
+from haustra.spreadsheets.sheets import MAX_BYTES
 from haustra_server.cli.opening import open_archive
 from haustra_server.cli.tables import print_table, printable
 
@@ -30,7 +31,7 @@ def opt_out() -> None:
 def add(settings: Settings, /, patient_ids: tuple[str, ...], issuer: str) -> None:
     """Record opt-outs, also of patients who are not in the archive yet."""
     archive = open_archive(settings)
-    given = [PatientId(identifier.strip(), issuer.strip()) for identifier in patient_ids]
+    given = [PatientId.typed(identifier, issuer) for identifier in patient_ids]
     _tell(withdrawal.opt_out(archive, audit.command_line(), given))
 
 
@@ -41,9 +42,10 @@ def add(settings: Settings, /, patient_ids: tuple[str, ...], issuer: str) -> Non
 @click.option("--encoding", default="", help="Of a CSV file, if its letters come out wrong.")
 @click.pass_obj
 def import_list(settings: Settings, /, file: BinaryIO, **options: str) -> None:
-    """Record every row of a CSV or XLSX file. The status is 1 if a row names no patient."""
-    listed = read_opt_outs(file.read(MAX_BYTES + 1), **options)
-    _tell(withdrawal.opt_out(open_archive(settings), audit.command_line(), listed.patients))
+    """Record every row of a CSV or XLSX file. The status is 1 if a line is not understood."""
+    archive = open_archive(settings)
+    listed = read_opt_outs(archive.database, file.read(MAX_BYTES + 1), **options)
+    _tell(withdrawal.opt_out(archive, audit.command_line(), listed.patients))
     for problem in listed.problems:
         click.echo(printable(f"Not recorded: {problem}"), err=True)
     if listed.problems:
@@ -74,7 +76,10 @@ def list_opt_outs(settings: Settings) -> None:
 def exports(settings: Settings, /, patient_id: str) -> None:
     """List the past exports that held a patient, who need not have opted out."""
     with open_archive(settings).database.read() as connection:
-        names = opt_outs.exports_that_held(connection, patient_id)
+        identifier = PatientId.typed(patient_id).identifier
+        names = opt_outs.exports_that_held(connection, identifier)
+        if not (names or fitting(connection, identifier)):
+            raise NotFoundError("No patient in the archive or in a past export has this ID")
         found = listing.list_exports(connection, audit.command_line(), names, limit=_ALL)
     rows = ([e.id, e.project, e.started_by, f"{e.created_at:%F}", e.whereabouts] for e in found)
     print_table(["Export", "Project", "By", "On", "Copies"], rows)
@@ -92,7 +97,8 @@ def remove(settings: Settings, /, patient_id: str, issuer: str) -> None:
     meant = [o for o in found if (o.patient_id, o.issuer) == (patient_id, issuer)]
     if not meant:
         raise NotFoundError("There is no such opt-out. Give the ID and issuer as they are listed")
-    opt_outs.remove(database, audit.command_line(), meant[0].id)
+    if not opt_outs.remove(database, audit.command_line(), meant[0].id):
+        click.echo("Another opt-out still fits the patient. See `haustra opt-out list`")
 
 
 def _tell(recorded: Recorded) -> None:
@@ -102,7 +108,7 @@ def _tell(recorded: Recorded) -> None:
     )
     if recorded.unmatched:
         click.echo(
-            f"{recorded.unmatched} of those added fit no patient in the archive. They hold for one "
+            f"{recorded.unmatched} of these IDs fit no patient in the archive. They hold for one "
             "who arrives later; check their IDs and issuers"
         )
     if recorded.past_exports:

@@ -8,10 +8,11 @@ from pydantic import ValidationError
 from haustra import audit
 from haustra.errors import explain
 from haustra.mentions import exams_in
-from haustra.pathology import MAX_BYTES, DateOrder, Options, Outcome, Plan, PlannedRow
+from haustra.pathology import MAX_BYTES, Options, Outcome, Plan, PlannedRow
 from haustra.pathology import apply as apply_plan
 from haustra.pathology import preview as preview_plan
 from haustra.settings import Settings
+from haustra.spreadsheets.dates import DateOrder
 from haustra_server.cli.opening import open_archive
 from haustra_server.cli.tables import print_table, printable
 

@@ -10,12 +10,12 @@ from rich.filesize import decimal
 from rich.progress import track
 
 from haustra import audit
-from haustra.pathology.records import DateOrder
 from haustra.peers import find_peer
 from haustra.settings import Settings
+from haustra.spreadsheets.dates import DateOrder
+from haustra.spreadsheets.typed_dates import read_range
 from haustra_server.cli.opening import open_archive
 from haustra_server.cli.tables import print_table, printable
-from haustra_server.pacs.days import read_range
 from haustra_server.pacs.listing import Listing, RemoteExam, Window, newest_first
 from haustra_server.pacs.modalities import Modalities
 from haustra_server.pacs.pulling import Outcome, Puller

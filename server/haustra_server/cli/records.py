@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import click
 from pydantic import ValidationError
 
-from haustra import audit, corrections, people, removal, worklist
+from haustra import audit, corrections, patient_ids, people, removal, worklist
 from haustra.archive import Archive
 from haustra.audit import Action, command_line
 from haustra.catalog import ExamEntry
@@ -47,7 +47,7 @@ def patient() -> None:
 @_identifier
 @click.pass_obj
 def show(settings: Settings, identifier: str) -> None:
-    """List the patients with this ID, and their exams."""
+    """List the patients who have or had this ID, and their exams."""
     archive = open_existing(settings)
     found = _people(archive, identifier)
     with archive.database.read() as connection:
@@ -183,20 +183,27 @@ def _people(archive: Archive, identifier: str) -> list[Person]:
     with archive.database.read() as connection:
         if found := people.people_with(connection, printable(identifier)):
             return found
-    raise NotFoundError("No patient has this ID")
+    raise NotFoundError("No patient has this ID, and none on file had it")
 
 
 def _person(archive: Archive, identifier: str, key: int | None, option: str = "--key") -> Person:
+    """The one patient who has exactly this ID, or whom the key chooses. Never a guess."""
     if key:
         with archive.database.read() as connection:
             person = people.find_person(connection, key)
-        if person.patient_id != identifier.strip():
+            known = patient_ids.fitting(connection, printable(identifier).strip())
+        if key not in {one.patient_key for one in known}:
             raise InvalidInputError(f"The patient with the key {key} has another ID")
         return person
-    if len(found := _people(archive, identifier)) > 1:
-        _print_people(archive, found)
-        raise InvalidInputError(f"Several patients have this ID. Choose one with {option}")
-    return found[0]
+    found = _people(archive, identifier)
+    if len(found) == 1 and found[0].patient_id == identifier.strip():
+        return found[0]
+    _print_people(archive, found)
+    if len(found) > 1:
+        raise InvalidInputError(f"Several patients have or had this ID. Choose one with {option}")
+    raise InvalidInputError(
+        f"No patient has exactly this ID. If you mean the one above, give their ID or {option}"
+    )
 
 
 def _exam(archive: Archive, study_uid: str, key: int | None) -> tuple[ExamEntry, Person]:

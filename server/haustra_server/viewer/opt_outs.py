@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from functools import partial
 
-from flask import Blueprint, redirect, render_template, request, url_for
+from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
+from haustra import patient_ids
 from haustra.accounts import Role
 from haustra.audit import Action
 from haustra.errors import InvalidInputError
@@ -45,22 +46,24 @@ def act() -> ResponseReturnValue:
     try:
         return steps.get(request.form.get("step", ""), _look_up)()
     except InvalidInputError as error:
-        return show(error=error), 400
+        return show(error=error, typed=request.form.get("patient_id", "")), 400
 
 
 @blueprint.post("/<id:opt_out_id>/remove")
 @allow(Role.ADMIN)
 @unrecorded
 def remove(opt_out_id: int) -> ResponseReturnValue:
-    opt_outs.remove(archive().database, principal(), opt_out_id)
+    if not opt_outs.remove(archive().database, principal(), opt_out_id):
+        flash("That opt-out was taken back, but another still fits the patient.", "opt-outs")
     return redirect(url_for(".show"), 303)
 
 
 def _import() -> str:
     imported = import_upload()
-    return show(
-        held=imported.recorded.past_exports, recorded=imported.recorded, problems=imported.problems
-    )
+    recorded = imported.recorded
+    # Of a list in which no line was understood, nothing can be said.
+    held = recorded.past_exports if recorded.added or recorded.already_known else None
+    return show(held=held, recorded=recorded, problems=imported.problems)
 
 
 def _add() -> str:
@@ -72,8 +75,9 @@ def _look_up(recorded: Recorded | None = None) -> str:
     identifier = _patient().identifier
     with archive().database.read() as connection:
         held = opt_outs.exports_that_held(connection, identifier)
-    return show(identifier, held, recorded=recorded)
+        on_file = bool(patient_ids.fitting(connection, identifier))
+    return show(identifier, held, recorded=recorded, on_file=on_file)
 
 
 def _patient() -> PatientId:
-    return PatientId(*(request.form.get(name, "").strip() for name in ("patient_id", "issuer")))
+    return PatientId.typed(*(request.form.get(name, "") for name in ("patient_id", "issuer")))

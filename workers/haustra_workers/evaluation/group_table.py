@@ -1,17 +1,24 @@
-"""A CSV file that gives each frame its group, as people and spreadsheets write it."""
+"""A CSV or XLSX file that gives each frame its group."""
 
-import csv
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from haustra.errors import InvalidInputError
+from haustra.spreadsheets.cells import Cell, tidy
+from haustra.spreadsheets.headings import Headings
+from haustra.spreadsheets.sheets import MAX_BYTES, read_sheets
+from haustra.spreadsheets.tables import Table, find_table
 
-_FILE_HEADINGS = ("file", "filename", "path", "image", "frame")
-_GROUP_HEADINGS = ("group", "groupid", "sequence", "sequenceid")
-_SEPARATORS = ",;\t|"
+_HEADINGS = Headings(
+    {
+        "file": [f"#?{word}#?" for word in ("file", "filename", "path", "image", "frame")],
+        "group": [f"#?{word}#?" for word in ("group", "groupid", "sequence", "sequenceid")],
+    }
+)
+_MAX_ROWS = 500_000
 # What spreadsheets and data frames write for no value. It must not become one large group.
 _NO_GROUP = re.compile(r"|[-?]|n/?a|<na>|#n/a|nan|null|-?inf(inity)?|#.+[!?]")
 
@@ -20,8 +27,11 @@ def read_group_table(table: Path, folder: Path, files: Sequence[Path]) -> dict[P
     """The group of each of the folder's `files` that the table lists."""
     by_name = _by_name(folder, files)
     groups: dict[Path, str] = {}
-    for line, name, group in _rows(table):
-        where = f"{table}, line {line}"
+    for row in _table(table).rows:
+        where = f"{table}, line {row.line}"
+        name, group = _plain(row.cells["file"]), _group(_plain(row.cells["group"]))
+        if row.unheaded:
+            raise InvalidInputError(f"{where}: there are more cells than headings.")
         if not name or _NO_GROUP.fullmatch(group):
             raise InvalidInputError(f"{where}: each row needs both a file and a group.")
         found = by_name.get(name.replace("\\", "/").removeprefix("./"), [])
@@ -38,38 +48,23 @@ def read_group_table(table: Path, folder: Path, files: Sequence[Path]) -> dict[P
     return groups
 
 
-def _rows(table: Path) -> Iterator[tuple[int, str, str]]:
-    """The line number, file and group of each row below the header."""
+def _table(path: Path) -> Table[str]:
     try:
-        lines = table.read_text(encoding="utf-8-sig").splitlines()
-        start, separator, columns = _find_header(table, lines)
-        reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
-        header = next(reader)
-        for row in reader:
-            cells = [_plain(cell) for cell in row] + [""] * len(header)
-            if any(cells[len(header) :]):
-                raise InvalidInputError(
-                    f"{table}, line {start + reader.line_num}: there are more cells than headings."
-                )
-            if any(cells) and row != header:
-                yield start + reader.line_num, cells[columns[0]], _group(cells[columns[1]])
-    except (OSError, UnicodeError, csv.Error) as error:
-        raise InvalidInputError(f"{table} cannot be read as CSV in UTF-8 ({error}).") from error
+        with path.open("rb") as file:
+            sheets = read_sheets(file.read(MAX_BYTES + 1), _HEADINGS, max_rows=_MAX_ROWS)
+    except (OSError, InvalidInputError) as error:
+        raise InvalidInputError(f"{path} cannot be read. {error}.") from error
+    tables = [table for sheet in sheets if (table := find_table(sheet, _columns))]
+    if not tables:
+        raise InvalidInputError(f"{path} needs a header with the columns file and group.")
+    if len(tables) > 1:
+        raise InvalidInputError(f"{path} has groups on several sheets. Put them on one.")
+    return tables[0]
 
 
-def _find_header(table: Path, lines: Sequence[str]) -> tuple[int, str, tuple[int, int]]:
-    """The header's index, its separator, and the columns of the file and the group."""
-    for index, line in enumerate(lines):
-        for separator in _SEPARATORS:
-            cells = next(csv.reader([line], delimiter=separator))
-            headings = [re.sub(r"[\W_]", "", cell).casefold() for cell in cells]
-            file, group = (
-                [headings.index(name) for name in names if name in headings]
-                for names in (_FILE_HEADINGS, _GROUP_HEADINGS)
-            )
-            if file and group:
-                return index, separator, (file[0], group[0])
-    raise InvalidInputError(f"{table} needs a header with the columns file and group.")
+def _columns(cells: Sequence[Cell]) -> dict[str, int] | None:
+    places = {column: found[0] for column, found in _HEADINGS.places(cells).items()}
+    return places if places.keys() == {"file", "group"} else None
 
 
 def _by_name(folder: Path, files: Sequence[Path]) -> dict[str, list[Path]]:
@@ -86,6 +81,6 @@ def _group(cell: str) -> str:
     return re.sub(r"^0*(\d+)(\.0+)?$", r"\1", cell.casefold())
 
 
-def _plain(text: str) -> str:
+def _plain(text: Cell) -> str:
     # macOS keeps accents in file names apart from their letters.
-    return unicodedata.normalize("NFKC", text).strip()
+    return tidy(unicodedata.normalize("NFKC", str(text)))

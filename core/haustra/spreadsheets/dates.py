@@ -4,11 +4,11 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
+from enum import StrEnum
 
 from dateutil import parser
 
-from haustra.pathology.records import DateOrder, Outcome, Refusal
-from haustra.pathology.sheets import Cell
+from haustra.spreadsheets.cells import Cell, Unreadable
 
 _TIME = r"(?:(?:,? |T)\d\d?:?\d\d.*|Z)?"
 _YEAR_FIRST = re.compile(rf"(\d{{4}}) ?[-/.年] ?(\d\d?) ?[-/.月] ?(\d\d?)[.日]?{_TIME}")
@@ -21,7 +21,12 @@ _EXCEL_EPOCH = date(1899, 12, 30)
 _UNLIKE_DEFAULTS = datetime(2000, 1, 1, tzinfo=UTC), datetime(2004, 3, 3, tzinfo=UTC)
 
 
-def read_dates(cells: Sequence[Cell], order: DateOrder | None) -> list[str | Refusal]:
+class DateOrder(StrEnum):
+    DAY_FIRST = "day-first"
+    MONTH_FIRST = "month-first"
+
+
+def read_dates(cells: Sequence[Cell], order: DateOrder | None) -> list[str | Unreadable]:
     """Each cell as YYYYMMDD, or the empty string. Without `order`, the column must prove one."""
     plain = [_normalised(c) if isinstance(c, str) else c for c in cells]
     typed = [found for c in plain if isinstance(c, str) and (found := _YEAR_LAST.fullmatch(c))]
@@ -32,29 +37,36 @@ def read_dates(cells: Sequence[Cell], order: DateOrder | None) -> list[str | Ref
     return [_read(cell, order, suspect) for cell in plain]
 
 
+def is_date(text: str) -> bool:
+    """Whether it spells a date in either order. Digits alone do not count: they may be an ID."""
+    if re.fullmatch(r"[\d.,]*", text) and text.count(".") < 2:
+        return False
+    return any(isinstance(read_dates([text], order)[0], str) for order in DateOrder)
+
+
 def _normalised(text: str) -> str:
     # Normalising a run of combining marks takes quadratic time.
     return unicodedata.normalize("NFKC", text) if len(text) < _LONGEST else text
 
 
-def _read(cell: Cell, order: DateOrder | None, suspect: bool) -> str | Refusal:
+def _read(cell: Cell, order: DateOrder | None, suspect: bool) -> str | Unreadable:
     if isinstance(cell, date):
         if suspect and cell.day != cell.month:
-            return _refusal(
+            return _unreadable(
                 cell, "may have had its day and month swapped by Excel, as other dates in its "
                 "column were left as text: write them all as YYYY-MM-DD"
             )  # fmt: skip
         return _dicom(cell)
     found = _YEAR_LAST.fullmatch(cell)
     if found and not order and len(_orders(found)) == 2 and int(found[1]) != int(found[2]):
-        return _refusal(cell, "may have the day or the month first: give the date order")
+        return _unreadable(cell, "may have the day or the month first: give the date order")
     try:
         if found:
             return _dicom(_year_last(found, order or next(iter(_orders(found)), None)))
         return cell and _dicom(_spelled(cell))
     except (ValueError, OverflowError):
         kind = f"{order} date" if found and order else "date"
-        return _refusal(cell, f"is not a {kind}: write it as YYYY-MM-DD")
+        return _unreadable(cell, f"is not a {kind}: write it as YYYY-MM-DD")
 
 
 def _orders(found: re.Match[str]) -> list[DateOrder]:
@@ -93,5 +105,5 @@ def _dicom(day: date) -> str:
     return day.isoformat().replace("-", "")
 
 
-def _refusal(cell: Cell, problem: str) -> Refusal:
-    return Refusal(Outcome.UNREADABLE, f"“{cell}” {problem}")
+def _unreadable(cell: Cell, problem: str) -> Unreadable:
+    return Unreadable(f"“{cell}” {problem}")

@@ -1,4 +1,4 @@
-"""A range of days, from two dates as people type them."""
+"""Dates and ranges of days, as people type them into a search or a command."""
 
 import calendar
 import re
@@ -6,11 +6,23 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 
 from haustra.errors import InvalidInputError
-from haustra.pathology.dates import read_dates
-from haustra.pathology.records import DateOrder
+from haustra.spreadsheets.dates import DateOrder, read_dates
 
 _YEAR = re.compile(r"(19|20)\d\d")
 _MONTHS = "%Y-%m", "%Y/%m", "%Y.%m", "%m/%Y", "%m.%Y", "%m-%Y", "%B %Y", "%b %Y", "%b-%Y"
+_DAYS_AGO = {"today": 0, "yesterday": 1}
+_SHORTEST = 6
+"""In a spreadsheet five digits are a day's number. Typed, they are an ID."""
+
+
+def possible_days(text: str, today: date) -> list[str]:
+    """Every day, as YYYYMMDD, that the text may mean. `3/4/2024` gives 4 March and 3 April."""
+    if day := _named_day(text, today):
+        return [f"{day:%Y%m%d}"]
+    if len(text) < _SHORTEST:
+        return []
+    read = (read_dates([text], order)[0] for order in DateOrder)
+    return sorted({day for day in read if isinstance(day, str)})
 
 
 def read_range(first: str, last: str, order: DateOrder | None, today: date) -> tuple[date, date]:
@@ -29,9 +41,14 @@ def read_range(first: str, last: str, order: DateOrder | None, today: date) -> t
     return start, end
 
 
+def _named_day(text: str, today: date) -> date | None:
+    ago = _DAYS_AGO.get(text.lower())
+    return None if ago is None else today - timedelta(ago)
+
+
 def _span(text: str, today: date) -> tuple[date, date] | None:
-    if near := {"today": today, "yesterday": today - timedelta(1)}.get(text.lower()):
-        return near, near
+    if day := _named_day(text, today):
+        return day, day
     if _YEAR.fullmatch(text):
         return date(int(text), 1, 1), date(int(text), 12, 31)
     for form in _MONTHS:

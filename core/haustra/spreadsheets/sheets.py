@@ -8,13 +8,15 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from io import BytesIO, StringIO
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 from zipfile import ZipFile
 
 import charset_normalizer
 from openpyxl import load_workbook
 
 from haustra.errors import InvalidInputError, TooLargeError
+from haustra.spreadsheets.cells import Cell, tidy
+from haustra.spreadsheets.headings import Headings
 
 MAX_BYTES = 8 << 20
 MAX_INFLATED_BYTES = 32 << 20
@@ -30,8 +32,14 @@ _ZIP, _OLE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 # openpyxl's warnings quote cells, and would reach the log.
 warnings.filterwarnings("ignore", module=r"openpyxl\.")
 
-Cell = str | date
-Line = tuple[int, Sequence[Cell]]
+
+class Line(NamedTuple):
+    number: int
+    """As an editor or a spreadsheet shows it."""
+    cells: Sequence[Cell]
+
+    def cell(self, place: int) -> Cell:
+        return self.cells[place] if place < len(self.cells) else ""
 
 
 @dataclass(frozen=True)
@@ -39,23 +47,43 @@ class Sheet:
     name: str
     """Empty for a CSV file."""
     lines: list[Line]
-    """Those that are not empty, each with its number in the file."""
+    """Those that are not empty. A hidden sheet is not read, and has none."""
     form: str = ""
     """How a CSV file was written."""
+    hidden: bool = False
 
 
-def read_sheets(data: bytes, encoding: str, known: Callable[[Sequence[Cell]], int]) -> list[Sheet]:
-    """A workbook's visible sheets, or a CSV file as one. `known` counts a line's headings."""
+class _Allowance:
+    """What is left of the limits while a file is read."""
+
+    def __init__(self, max_rows: int) -> None:
+        self._max_rows = max_rows
+        self._rows, self._cells = max_rows + HEADER_WITHIN, MAX_CELLS
+
+    def spend(self, *, rows: int = 0, cells: int = 0) -> None:
+        self._rows, self._cells = self._rows - rows, self._cells - cells
+        if self._rows < 0 or self._cells < 0:
+            raise TooLargeError(
+                f"The file may have up to {self._max_rows:,} rows and {MAX_CELLS:,} cells"
+            )
+
+
+def read_sheets(
+    data: bytes, headings: Headings[Any], encoding: str = "", max_rows: int = MAX_ROWS
+) -> list[Sheet]:
+    """A workbook's sheets, or a CSV file as one. Its separator is the one that gives `headings`."""
     if len(data) > MAX_BYTES:
         raise TooLargeError(f"The file may have up to {MAX_BYTES >> 20} MiB")
     if data.startswith(_OLE):
         raise InvalidInputError(
             "The file is an XLS workbook or has a password: save it as a plain XLSX or CSV file"
         )
-    return _workbook(data) if data.startswith(_ZIP) else [_csv(data, encoding, known)]
+    if data.startswith(_ZIP):
+        return _workbook(data, _Allowance(max_rows))
+    return [_csv(data, headings, encoding, _Allowance(max_rows))]
 
 
-def _csv(data: bytes, encoding: str, known: Callable[[Sequence[Cell]], int]) -> Sheet:
+def _csv(data: bytes, headings: Headings[Any], encoding: str, allowance: _Allowance) -> Sheet:
     tried = [encoding] if encoding else _ENCODINGS
     decoded = charset_normalizer.from_bytes(data, cp_isolation=tried, threshold=1).best()
     if decoded is None:
@@ -63,16 +91,16 @@ def _csv(data: bytes, encoding: str, known: Callable[[Sequence[Cell]], int]) -> 
     text = str(decoded)
     top = list(islice(filter(str.strip, StringIO(text, newline=None)), HEADER_WITHIN))
 
-    def headings(separator: str) -> int:
-        return max((known(line[:10_000].split(separator)) for line in top), default=0)
+    def headings_with(separator: str) -> int:
+        return max((headings.count(line[:10_000].split(separator)) for line in top), default=0)
 
     # Title rows and commas in a diagnosis mislead a sniffer; they do not look like a header.
-    separator = max(_SEPARATORS, key=headings)
-    lines = list(_filled(_records(text, separator), _tidy, _Allowance()))
+    separator = max(_SEPARATORS, key=headings_with)
+    lines = list(_filled(_records(text, separator), tidy, allowance))
     return Sheet("", lines, f"{decoded.encoding.replace('_', '-')}, with {_SEPARATORS[separator]}")
 
 
-def _records(text: str, separator: str) -> Iterator[Line]:
+def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     # Without `strict`, an unclosed quote would make other patients' rows part of a diagnosis.
     source = StringIO(text, newline=None)
     reader = csv.reader(source, delimiter=separator, skipinitialspace=True, strict=True)
@@ -87,18 +115,13 @@ def _records(text: str, separator: str) -> Iterator[Line]:
         ) from None
 
 
-def _workbook(data: bytes) -> list[Sheet]:
+def _workbook(data: bytes, allowance: _Allowance) -> list[Sheet]:
     try:
         # zipfile never inflates a member past the size that it declares.
         if sum(part.file_size for part in ZipFile(BytesIO(data)).infolist()) > MAX_INFLATED_BYTES:
             raise TooLargeError(f"A workbook may unpack to up to {MAX_INFLATED_BYTES >> 20} MiB")
         book = load_workbook(BytesIO(data), read_only=True, data_only=True, keep_links=False)
-        allowance = _Allowance()
-        return [
-            Sheet(sheet.title, list(_filled(_rows(sheet), _shown, allowance)))
-            for sheet in book.worksheets
-            if sheet.sheet_state == "visible"
-        ]
+        return [_sheet(sheet, allowance) for sheet in book.worksheets]
     except TooLargeError:
         raise
     except Exception:
@@ -106,9 +129,11 @@ def _workbook(data: bytes) -> list[Sheet]:
         raise InvalidInputError("The file is not an XLSX workbook, or is damaged") from None
 
 
-def _rows(sheet: Any) -> Iterator[tuple[int, Sequence[Any]]]:
+def _sheet(sheet: Any, allowance: _Allowance) -> Sheet:
+    if sheet.sheet_state != "visible":
+        return Sheet(sheet.title, [], hidden=True)
     sheet.reset_dimensions()  # Some programs declare a sheet smaller than it is.
-    return enumerate(sheet.iter_rows(), 1)
+    return Sheet(sheet.title, list(_filled(enumerate(sheet.iter_rows(), 1), _shown, allowance)))
 
 
 def _shown(cell: Any) -> Cell:
@@ -121,30 +146,11 @@ def _shown(cell: Any) -> Cell:
         case date():
             return value
         case int() | float() if abs(value) >= 1e15:
-            return f"{value:E}"  # Excel keeps 15 digits, so the rest are not the lab's.
+            return f"{value:E}"  # Excel keeps 15 digits, so the rest are lost.
         case int() | float() if value == int(value):
             padded = re.fullmatch("0+", cell.number_format)
             return str(int(value)).zfill(len(padded[0]) if padded else 0)
-    return _tidy(str(value))
-
-
-def _tidy(text: str) -> str:
-    """On one line, without invisible characters. _x000D_ is how XLSX spells a carriage return."""
-    visible = re.sub("[\u00ad\u200b\u200e\u200f\ufeff]", "", text)
-    return re.sub(r"(?:[\s\x00-\x1f\x7f]|_x000[AD]_)+", " ", visible).strip()
-
-
-@dataclass
-class _Allowance:
-    rows: int = MAX_ROWS + HEADER_WITHIN
-    cells: int = MAX_CELLS
-
-    def spend(self, *, rows: int = 0, cells: int = 0) -> None:
-        self.rows, self.cells = self.rows - rows, self.cells - cells
-        if self.rows < 0 or self.cells < 0:
-            raise TooLargeError(
-                f"The file may have up to {MAX_ROWS:,} rows and {MAX_CELLS:,} cells"
-            )
+    return tidy(str(value))
 
 
 def _filled(
@@ -154,4 +160,4 @@ def _filled(
         allowance.spend(cells=len(raw) + 1)
         if any(cells := [cell and read(cell) for cell in raw]):
             allowance.spend(rows=1)
-            yield number, cells
+            yield Line(number, cells)

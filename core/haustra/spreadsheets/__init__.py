@@ -1,0 +1,1 @@
+"""Reading tables and dates as people and spreadsheets write them."""
