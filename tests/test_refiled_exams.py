@@ -2,7 +2,7 @@
 
 import pytest
 
-from haustra import corrections, schema
+from haustra import conflicts, corrections, schema
 from haustra.ledger import Priority
 from haustra.people import Details
 from tests.harness import pacs as harness
@@ -58,6 +58,11 @@ def test_a_pull_takes_it_to_the_review(unit, pacs, keep_source):
     assert "Fetched 0 0" in said
     review = app_with(unit).test_client().get("/review", headers=bearer(unit)).text
     assert "Quillfeather" in review and "Oakhollow" in review
+
+    if not keep_source:
+        for instance_id in 1, 2:
+            conflicts.discard(unit, TESTER, instance_id)
+        assert "Already here 1 2" in (said := pull(unit)) and IN_REVIEW not in said
 
 
 def test_the_right_patients_priors_take_it_to_the_review(archive, pacs):

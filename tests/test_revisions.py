@@ -137,3 +137,13 @@ def test_setting_an_expiry_does_not_restore_a_role(embedded, page):
     set_expiry()
     expect(page.get_by_text("saved.")).to_be_visible()
     assert [user.role for user in accounts.all_users(embedded.database)] == [Role.CLINICIAN]
+
+
+def test_an_open_review_does_not_release_a_namesake_who_came_later(embedded, page):
+    for born in "19470311", "19480311":
+        put(embedded, still(ANNA | {"PatientBirthDate": born}, born))
+    page.goto("/review")
+    put(embedded, still(ANNA | {"PatientBirthDate": "19490311"}, "third"))
+    page.get_by_role("button", name="Different people").click()
+    expect(page.get_by_text("has changed")).to_be_visible()
+    assert read(embedded, people.find_person, 3).held

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from haustra import catalog, conflicts, lesions, verdicts
 from haustra.catalog import FrameKey
@@ -11,6 +13,7 @@ from haustra.verdicts import Judgement
 from tests.harness.in_process import put, status
 from tests.harness.lesions import GREY, read, write
 from tests.harness.objects import multi_frame
+from tests.harness.pacs import new_archive
 from tests.harness.records import ANNA, BRUNO, all_rows, still
 from tests.harness.web import TESTER, app_with, bearer
 
@@ -101,3 +104,32 @@ def test_nothing_is_deleted_where_the_lesion_would_not_fit(archive):
         with pytest.raises(InvalidInputError, match=cause):
             conflicts.discard(archive, TESTER, instance.id)
     assert all_rows(archive) == before
+
+
+@settings(max_examples=12)
+@given(
+    marks=st.lists(st.sets(st.integers(0, 3), max_size=3), min_size=1, max_size=3),
+    order=st.permutations(range(3)),
+    sides=st.lists(st.booleans(), min_size=3, max_size=3),
+)
+def test_no_order_of_deleting_loses_a_histology_or_a_mark(tmp_path_factory, marks, order, sides):
+    """Three of an exam's four objects are also under another patient."""
+    with new_archive(tmp_path_factory.mktemp("conflicts")) as archive:
+
+        def recorded():
+            found = read(archive, lesions.list_lesions, limit=100)
+            shown = [(one, mark) for one in found for mark in one.frames]
+            for one, mark in shown:
+                assert read(archive, catalog.find_frame, mark.frame).exam_id == one.exam_id
+            boxes = {(one.histology_text, m.sop_instance_uid, m.region) for one, m in shown}
+            return {one.histology_text for one in found}, boxes
+
+        old = [picture(archive, ANNA, number=number) for number in range(1, 5)]
+        new = [picture(archive, BRUNO, number=number) for number in range(1, 4)]
+        for jar, places in enumerate(marks):
+            shown = [old[place] for place in places]
+            marked(archive, *shown, exam_id=old[0].exam_id, histology_text=f"Jar {jar}")
+        before = recorded()
+        for place in order:
+            conflicts.discard(archive, TESTER, (old if sides[place] else new)[place].id)
+            assert recorded() == before

@@ -10,6 +10,7 @@ from haustra.patients import fold_id, fold_name, is_placeholder
 from haustra.people import Details, exam_uids, find_person
 from haustra.rejections.applying import apply_notes
 from haustra.removal import drop_if_empty, instances_of, rearranging, release_first
+from haustra.revisions import require_revision
 from haustra.schema import instances, misfiles, patients, rejection_notes, series, studies
 
 
@@ -103,15 +104,21 @@ def move_exam(
         return heir
 
 
-def keep_apart(database: Database, who: Actor, patient_id: int) -> None:
-    """End the hold on a patient's ID: those who share it are different people."""
+def keep_apart(database: Database, who: Actor, patient_id: int, newest: int | None = None) -> None:
+    """End the hold on a patient's ID: those who share it are different people.
+
+    `newest` is the highest key among those whom the admin saw. It serves as the group's revision.
+    """
     with rearranging(database) as connection:
         person = find_person(connection, patient_id)
+        same_id = {"issuer": person.issuer, "identifier": person.patient_id}
+        highest = sa.select(sa.func.max(patients.c.id)).filter_by(**same_id)
+        current = connection.execute(highest).scalar_one()
+        require_revision("list of patients with this ID", current, newest)
         audit.record_in(
             connection, who, Action.EDIT, exam_uids(connection, patient_id), "namesakes kept apart"
         )
-        same_id = patients.update().filter_by(issuer=person.issuer, identifier=person.patient_id)
-        connection.execute(same_id.values(held=False))
+        connection.execute(patients.update().filter_by(**same_id).values(held=False))
 
 
 def _row(details: dict[str, str]) -> dict[str, object]:

@@ -79,6 +79,9 @@ def pull(
         try:
             for exam in track(exams, "Counting" if dry_run else "Fetching", console=console):
                 outcomes.append(outcome := puller.pull(exam))
+                if outcome.disputed:
+                    said = f"{exam.uid}: filed under two patients. Settle it in Review"
+                    console.out(printable(said), highlight=False)
                 if outcome.problem:
                     said = f"{exam.uid}: {outcome.missing} missing. {outcome.problem}"
                     console.out(printable(said), highlight=False)
@@ -110,8 +113,9 @@ def _summarise(outcomes: Sequence[Outcome], listed: int, dry_run: bool) -> None:
 
     fetched = row("Fetched", [one.fetched for one in outcomes])
     lacking = row("To fetch" if dry_run else "Missing", [one.missing for one in outcomes])
-    whole = row("Already here", [0 if o.fetched or o.missing else o.present for o in outcomes])
+    whole = row("Already here", [one.present for one in outcomes if one.was_here])
     left = {
+        "Also filed here under another patient (see Review)": sum(o.disputed for o in outcomes),
         "Deleted here, so left (see --deleted)": sum(one.deleted for one in outcomes),
         "No series of these modalities": outcomes.count(Outcome()),
         "Not reached": listed - len(outcomes),

@@ -93,13 +93,10 @@ class Puller:
         return not exam.modalities or bool(self.modalities.among(exam.modalities))
 
     def pull(self, exam: RemoteExam) -> Outcome:
-        database = self.archive.database
         if not self.may_want(exam):
             return Outcome()
-        if not self.deleted_too and fetches.was_deleted(database, exam.uid):
-            return Outcome(deleted=True)
         outcome = self._complete(exam, owners_of(self.remote, exam))
-        return replace(outcome, disputed=conflicts.is_disputed(database, exam.uid))
+        return replace(outcome, disputed=conflicts.is_disputed(self.archive.database, exam.uid))
 
     def _complete(self, exam: RemoteExam, owners: set[Patient]) -> Outcome:
         database = self.archive.database
@@ -113,6 +110,8 @@ class Puller:
         parts = [*self._parts(exam, before)]
         present = sum(len(part.here(before)) for part in parts)
         wanted = [part for part in parts if part.lacks(before) != 0]
+        if wanted and not self.deleted_too and fetches.was_deleted(database, exam.uid):
+            return Outcome(deleted=True)
         if self.dry or not wanted:
             return Outcome(present, missing=sum(part.lacks(before) or 1 for part in wanted))
 

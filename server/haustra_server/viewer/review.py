@@ -109,7 +109,8 @@ def discard(instance_id: int) -> ResponseReturnValue:
 @allow(Role.ADMIN)
 @unrecorded
 def keep_apart(key: int) -> ResponseReturnValue:
-    corrections.keep_apart(archive().database, principal(), key)
+    newest = request.form.get("newest", type=int)
+    corrections.keep_apart(archive().database, principal(), key, newest)
     return _done("They stay different patients.")
 
 
