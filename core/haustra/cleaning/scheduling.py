@@ -15,7 +15,7 @@ from haustra.ledger import Priority
 from haustra.schema import features, jobs
 
 WAIT_SECONDS = 45
-_LOOK_SECONDS = 0.03
+_LOOK_SECONDS = 0.05
 _CHANGES_AT_ONCE = 32
 
 

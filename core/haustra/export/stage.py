@@ -2,7 +2,7 @@
 
 frames/    each frame's features and preview, which de-identified search reads
 files/     each frame's pictures, until they are packed and released
-LEASE/     one attempt's survey of writing, search index and ZIP file
+LEASE/     one attempt's search index and ZIP file
 """
 
 import errno
