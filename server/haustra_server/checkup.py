@@ -93,9 +93,8 @@ def _try_writing(database: Database) -> None:
     with database.write(Lock.CATALOGUE) as connection:
         for table in metadata.sorted_tables:
             same = {column: column for column in table.c}
-            connection.execute(
-                table.insert().from_select(table.c, table.select().where(sa.false()))
-            )
+            no_rows = table.select().where(sa.false())
+            connection.execute(table.insert().from_select(list(table.c), no_rows))
             connection.execute(table.update().where(sa.false()).values(same))
             connection.execute(table.delete().where(sa.false()))
         require_utf8(connection)
