@@ -97,7 +97,8 @@ def test_a_merge_shows_in_every_answer(urls, tmp_path):
         put(archive, stranger := still(BRUNO | {"PatientID": "TMP-7"}, "the number's next use"))
         assert key_of(archive, stranger) != heir["key"]
         assert archive.files.path(entry(archive, earlier).sha256).read_bytes() == encoded(earlier)
-        assert events(archive, action="merge", patient="TMP-7") and findings(archive) == {}
+        assert events(archive, action="merge", patient="TMP-7", patient_key=heir["key"])
+        assert findings(archive) == {}
 
 
 def test_a_misfiled_exam_moves_with_its_lesions_and_its_later_objects(archive):

@@ -114,8 +114,10 @@ def test_an_id_may_have_the_marks_that_the_archives_ids_have(archive):
     haustra(archive.settings, "opt-out", "add", "810202/5678", "åb17")
     admit(archive, "810202/5678")
     assert left_out(archive) == {"810202/5678", "ÅB+17"}
-    said = haustra(archive.settings, "opt-out", "add", "700101/1234", "00417, 55210", status=1)
-    assert "Nothing was recorded" in said and "700101/1234" not in left_out(archive)
+    admit(archive, "552100", "7788")
+    for two in "00417, 55210", "552100/7788":
+        said = haustra(archive.settings, "opt-out", "add", "700101/1234", two, status=1)
+        assert "Nothing was recorded" in said and "700101/1234" not in left_out(archive)
 
 
 def test_taking_one_back_leaves_another_patients_refusal(archive):
@@ -172,7 +174,7 @@ def test_enter_records_and_a_look_up_says_that_it_did_not(embedded, tmp_path):
         assert left_out(embedded) == {"00417"}
 
         for _ in range(2):
-            page.locator("[type=file]").set_input_files(tmp_path / "list.csv")
+            page.get_by_label("A CSV or XLSX list").set_input_files(tmp_path / "list.csv")
             page.get_by_role("button", name="Import").click()
             expect(page.get_by_role("alert")).to_contain_text("line 3")
             expect(page.get_by_label("Past exports that held")).to_contain_text(name)

@@ -35,20 +35,17 @@ def doubtful(connection: sa.Connection, identifiers: Collection[str]) -> set[str
     usual = {_shape(one) for one in connection.scalars(sa.select(patients.c.identifier))}
     pieces = [piece for found in parts.values() for piece in found if len(piece) >= _SHORTEST_PART]
     on_file = set(patient_ids.fitting_each(connection, [*parts, *pieces]))
-    return {
-        text
-        for text, found in parts.items()
-        if _shape(text) not in usual and not _is_one_id(text, found, on_file)
-    }
+    return {text for text, found in parts.items() if not _is_one_id(text, found, on_file, usual)}
 
 
-def _is_one_id(text: str, parts: list[str], on_file: set[str]) -> bool:
+def _is_one_id(text: str, parts: list[str], on_file: set[str], usual_shapes: set[str]) -> bool:
     is_an_id = [len(part) >= _SHORTEST_PART and fold_id(part) in on_file for part in parts]
-    if _NHS_NUMBER.fullmatch(text):
-        return True
+    whole_is_an_id = fold_id(text) in on_file
+    if _shape(text) in usual_shapes or _NHS_NUMBER.fullmatch(text):
+        return whole_is_an_id or not all(is_an_id)
     if is_date(text):
         return False
-    if fold_id(text) in on_file:
+    if whole_is_an_id:
         return bool(_SPACED.fullmatch(text)) and not all(is_an_id)
     return bool(_JOINED.fullmatch(text)) and not any(is_an_id)
 
