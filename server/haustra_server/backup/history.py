@@ -71,4 +71,4 @@ def _has_last_event(connection: sa.Connection, backup: BackupFolder) -> bool:
         if is_intact(backup.database(manifest.database), manifest.database):
             raise
         return True  # Rows that no restore would take are best replaced.
-    return connection.scalar(sa.select(audit_events.c.at).filter_by(id=id_)) == at
+    return connection.scalar(sa.select(audit_events.c.id).filter_by(id=id_, at=at)) is not None
