@@ -177,7 +177,8 @@ def test_an_opt_out_reaches_finished_running_and_later_exports(unit, monkeypatch
     [listed] = unit.admin.get(f"{API}/opt-outs").json["items"]
     assert listed["exports"] == past and listed["in_archive"]
     assert unit.admin.delete(f"{API}/opt-outs/{listed['id']}").status_code == 204
-    assert unit.opt_out("nobody-1")["unmatched"] == 1 and unit.count() == 4
+    assert unit.count() == 4
+    assert unit.opt_out("nobody-1")["unmatched"] == 1 and unit.count() == 3
 
 
 def test_an_opt_out_outlives_a_new_id_and_a_deletion(unit):

@@ -144,10 +144,12 @@ class Review:
         raise StaleError("An admin's own export has no review")
 
     def _tally(self, connection: sa.Connection) -> Tally:
-        counts = (
-            sa.func.count().filter(kind) for kind in (_OFFERED, _HELD_BACK, _DROPPED, _RESTORED)
-        )
-        counted = sa.select(*counts).where(self._ours, _REVIEWABLE)
+        counted = sa.select(
+            sa.func.count().filter(_OFFERED),
+            sa.func.count().filter(_HELD_BACK),
+            sa.func.count().filter(_DROPPED),
+            sa.func.count().filter(_RESTORED),
+        ).where(self._ours, _REVIEWABLE)
         offered, held_back, dropped, restored = connection.execute(counted).one()
         return Tally(offered, held_back, dropped, restored)
 
