@@ -101,14 +101,14 @@ def test_the_check_finds_an_affine_map_among_four_times_as_many_outliers(seed, t
     ours, theirs = random_keypoints(rng, 100).blobs, random_keypoints(rng, 100).blobs
     theirs[:, :3] *= scale
     trust = rng.uniform(0.7, 1, 100).astype(np.float32)
-    assert fit(ours, theirs, trust, 300.0, 300.0 * scale)[0] < 3
+    assert fit(ours, theirs, trust, 300.0, 300.0 * scale)[1].sum() < 3
 
     linear = scale * np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]])
     linear = linear * (aspect, 1 / aspect)
     theirs[:20, :2] = ours[:20, :2] @ linear.T + (40, -25)
     theirs[:20, 2:4] = ours[:20, 2:4] * (scale, 1) + (0, turn)
-    evidence, matrix, weights = fit(ours, theirs, trust, 300.0, 300.0 * scale)
-    assert evidence > 10 and weights[:20].all()
+    matrix, votes, _ = fit(ours, theirs, trust, 300.0, 300.0 * scale)
+    assert votes.sum() > 10 and votes[:20].all()
     mapped = cv2.perspectiveTransform(ours[None, :20, :2], matrix)[0]
     assert np.abs(mapped - theirs[:20, :2]).max() < 2 * scale
 

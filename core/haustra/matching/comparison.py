@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from haustra.arrays import F32, U8
-from haustra.features.keypoints import Keypoints, X, Y
+from haustra.features.keypoints import Keypoints
+from haustra.matching import tissue
 from haustra.matching.geometry import fit
 from haustra.matching.pairing import nearest_pairs, paper_pairs, rooted
 
@@ -19,8 +19,6 @@ _HALFWAY_COUNT = 20
 """The paper's count of matches that is shown as a score of one half."""
 _CLOSE_UP_KEYPOINTS = 256
 """A close-up's later keypoints are mostly finer than any that its overview holds."""
-_STILL = 0.004
-_STILL_SHARE = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,35 +53,24 @@ def _compare(query: Keypoints, roots: U8, target: Keypoints, tie: float, paper: 
         roots, query.blobs[: len(roots)], rooted(target.descriptors), target.blobs
     )
     ours, theirs = query.blobs[pairs[:, 0]], target.blobs[pairs[:, 1]]
-    evidence, transform, weights = fit(
-        ours, theirs, _trust(ours, theirs, ratios, target.side), query.side, target.side
-    )
+    trust = tissue.trust(query.blobs, query.box, target.blobs, target.box, pairs)
+    # A match counts for more when it is far nearer than the next best.
+    trust *= np.minimum((1.15 - ratios) / 0.4, 1)
+    transform, votes, side = fit(ours, theirs, trust, query.side, target.side)
+    evidence, in_band = tissue.evidence_beside_band(theirs, votes, side)
     verified = evidence >= VERIFIED
     if paper:
         pairs = paper_pairs(query, target)
         merit = len(pairs) + tie / 2
         score = merit / (merit + _HALFWAY_COUNT)
     else:
-        pairs = pairs[weights > 0]
+        agreeing = votes > 0
+        pairs = pairs[agreeing if verified else agreeing & ~in_band]
         score = _score(evidence, tie)
     points = np.hstack([query.blobs[pairs[:, 0], :2], target.blobs[pairs[:, 1], :2]])
     return Comparison(
         score, len(pairs), verified, evidence, transform if verified else None, points
     )
-
-
-@njit(cache=True, nogil=True)
-def _trust(ours: F32, theirs: F32, ratios: F32, side: float) -> F32:
-    """From 0 to 1 for each match: more for one that is far nearer than the next best.
-
-    A few keypoints that sit on the same pixels of both frames, while the rest do not, belong to
-    the tower or the lens: an overlay that the field of view missed, or a smear.
-    """
-    trust = np.minimum((1.15 - ratios) / 0.4, 1).astype(np.float32)
-    still = np.hypot(ours[:, X] - theirs[:, X], ours[:, Y] - theirs[:, Y]) < _STILL * side
-    if still.sum() < _STILL_SHARE * len(still):
-        trust[still] = 0
-    return trust
 
 
 def _score(evidence: float, tie: float) -> float:

@@ -32,11 +32,11 @@ _WARP = 0.4
 @njit(cache=True, nogil=True, fastmath=True)
 def fit(
     ours: F32, theirs: F32, trust: F32, our_side: float, their_side: float
-) -> tuple[float, F32, Weights]:
-    """The evidence for the best map, its (3, 3) matrix, and each match's weight in it.
+) -> tuple[F32, Weights, float]:
+    """The best map's (3, 3) matrix, each match's vote for it, and the smaller view's side.
 
     `ours` and `theirs` are the matched rows of two frames' blobs, and `trust` is from 0 to 1 for
-    each match. A weight is 0 for a match that disagrees.
+    each match. A vote is from 0, for a match that disagrees, to 1. The side is in their pixels.
     """
     q, p = _points(ours), _points(theirs)
     scales = (theirs[:, SIGMA] / ours[:, SIGMA]).astype(np.float64)
@@ -60,8 +60,8 @@ def fit(
         weights[:] = 0
     across, down = a + b, 1j * (a - b)
     matrix = [[across.real, down.real, t.real], [across.imag, down.imag, t.imag], [0.0, 0.0, 1.0]]
-    radius = _CROWD * min(their_side, abs(a) * our_side)
-    return _spread_sum(p, weights, radius), np.array(matrix, np.float32), weights
+    side = min(their_side, abs(a) * our_side)
+    return np.array(matrix, np.float32), _votes(p, weights, _CROWD * side), side
 
 
 @njit(cache=True, nogil=True)
@@ -120,13 +120,13 @@ def _affine(
 
 
 @njit(cache=True, nogil=True)
-def _spread_sum(points: Points, weights: Weights, radius: float) -> float:
-    """Weights added up, with neighbours sharing one vote: one spot cannot carry a frame."""
+def _votes(points: Points, weights: Weights, radius: float) -> Weights:
+    """The weights, with neighbours sharing one vote: one spot cannot carry a frame."""
     agreeing = np.flatnonzero(weights)
-    total = 0.0
+    votes = np.zeros(len(weights))
     for i in agreeing:
         crowd = 0
         for j in agreeing:
             crowd += _squared(points[i] - points[j]) <= radius**2
-        total += weights[i] / crowd
-    return total
+        votes[i] = weights[i] / crowd
+    return votes

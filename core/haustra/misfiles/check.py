@@ -11,6 +11,7 @@ from haustra.features.keypoints import Keypoints
 from haustra.index.candidates import Candidates, best
 from haustra.index.rows import Standing
 from haustra.index.table import Columns
+from haustra.matching import tissue
 from haustra.misfiles.flags import flag
 from haustra.search import likeness
 from haustra.search.gallery import Gallery, StaleIndexError
@@ -23,7 +24,6 @@ _GREYS = 32
 _LIKENESS = 0.8
 _PATIENTS = 3
 """A picture that this many other patients have too is a test card or a logo."""
-_GRID = 6
 _LEAST_CELLS = 12
 
 
@@ -86,5 +86,4 @@ def _is_whole(ours: Keypoints, comparison: matching.Comparison) -> bool:
 
 def _cells(keypoints: Keypoints, points: F32) -> int:
     """How many cells of a grid over the field of view hold one of some (n, ≥ 2) points."""
-    places = (points[:, :2] - keypoints.box[:2]) * _GRID // keypoints.box[2:]
-    return len(np.unique(places, axis=0))
+    return int(tissue.cells(points, keypoints.box).sum())

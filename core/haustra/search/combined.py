@@ -19,7 +19,7 @@ SIGNALS = (*likeness.SIGNALS, "keypoints", "neighbours")
 SHORTLIST, _SHORTLISTED_EXAMS = 256, 32
 _MATCHED, _MATCHED_EXAMS = 40, 12
 
-_CHANCE = 2.5
+_CHANCE = 1.2
 """The evidence of keypoints that one pair of unrelated frames in a hundred reaches."""
 _HALFWAY = 3.0
 _SCORE_SCALE = 5.0
