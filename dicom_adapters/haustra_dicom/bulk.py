@@ -1,5 +1,6 @@
 """A stored object's attributes, and its large values, which stay in the file until asked for."""
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ LONGEST_INLINE = 1024
 
 _UNDEFINED = 0xFFFF_FFFF
 _CHUNK = 1 << 20
+_FRAME_BITS = "Rows", "Columns", "BitsAllocated"
 _WORD_BYTES = {
     **dict.fromkeys(["AT", "OW", "SS", "US"], 2),
     **dict.fromkeys(["FL", "OF", "OL", "SL", "UL"], 4),
@@ -62,6 +64,14 @@ class Stored:
             raise NotFoundError("The instance has no pixel data")
         return PixelData(self.syntax, self.header, self.file, bulk.vr, bulk.start, bulk.length)
 
+    @property
+    def chroma_halved(self) -> bool:
+        """Of native pixel data. Some decompressors restore the chroma, and keep the label."""
+        if not values.text(self.header, "PhotometricInterpretation").endswith("_422"):
+            return False
+        sizes = (values.integer(self.header, name) or 0 for name in _FRAME_BITS)
+        return 8 * self.pixels.length < 3 * math.prod(sizes) * self.pixels.claimed_frames
+
     def value(self, tag: int) -> Iterator[bytes]:
         """Little endian, in pieces. Of encapsulated pixel data, the fragments one after another."""
         bulk = self.bulk[tag]
@@ -85,9 +95,8 @@ class Stored:
     def _native_frame(self, number: int) -> bytes:
         header, word = self.header, self._word(PIXEL_DATA)
         with _damage():
-            halved = header.PhotometricInterpretation == "YBR_FULL_422"
-            samples = header.Rows * header.Columns * (2 if halved else header.SamplesPerPixel)
-            bits = samples * header.BitsAllocated
+            per_pixel = 2 if self.chroma_halved else header.SamplesPerPixel
+            bits = header.Rows * header.Columns * per_pixel * header.BitsAllocated
         if bits % 8 and self.pixels.claimed_frames > 1:
             raise UndecodableError("The frames do not each begin with a whole byte.")
         length = -(-bits // 8)

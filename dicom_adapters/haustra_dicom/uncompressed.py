@@ -4,7 +4,7 @@ Values keep their bytes, apart from their order. Only one frame is in memory at 
 """
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 from typing import cast
@@ -17,7 +17,8 @@ from pydicom.tag import Tag
 
 from haustra.errors import TooLargeError, UndecodableError
 from haustra_dicom.bulk import PIXEL_DATA, Stored, open_stored, reversed_words, word_bytes
-from haustra_dicom.pixels import Decoded, Pictures
+from haustra_dicom.pixels import Pictures
+from haustra_dicom.true_colour import Samples
 
 LONGEST_VALUE = 0xFFFF_FFFE
 LOSSLESS = {
@@ -34,7 +35,7 @@ _ONLY_IF_COMPRESSED = (
 )
 _ALWAYS_LOSSY = uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit
 # What decoded samples are, where their label tells of a step that is now undone.
-_DECODED_COLOUR = {"YBR_FULL_422": "YBR_FULL", "YBR_ICT": "RGB", "YBR_RCT": "RGB"}
+DECODED_COLOUR = {"YBR_FULL_422": "YBR_FULL", "YBR_ICT": "RGB", "YBR_RCT": "RGB"}
 
 
 def uncompressed(path: Path, *, implicit: bool = False) -> Iterator[bytes]:
@@ -63,23 +64,17 @@ def uncompressed(path: Path, *, implicit: bool = False) -> Iterator[bytes]:
         yield b"".join(waiting)
 
 
-def uncompressed_frames(stored: Stored, numbers: Iterable[int]) -> Iterator[bytes]:
-    """Compressed frames, decoded. Colour comes pixel by pixel, and lossy YBR as RGB."""
-    pictures = Pictures(stored.pixels)
-    return (_as_bytes(pictures.decoded(number), stored.header) for number in numbers)
-
-
-def _as_bytes(frame: Decoded, header: Dataset) -> bytes:
+def sample_bytes(samples: Samples, header: Dataset) -> bytes:
     if header.BitsAllocated == 1:
         raise UndecodableError("Pixels of 1 bit are not decompressed.")
-    return frame.samples.astype(f"<u{header.BitsAllocated // 8}", copy=False).tobytes()
+    return samples.astype(f"<u{header.BitsAllocated // 8}", copy=False).tobytes()
 
 
 def _decompressed(stored: Stored) -> tuple[str, int, Iterator[bytes]]:
     """The VR, length and pieces of the pixel data. The header is changed to describe them."""
     header, pictures = stored.header, Pictures(stored.pixels)
     first = pictures.decoded(1)
-    start = _as_bytes(first, header)
+    start = sample_bytes(first.samples, header)
     if (length := len(start) * pictures.claimed) > LONGEST_VALUE:
         raise TooLargeError("Uncompressed, the pixel data would pass DICOM's limit of 4 GiB.")
 
@@ -89,9 +84,9 @@ def _decompressed(stored: Stored) -> tuple[str, int, Iterator[bytes]]:
             raise UndecodableError(
                 f"Frame {number} differs from the first in size or colour space."
             )
-        return _as_bytes(frame, header)
+        return sample_bytes(frame.samples, header)
 
-    header.PhotometricInterpretation = _DECODED_COLOUR.get(first.colour, first.colour)
+    header.PhotometricInterpretation = DECODED_COLOUR.get(first.colour, first.colour)
     header.Rows, header.Columns = first.samples.shape[:2]
     if first.samples.ndim == 3:
         header.PlanarConfiguration = 0

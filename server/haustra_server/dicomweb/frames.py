@@ -10,8 +10,8 @@ from werkzeug.exceptions import NotAcceptable
 
 from haustra.errors import NotFoundError
 from haustra_dicom.bulk import PIXEL_DATA, open_stored
+from haustra_dicom.native_frames import native_frames
 from haustra_dicom.retrieval import StoredFile
-from haustra_dicom.uncompressed import uncompressed_frames
 from haustra_server.dicomweb import media
 from haustra_server.dicomweb.resources import (
     FRAMES,
@@ -90,7 +90,7 @@ def _frames(file: StoredFile, numbers: Sequence[int], *, whole: bool = False) ->
 
     def parts() -> Iterator[media.Part]:
         with open_stored(file.path) as stored:
-            found = stored.frames(numbers) if as_stored else uncompressed_frames(stored, numbers)
+            found = stored.frames(numbers) if as_stored else native_frames(stored, numbers)
             if whole and not as_stored:
                 yield form.part(found, addresses.of(file, f"/bulk/{PIXEL_DATA:08X}"))
                 return

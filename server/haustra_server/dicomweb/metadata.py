@@ -10,6 +10,7 @@ from pydicom import DataElement, Dataset
 
 from haustra_dicom.bulk import Stored, open_stored, reversed_words, word_bytes
 from haustra_dicom.charsets import UTF_8
+from haustra_dicom.native_frames import native_colour
 from haustra_dicom.outgoing import correct_header
 from haustra_server.dicomweb import media
 from haustra_server.dicomweb.native_model import Attributes
@@ -18,7 +19,7 @@ from haustra_server.web.context import archive
 
 blueprint = Blueprint("metadata", __name__)
 
-_CHARSET, _AVAILABLE_SYNTAX = "00080005", "00083002"
+_CHARSET, _AVAILABLE_SYNTAX, _PHOTOMETRIC = "00080005", "00083002", "00280004"
 
 
 @blueprint.get(f"{STUDY}/metadata")
@@ -43,6 +44,8 @@ def metadata(**_: str) -> Response:
 
 def _described(stored: Stored) -> Attributes:
     found = _attributes(stored.header, stored.big_endian)
+    if colour := native_colour(stored):
+        found[_PHOTOMETRIC] = {"vr": "CS", "Value": [colour]}
     return found | {_AVAILABLE_SYNTAX: {"vr": "UI", "Value": [stored.syntax]}}
 
 
