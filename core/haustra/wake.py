@@ -1,6 +1,7 @@
 """Waking a cluster's workers. The work itself is in the ledger, so a message may be lost."""
 
 import logging
+import ssl
 import threading
 import time
 from typing import TYPE_CHECKING
@@ -22,7 +23,11 @@ def celery_app(settings: Settings) -> "Celery":
     from kombu.common import Broadcast
 
     assert settings.redis_url
-    app = Celery("haustra", broker=settings.redis_url.get_secret_value())
+    url = settings.redis_url.get_secret_value()
+    app = Celery("haustra", broker=url)
+    if url.startswith("rediss:"):
+        # Left alone, Celery takes any certificate, where the cache's client checks it.
+        app.conf.broker_use_ssl = {"ssl_cert_reqs": ssl.CERT_REQUIRED}
     queue = Broadcast(WAKE_TASK)
     # Undeclared, the exchange would pass for a direct one, and its messages would go nowhere.
     route = {"queue": WAKE_TASK, "exchange": WAKE_TASK, "declare": [queue.exchange]}
