@@ -20,7 +20,6 @@ ENV PATH=/opt/haustra/bin:$PATH \
     HAUSTRA_DATA=/data \
     HAUSTRA_DICOM_HOST=0.0.0.0 \
     HAUSTRA_HTTP_HOST=0.0.0.0 \
-    HAUSTRA_HTTP_UNENCRYPTED=true \
     HAUSTRA_LOG_FORMAT=json
 USER 10001:10001
 WORKDIR /home/haustra

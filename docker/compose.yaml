@@ -19,6 +19,8 @@ x-haustra: &haustra
   environment:
     HAUSTRA_DATABASE_URL: postgresql://haustra:${POSTGRES_PASSWORD:?set it in docker/.env}@postgres:5432/haustra
     HAUSTRA_REDIS_URL: redis://:${REDIS_PASSWORD:?set it in docker/.env}@redis:6379/0
+    # Plain HTTP is served only while the port is published on loopback.
+    HAUSTRA_HTTP_PUBLISHED_HOST: ${HTTP_ADDRESS:-127.0.0.1}
   volumes:
     - data:/data
     - cache:/home/haustra/.cache

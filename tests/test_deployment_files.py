@@ -13,7 +13,9 @@ import pytest
 import requests
 from prometheus_client.parser import text_string_to_metric_families
 
+from haustra.errors import InvalidInputError
 from haustra.settings import Settings
+from haustra_server.web.tls import check_transport
 from tests.harness.deployment import HAUSTRA, Deployment
 from tests.harness.objects import image
 from tests.harness.processes import is_running, wait_until
@@ -57,6 +59,29 @@ def test_only_the_server_is_published_and_only_on_loopback():
     assert published == {("server", "127.0.0.1")}
     assert all("healthcheck" in service for service in found.values())
     assert found["worker"]["build"]["args"]["TORCH"].startswith("cu")
+
+
+def check_container(monkeypatch, **environment):
+    """Check the transport as `haustra serve` would in the image, with these variables added."""
+    baked = dict(re.findall(r"(HAUSTRA_\w+)=(\S+)", DOCKERFILE.read_text()))
+    for name, value in (baked | environment).items():
+        monkeypatch.setenv(name, value)
+    check_transport(Settings())
+
+
+def test_the_image_alone_refuses_plain_http(monkeypatch):
+    with pytest.raises(InvalidInputError, match="unencrypted"):
+        check_container(monkeypatch)
+
+
+def test_compose_serves_plain_http_only_on_loopback(monkeypatch):
+    check_container(monkeypatch, **services()["server"]["environment"])
+
+    opened = compose(secrets=SECRETS | {"HTTP_ADDRESS": "0.0.0.0"})
+    environment = json.loads(opened.stdout)["services"]["server"]["environment"]
+    with pytest.raises(InvalidInputError, match="unencrypted"):
+        check_container(monkeypatch, **environment)
+    check_container(monkeypatch, **environment, HAUSTRA_BEHIND_TLS_PROXY="true")
 
 
 def test_the_systemd_unit_is_valid(tmp_path):

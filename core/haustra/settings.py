@@ -63,7 +63,9 @@ class Settings(BaseSettings):
     behind_tls_proxy: bool = False
     """Whether one proxy adds TLS, and gives the client's address in X-Forwarded-For."""
     http_unencrypted: bool = False
-    """Whether plain HTTP may listen beyond loopback, as it must inside a container."""
+    """Whether plain HTTP may listen beyond loopback."""
+    http_published_host: str | None = None
+    """In a container, the host's address on which the port is published. It decides on HTTPS."""
     session_hours: float = Field(12, gt=0, le=24 * 31)
     """How long after logging in a session ends."""
     session_idle_minutes: float = Field(30, ge=2)

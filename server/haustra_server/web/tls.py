@@ -14,11 +14,12 @@ log = logging.getLogger(__name__)
 
 def check_transport(settings: Settings) -> None:
     """Refuse files that cannot serve HTTPS, and passwords that would cross a network readable."""
+    host = (settings.http_published_host or settings.http_host).strip("[]")
     if settings.http_tls_certificate:
         Certificate(settings.http_tls_certificate, settings.http_tls_key)
-    elif not (settings.https or settings.http_unencrypted or _is_loopback(settings.http_host)):
+    elif not (settings.https or settings.http_unencrypted or _is_loopback(host)):
         raise InvalidInputError(
-            f"HTTP on {settings.http_host} would carry passwords and patients' data unencrypted. "
+            f"HTTP on {host} would carry passwords and patients' data unencrypted. "
             "Set HAUSTRA_HTTP_TLS_CERTIFICATE and HAUSTRA_HTTP_TLS_KEY; or "
             "HAUSTRA_BEHIND_TLS_PROXY=true; or, if no other machine can reach the port, "
             "HAUSTRA_HTTP_UNENCRYPTED=true"
