@@ -4,9 +4,10 @@ import socket
 
 import pytest
 
-from haustra import errands, fetches, schema
+from haustra import corrections, errands, fetches, schema
 from haustra.errands import Kind
 from haustra.ledger import Priority
+from haustra.people import Details
 from haustra_server.pacs.runner import Runner
 from tests.harness import pacs as harness
 from tests.harness.in_process import indexed, put
@@ -14,6 +15,7 @@ from tests.harness.lesions import write
 from tests.harness.listening import register
 from tests.harness.pacs import all_errands, exam, run_errands, stored, uids, with_settings
 from tests.harness.processes import free_port, wait_until
+from tests.harness.records import exam_of
 from tests.harness.web import TESTER, events
 
 ANNA = {"PatientID": "A-7", "PatientName": "Berg^Anna", "PatientBirthDate": "19500101"}
@@ -97,6 +99,21 @@ def test_only_a_live_endoscopy_asks(unit):
     fetches.expect(unit.database, moved.StudyInstanceUID, TESTER, "ORTHANC")
     put(unit, moved)
     assert all_errands(unit) == []
+
+
+@pytest.mark.parametrize("change", ["correct", "move"])
+def test_priors_are_asked_for_again_under_the_right_id(unit, change):
+    new = arrive(unit, PatientID="A-8")
+    run_errands(unit)
+    assert stored(unit) == uids(new)
+    filed = exam_of(unit, new[0])
+    right = Details(patient_id="A-7", issuer="NORTH", birth_date=ANNA["PatientBirthDate"])
+    if change == "correct":
+        corrections.correct_patient(unit.database, TESTER, filed.patient_key, right)
+    else:
+        corrections.move_exam(unit.database, TESTER, filed.id, right)
+    run_errands(unit)
+    assert stored(unit) == uids(new, *HERS)
 
 
 def test_a_pacs_that_was_down_is_asked_again(unit, pacs):

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from haustra import aliases, audit, changes, export, lesions, schema
 from haustra.audit import Action, Actor
-from haustra.database import Database, fill_blanks
+from haustra.database import Database, Now, fill_blanks
 from haustra.errors import InvalidInputError, NotFoundError
 from haustra.patients import fold_id, fold_name, is_placeholder
 from haustra.people import Details, exam_uids, find_person
@@ -12,6 +12,8 @@ from haustra.rejections.applying import apply_notes
 from haustra.removal import drop_if_empty, instances_of, rearranging, release_first
 from haustra.revisions import require_revision
 from haustra.schema import instances, misfiles, patients, rejection_notes, series, studies
+
+_FETCHES_PRIORS = schema.errands.c.kind == "priors"
 
 
 def correct_patient(
@@ -27,6 +29,7 @@ def correct_patient(
             _require_free(
                 connection, new, patient_id, namesakes=not {"patient_id", "issuer"} & {*changed}
             )
+            _ask_again_for_priors(connection, studies.c.patient_id == patient_id)
         audit.record_in(
             connection, who, Action.CORRECT, exam_uids(connection, patient_id), ", ".join(changed)
         )
@@ -97,7 +100,9 @@ def move_exam(
         for lesion in lesions.lesions_of_exam(connection, exam_id):
             lesions.unlink(connection, lesion.id)
         # What waits to go to a peer was asked for in the name of the wrong patient.
-        connection.execute(schema.errands.delete().filter_by(study_id=exam_id))
+        connection.execute(
+            schema.errands.delete().filter_by(study_id=exam_id).where(~_FETCHES_PRIORS)
+        )
         _refile(connection, exam_id, heir)
         drop_if_empty(connection, exam.patient_id)
         apply_notes(connection, heir)
@@ -154,6 +159,7 @@ def _add(connection: sa.Connection, details: Details) -> int:
 
 def _refile(connection: sa.Connection, exam_id: int, heir: int) -> None:
     connection.execute(patients.update().filter_by(id=heir).values(corrected=True))
+    _ask_again_for_priors(connection, studies.c.id == exam_id)
     moving = instances_of(studies.c.id == exam_id)
     changes.record_instances(connection, moving)
     theirs = instances_of(studies.c.patient_id == heir)
@@ -166,6 +172,15 @@ def _refile(connection: sa.Connection, exam_id: int, heir: int) -> None:
         _unite(connection, exam_id, twin)
     else:
         connection.execute(studies.update().filter_by(id=exam_id).values(patient_id=heir))
+
+
+def _ask_again_for_priors(connection: sa.Connection, exams: sa.ColumnElement[bool]) -> None:
+    """The PACS was asked under an ID that is no longer that of these exams' patient."""
+    theirs = schema.errands.c.study_id.in_(sa.select(studies.c.id).where(exams))
+    asked = schema.errands.update().where(_FETCHES_PRIORS, theirs)
+    connection.execute(
+        asked.values(state="waiting", due_at=Now(), attempts=0, remark="", lease=None)
+    )
 
 
 def _unite(connection: sa.Connection, exam_id: int, twin: int) -> None:
