@@ -9,8 +9,7 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from haustra.features.masks import bounding_box, resize_mask
-from haustra.features.outline import main_body
+from haustra.features.masks import bounding_box, dilate, erode, outlines, resize_mask
 from haustra.features.view import resize
 
 _FONTS = Path(matplotlib.get_data_path(), "fonts", "ttf")
@@ -24,12 +23,23 @@ INKS = {
     "outlined": (255, 255, 255, 1),
     "yellow": (255, 240, 60, 1),
     "green": (70, 255, 90, 1),
+    "blue": (40, 80, 255, 1),
+    "cyan": (40, 240, 255, 1),
     "black": (10, 10, 10, 1),
     "white on bright": (255, 255, 255, 1),
     "pale on bright": (240, 235, 225, 1),
     "translucent on bright": (255, 255, 255, 0.6),
 }
 """Red, green, blue and opacity. Those "on bright" go on the frame's brightest tissue."""
+SMALL_PRINT = (
+    ("white", 13, 1080),
+    ("white", 22, 2160),
+    ("green", 18, 1080),
+    ("blue", 18, 1080),
+    ("cyan", 18, 1080),
+)
+"""An ink, the font's size in pixels and the frame's height."""
+_CJK_NAMES = "山田 太郎", "佐藤 花子", "王小明", "李 静", "陳 大文", "タナカ イチロウ", "すずき あい"
 _FAMILY = "Okafor Lindqvist Li Abernathy Nguyen Gill Wojcik Fry Castillo Haddad Iyer Quigley"
 _GIVEN = "Amy Jill Maximilian Yusuf Ingrid Bo Philippa Ravi Olga Jiri"
 
@@ -47,6 +57,7 @@ class Canvas:
 class Overlay:
     lines: tuple[str, ...]
     font: str
+    """One of Matplotlib's, or the path of a TrueType file."""
     size: float
     """The font's, as a share of the field's height. It is never drawn under 9 pixels."""
     ink: str
@@ -77,15 +88,24 @@ def as_it_is(rgb):
     lit = rgb.max(axis=2) > max(20, int(rgb[:8, :8].max(axis=2).mean()) + 8)
     # Kvasir's position guide is a green panel.
     lit &= rgb[..., 1].astype(int) - rgb[..., 0] < 90
-    return Canvas(rgb, main_body(lit), np.zeros_like(lit))
+    return Canvas(rgb, _largest_body(lit), np.zeros_like(lit))
 
 
-def in_olympus_layout(canvas):
-    """1920×1080, with the field from x = 550, 1350 wide, and a panel to its left."""
-    box = bounding_box(canvas.tissue)
-    rgb, tissue = np.zeros((1080, 1920, 3), np.uint8), np.zeros((1080, 1920), bool)
-    rgb[:, 550:1900] = resize(canvas.rgb[box], 1350, 1080)
-    tissue[:, 550:1900] = resize_mask(canvas.tissue[box], 1080, 1350)
+def _largest_body(lit):
+    """Without thin marks such as letters, and without holes."""
+    side = len(lit) // 50 | 1
+    body = np.zeros(lit.shape, np.uint8)
+    cv2.fillPoly(body, [max(outlines(dilate(erode(lit, side), side)), key=cv2.contourArea)], 1)
+    return body.view(bool)
+
+
+def in_olympus_layout(canvas, times=1):
+    """1920×1080 or some times that, with the field at the right and a panel to its left."""
+    box, height, width = bounding_box(canvas.tissue), 1080 * times, 1350 * times
+    tissue = np.zeros((height, 1920 * times), bool)
+    rgb, field = np.zeros((*tissue.shape, 3), np.uint8), np.s_[:, 550 * times : 1900 * times]
+    rgb[field] = resize(canvas.rgb[box], width, height)
+    tissue[field] = resize_mask(canvas.tissue[box], height, width)
     return Canvas(rgb, tissue, np.zeros_like(tissue))
 
 
@@ -129,6 +149,21 @@ def lone_frame(rgb, number, rng, fonts):
     return canvas, overlay
 
 
+def small_print_frame(rgb, number, rng, fonts):
+    """A lone frame in HD or 4K, with small writing."""
+    ink, pixels, height = SMALL_PRINT[number % len(SMALL_PRINT)]
+    overlay = replace(random_overlay(rng, fonts, ink), size=pixels / height)
+    return planted(in_olympus_layout(as_it_is(rgb), height // 1080), overlay), overlay
+
+
+def cjk_frame(rgb, number, rng, font):
+    """A lone frame with a Chinese or Japanese name, and no digits beside it to give it away."""
+    canvas = in_olympus_layout(as_it_is(rgb)) if number % 3 == 0 else as_it_is(rgb)
+    overlay = random_overlay(rng, [font], list(INKS)[number % len(INKS)])
+    overlay = settled(replace(overlay, lines=(str(rng.choice(_CJK_NAMES)),)), canvas)
+    return planted(canvas, overlay), overlay
+
+
 def exam_frames(pictures, number, rng, fonts):
     """Frames of one size that share one overlay, as a tower's do, each with that overlay."""
     canvases = [as_it_is(resize(rgb, *pictures[0].shape[1::-1])) for rgb in pictures]
@@ -148,7 +183,7 @@ def report_page(lines):
 
 def _drawn(overlay, field_height):
     size = max(9, round(overlay.size * field_height))
-    path = _FONTS / f"{overlay.font}.ttf"
+    path = (_FONTS / overlay.font).with_suffix(".ttf")
     font = ImageFont.truetype(path, size) if path.exists() else ImageFont.load_default(size)
     page = Image.new("L", (20 * size, 8 * size))
     for number, line in enumerate(overlay.lines):
