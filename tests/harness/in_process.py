@@ -5,6 +5,7 @@ from contextlib import closing
 from functools import cache
 
 from haustra import ledger, versions
+from haustra.cleaning import scheduling
 from haustra.records import FrameRef
 from haustra.status import read_status
 from haustra_dicom.receive import receive
@@ -36,6 +37,13 @@ def drain(archive):
     with archive.database.read() as connection:
         ids = [version.id for version in versions.all_versions(connection)]
     while batch := ledger.claim(archive.database, ids, 8, 600):
+        work(archive, batch)
+
+
+def clean_all(archive):
+    """Do what an idle worker does with a small archive."""
+    scheduling.queue_ahead(archive, 1, 0)
+    while batch := ledger.claim(archive.database, [1], 8, 600, ahead=True):
         work(archive, batch)
 
 
