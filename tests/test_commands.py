@@ -33,7 +33,7 @@ def folder(tmp_path):
     (root / "stills [b]").mkdir()
     (root / "stills [b]" / "frame 12.JPG").write_bytes(encode_jpeg(rendered(0, 1)))
     (root / "stills [b]" / "Größe 3.png").write_bytes(encode_png(rendered(1)))
-    for ignored in "notes.txt", "._frame.jpg", "DICOMDIR":
+    for ignored in "notes.txt", "._frame.jpg", "tower/DICOMDIR":
         (root / ignored).write_text("no picture")
     return root
 

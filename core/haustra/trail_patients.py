@@ -40,7 +40,7 @@ def _keys(connection: sa.Connection, typed: str) -> set[int]:
     known = [(one.identifier, one.patient_key) for one in patient_ids.fitting(connection, typed)]
     guesses = sorted(_spellings(typed) | {identifier for identifier, _ in known})
     spelling_of = dict(zip(audit.patient_digests(connection, guesses), guesses, strict=True))
-    fits = audit_patients.c.digest.in_(list(spelling_of))
+    fits: sa.ColumnElement[bool] = audit_patients.c.digest.in_(list(spelling_of))
     if folded := fold_id(typed):
         fits |= audit_patients.c.folded_digest.in_(audit.patient_digests(connection, [folded]))
     remembered = sa.select(*audit_patients.c["digest", "patient_key"]).where(fits).distinct()

@@ -123,7 +123,7 @@ def add(database: Database, who: Actor, given: Sequence[PatientId]) -> Recorded:
 
 
 def remove(database: Database, who: Actor, opt_out_id: int) -> bool:
-    """Take an opt-out back. False if another one still keeps a patient whom it fits out.
+    """Take an opt-out back. False if another one still fits its patient.
 
     If it fits just one patient, those under their other IDs go too, unless they fit someone else.
     """
@@ -136,12 +136,10 @@ def remove(database: Database, who: Actor, opt_out_id: int) -> bool:
         audit.record_in(connection, who, Action.OPT_OUT, exams, "1 taken back")
         ids, is_theirs = {opt_out_id}, KNOWN_IDS.c.patient_id.in_(theirs)
         if len(theirs) == 1:
-            others = (
-                sa.select(opt_outs.c.id).join(KNOWN_IDS, _FITS).where(opt_outs.c.folded != folded)
-            )
-            ids.update(
-                connection.scalars(others.where(is_theirs).except_(others.where(~is_theirs)))
-            )
+            others = sa.select(opt_outs.c.id).join(KNOWN_IDS, _FITS)
+            others = others.where(opt_outs.c.folded != folded)
+            theirs_alone = others.where(is_theirs).except_(others.where(~is_theirs))
+            ids.update(connection.scalars(theirs_alone))
         connection.execute(opt_outs.delete().where(opt_outs.c.id.in_(ids)))
         return connection.scalar(OPTED_OUT.where(is_theirs)) is None
 
