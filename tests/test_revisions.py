@@ -100,6 +100,12 @@ def test_a_lesions_open_form_does_not_remove_a_later_box(embedded, page):
     expect(page.locator("#lesion-form [role=alert]")).to_contain_text("has changed")
     assert read(embedded, lesions.find_lesion, marked.id) == boxed
 
+    # The form now has the box, and still what was typed.
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator("#lesion")).to_be_hidden()
+    saved = read(embedded, lesions.find_lesion, marked.id)
+    assert (saved.note, saved.frames) == ("Flat", boxed.frames)
+
 
 def test_a_patients_open_form_does_not_undo_a_later_correction(embedded, page):
     put(embedded, still(ANNA, "a"))

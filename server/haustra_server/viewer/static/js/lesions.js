@@ -9,6 +9,7 @@ export class Lesions {
   #dialog = document.getElementById("lesion");
   #screen;
   #url;
+  #opened;
 
   /** `screen` has the `viewport`, the `region()` that is boxed, and `onSaved()`. */
   constructor(screen) {
@@ -46,11 +47,29 @@ export class Lesions {
 
   async #open(url) {
     try {
-      this.#dialog.innerHTML = await askText(`${url}?region=${this.#screen.region() ?? ""}`);
+      await this.#load(url);
       this.#dialog.showModal();
     } catch (error) {
       say(this.#list.element.querySelector("[role=alert]"), error.message);
     }
+  }
+
+  async #load(url) {
+    this.#dialog.innerHTML = await askText(`${url}?region=${this.#screen.region() ?? ""}`);
+    this.#opened = { url, values: new FormData(this.#dialog.querySelector("form")) };
+  }
+
+  /** Show the lesion as it now is. What was typed stays, unless that field has changed too. */
+  async #reload() {
+    const typed = new FormData(this.#dialog.querySelector("form"));
+    const before = this.#opened.values;
+    await this.#load(this.#opened.url);
+    const fields = this.#dialog.querySelector("form").elements;
+    for (const [name, value] of typed) {
+      if (before.has(name) && before.get(name) === this.#opened.values.get(name))
+        fields[name].value = value;
+    }
+    this.#dialog.querySelector("button.primary").focus();
   }
 
   async #send(event, root) {
@@ -66,6 +85,8 @@ export class Lesions {
       this.#dialog.close();
       this.#screen.onSaved();
     } catch (error) {
+      // If that fails too, the old form stays, and is refused again.
+      if (error.cause === 409 && root === this.#dialog) await this.#reload().catch(() => {});
       say(root.querySelector("[role=alert]"), error.message);
       form.ariaBusy = null;
     }

@@ -34,7 +34,9 @@ export async function ask(url, options = {}) {
     location.reload();
   }
   const problem = parse(await answer.text()).querySelector("[data-problem]");
-  throw new Error(problem?.textContent ?? `The server answered ${answer.status}.`);
+  throw new Error(problem?.textContent ?? `The server answered ${answer.status}.`, {
+    cause: answer.status,
+  });
 }
 
 export const askJson = async (url, options) => (await ask(url, options)).json();
