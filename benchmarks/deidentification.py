@@ -1,6 +1,6 @@
 """Plant identifiers in real frames and their headers, export them, and look for what is left.
 
-    HAUSTRA_TEST_DATA=FOLDER python -m benchmarks.deidentification [--parts ...] [--keep FOLDER]
+    HAUSTRA_TEST_DATA=FOLDER python -m benchmarks.deidentification [--keep FOLDER]
 
 docs/de-identification.md has the method and the figures.
 """
@@ -19,22 +19,20 @@ import numpy as np
 from pyarrow import parquet
 
 from benchmarks import planting
+from benchmarks.cleaning import picture, share, stills
 from benchmarks.report import table, track
-from haustra import audit, catalog, render
+from haustra import audit, catalog
 from haustra.export import projects
 from haustra.features.field_of_view import find_field_of_view
 from haustra.pictures import decode_picture, encode_jpeg
-from haustra_dicom.pixels import read_frames
 from tests.harness import identified
 from tests.harness.deployment import Deployment
 from tests.harness.exporting import rows
 from tests.harness.in_process import put
 from tests.harness.lesions import lesion, read
 
-_PARTS = "lone", "exams", "unplanted"
 _EXAM_FRAMES = 5
 _ENOUGH_TISSUE = 0.8
-_NOT_ENDOSCOPY = "US1_UNCR", "OBXXXX1A", "color-pl", "SC_rgb"
 
 
 @dataclass(frozen=True)
@@ -42,10 +40,6 @@ class Sent:
     sha256: str
     jpeg: bytes
     canvas: planting.Canvas
-
-
-def picture(path):
-    return decode_picture(path.read_bytes())
 
 
 def send(server, canvas, exam, number=1, quality=90):
@@ -109,10 +103,6 @@ def empty_archive(keep, name):
             shutil.move(server.folder / "out", keep / name)
 
 
-def share(part, whole):
-    return np.count_nonzero(part & whole) / max(1, np.count_nonzero(whole))
-
-
 def report_planted(title, exams, keep):
     with empty_archive(keep, title) as server:
         rng, sent = np.random.default_rng(0), []
@@ -139,69 +129,27 @@ def report_planted(title, exams, keep):
     )
 
 
-def report_unplanted(stills, measured, others, keep):
-    with empty_archive(keep, "As they are") as server:
-        sent = {path: send(server, planting.as_it_is(picture(path)), path) for path in stills}
-        blank = (planting.Canvas(rgb, None, None) for rgb in others)
-        strangers = [send(server, canvas, number) for number, canvas in enumerate(blank)]
-        export, kept = Export(server), []
-        for path in measured:
-            polyp = picture(next(path.parents[1].glob(f"masks/{path.stem}.*")))[..., 0] > 127
-            shown = export.shown(sent[path])
-            kept.append((share(shown, sent[path].canvas.tissue), share(shown, polyp)))
-    table(
-        [f"{len(measured)} stills as they are", "Median kept", "Frames that keep 80%"],
-        [
-            [name, f"{np.median(shares):.1%}", f"{np.mean(shares >= _ENOUGH_TISSUE):.1%}"]
-            for name, shares in zip(["Tissue", "Polyp"], np.transpose(kept), strict=True)
-        ],
-    )
-    for name, frames in ("Stills", map(sent.get, measured)), ("Not endoscopy", strangers):
-        table([name, ""], Counter(export.reason(one) or "exported" for one in frames).items())
-
-
-def not_endoscopy(data, photographs):
-    """Each as it is, and as an endoscope would show it."""
-    others = [next(read_frames(data / "dicom" / f"{name}.dcm", [1])) for name in _NOT_ENDOSCOPY]
-    page = planting.report_page(identified.TEXT.split("; "))
-    for seed, rgb in enumerate([*map(picture, photographs), *others, page]):
-        yield rgb
-        yield render.tower_frame(rgb, seed, [identified.FAMILY], 768, 576)[0]
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tuning", action="store_true", help="Use the other frames and fonts.")
-    parser.add_argument("--frames", type=int, default=240, help="Of each planted set.")
-    parser.add_argument("--parts", nargs="+", choices=_PARTS, default=_PARTS, help="Default: all.")
-    parser.add_argument("--keep", type=Path, help="A folder for the exports, to look through.")
+    parser.add_argument("--frames", type=int, default=240)
+    parser.add_argument("--keep", type=Path, help="A folder for the export, to look through.")
     options = parser.parse_args()
     if options.keep:
         options.keep.mkdir(parents=True)
-    data, count = Path(os.environ["HAUSTRA_TEST_DATA"]), options.frames
-    stills, video, photographs = (
-        sorted(data.glob(f"{name}/**/*.jpg"))
-        for name in ("kvasir/images", "clinicdb/images", "ukbench")
-    )
-    half = slice(None, 165) if options.tuning else slice(165, None)
-    measured = stills[not options.tuning :: 2][:count]
-    paths = (measured + video[half][::2])[:count]
-    photographs = photographs[:28] if options.tuning else photographs[28:]
     fonts = planting.TUNING_FONTS if options.tuning else planting.REPORT_FONTS
-    seed = 1 if options.tuning else 2000
-
-    if "lone" in options.parts:
-        rng, lone = np.random.default_rng([seed, 0]), enumerate(track(paths, "Lone frames"))
-        exams = ([planting.lone_frame(picture(path), n, rng, fonts)] for n, path in lone)
-        report_planted("Each frame alone", exams, options.keep)
-    if "exams" in options.parts:
-        groups = [paths[n : n + _EXAM_FRAMES] for n in range(0, len(paths), _EXAM_FRAMES)]
-        rng, groups = np.random.default_rng([seed, 1]), enumerate(track(groups, "Exams"))
-        exams = (planting.exam_frames([*map(picture, some)], n, rng, fonts) for n, some in groups)
-        report_planted("Exams of five frames", exams, options.keep)
-    if "unplanted" in options.parts:
-        others = not_endoscopy(data, photographs[:count])
-        report_unplanted(stills[: 2 * count], measured, others, options.keep)
+    rng = np.random.default_rng(1 if options.tuning else 3000)
+    # An exam's frames are neighbours in one set, so they have one tower's own writing.
+    sets = stills(Path(os.environ["HAUSTRA_TEST_DATA"]), options.tuning).values()
+    groups = [
+        paths[n : n + _EXAM_FRAMES] for paths in sets for n in range(0, len(paths), _EXAM_FRAMES)
+    ]
+    chosen = rng.permutation(len(groups))[: options.frames // _EXAM_FRAMES]
+    exams = (
+        planting.exam_frames([picture(path) for path in groups[index]], number, rng, fonts)
+        for number, index in enumerate(track(chosen, "Exams"))
+    )
+    report_planted("Exams of five frames", exams, options.keep)
 
 
 if __name__ == "__main__":

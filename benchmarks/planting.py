@@ -39,7 +39,15 @@ SMALL_PRINT = (
     ("cyan", 18, 1080),
 )
 """An ink, the font's size in pixels and the frame's height."""
-_CJK_NAMES = "山田 太郎", "佐藤 花子", "王小明", "李 静", "陳 大文", "タナカ イチロウ", "すずき あい"
+_CJK_NAMES = (
+    "山田 太郎",
+    "佐藤 花子",
+    "王小明",
+    "李 静",
+    "陳 大文",
+    "タナカ イチロウ",
+    "すずき あい",
+)
 _FAMILY = "Okafor Lindqvist Li Abernathy Nguyen Gill Wojcik Fry Castillo Haddad Iyer Quigley"
 _GIVEN = "Amy Jill Maximilian Yusuf Ingrid Bo Philippa Ravi Olga Jiri"
 

@@ -182,9 +182,9 @@ def test_a_held_back_frame_can_be_restored_without_its_writing(embedded):
     indexed(embedded, dataset := still((canvas := written(1)).rgb, "a"))
     clean_now(embedded, dataset)
     with embedded.database.write() as connection:
-        connection.execute(cleanings.update().values(held_back="UNCLEAR"))
+        connection.execute(cleanings.update().values(held_back="NOT_MUCOSA"))
         pooled = store.read(connection, frame_of(embedded, dataset))
-    assert pooled.clean(canvas.rgb).name == "UNCLEAR"
+    assert pooled.clean(canvas.rgb).name == "NOT_MUCOSA"
     restored = pooled.clean(canvas.rgb, restored=True)
     assert restored.kept > 0.7
     assert not restored.mask[canvas.glyphs[pooled.findings.field.window]].any()

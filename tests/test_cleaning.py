@@ -8,11 +8,12 @@ import pytest
 from matplotlib import cbook
 from PIL import Image
 
-from benchmarks import planting
+from benchmarks import outside_body, planting
 from haustra import render
 from haustra.cleaning.findings import HeldBack
 from haustra.cleaning.pool import GRID, Pool, Pooled
 from haustra.errors import ModelError
+from haustra.features.view import resize
 from haustra.pictures import decode_picture
 from haustra_dicom.pixels import read_frames
 from haustra_workers.cleaning import detector
@@ -110,14 +111,41 @@ def test_upright_writing_is_blanked(clean):
     assert_clean(*clean(canvas.rgb), canvas)
 
 
-def test_glare_that_could_hide_a_word_is_blanked(clean):
+def with_glare(column, row):
     y, x = np.ogrid[:192, :192]
-    glare = 900 * np.exp(-(((x - 85) / 32) ** 2) - ((y - 72) / 14) ** 2)
-    picture = np.minimum(rendered(1) + glare[..., None], 255).astype(np.uint8)
-    canvas = planting.planted(
-        on_tower(picture), replace(OVERLAY, lines=LINES[1:2], place=(0.4, 0.37))
-    )
+    glare = 900 * np.exp(-(((x - column) / 32) ** 2) - ((y - row) / 14) ** 2)
+    return on_tower(np.minimum(rendered(1) + glare[..., None], 255).astype(np.uint8))
+
+
+def test_glare_that_could_hide_a_word_is_blanked_where_towers_write(clean):
+    overlay = replace(OVERLAY, lines=LINES[1:2], place=(0.05, 0.37))
+    canvas = planting.planted(with_glare(32, 72), overlay)
     assert (canvas.rgb[canvas.glyphs] == 255).all()
+    assert_clean(*clean(canvas.rgb), canvas)
+
+
+def test_a_line_is_followed_into_glare_in_the_middle_of_the_field(clean):
+    overlay = replace(OVERLAY, lines=("Lindqvist, Maximilian",), place=(0.2, 0.5))
+    canvas = planting.planted(with_glare(105, 96), overlay)
+    assert_clean(*clean(canvas.rgb), canvas)
+
+
+def test_plain_glare_in_the_middle_of_the_field_stays(clean):
+    canvas = with_glare(96, 96)
+    assert shown(*clean(canvas.rgb), canvas)[canvas.tissue].mean() > 0.95
+
+
+@pytest.mark.parametrize("number", range(len(planting.SMALL_PRINT)))
+def test_small_print_in_a_large_frame_is_blanked(clean, number):
+    rng, frame = np.random.default_rng(number), on_tower(rendered(1)).rgb
+    canvas, _ = planting.small_print_frame(frame, number, rng, planting.TUNING_FONTS)
+    assert_clean(*clean(canvas.rgb), canvas)
+
+
+def test_a_frame_with_no_border_is_cleaned_like_any_other(clean):
+    rgb = resize(rendered(1)[30:160, 30:160], 320, 320)
+    tissue = np.ones(rgb.shape[:2], bool)
+    canvas = planting.planted(planting.Canvas(rgb, tissue, ~tissue), OVERLAY)
     assert_clean(*clean(canvas.rgb), canvas)
 
 
@@ -134,9 +162,31 @@ def test_an_exam_gives_away_writing_that_one_frame_hides(clean):
         assert np.array_equal(one.rgb, other.rgb)
 
 
-def test_what_is_not_a_view_of_mucosa_is_held_back(clean):
+@pytest.fixture(scope="module")
+def portrait():
     with cbook.get_sample_data("grace_hopper.jpg") as file:
-        portrait = np.asarray(Image.open(file))
+        return np.asarray(Image.open(file))
+
+
+def test_a_close_face_and_a_wristband_are_outside_the_body(portrait):
+    rng, canvas = np.random.default_rng(0), on_tower(rendered(1))
+    face = outside_body.close_face(portrait[90:350, 140:400], canvas, rng)
+    for view, outside in (face, True), (outside_body.wristband(canvas, rng), True), (canvas, False):
+        found = networks(None).examine(view.rgb)
+        assert networks(None).mucosa.is_outside_body(view.rgb, found.field) is outside
+        assert (found.held_back is HeldBack.NOT_MUCOSA) is outside
+        assert (found.doubt == 1) is outside
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_face_inset_away_from_the_corners_does_not_leave(portrait, seed):
+    rng, canvas = np.random.default_rng(seed), on_tower(rendered(1))
+    canvas = outside_body.face_inset(portrait[90:350, 140:400], canvas, rng)
+    shown = Pooled(networks(None).examine(canvas.rgb), []).shown(*canvas.tissue.shape)
+    assert not shown[canvas.glyphs].any()
+
+
+def test_what_is_not_a_view_of_mucosa_is_held_back(clean, portrait):
     page = planting.report_page(LINES)
     assert clean(page, portrait) == [HeldBack.NOT_MUCOSA] * 2
     views = page, portrait, portrait[130:330, 165:365]
@@ -156,7 +206,8 @@ def test_a_frame_of_any_shape_gets_an_answer(clean, shape):
     rgb = np.zeros((*shape, 3), np.uint8)
     rgb[8:-8, 8:-8] = 200, 90, 80
     [answer] = clean(rgb)
-    assert isinstance(answer, HeldBack) or (answer.rgb[answer.mask] == (200, 90, 80)).all()
+    if not isinstance(answer, HeldBack):
+        assert shown(answer, planting.Canvas(rgb, np.ones(shape, bool), None)).any()
 
 
 def test_other_weights_are_refused(monkeypatch):
@@ -172,6 +223,17 @@ def test_real_frames_leave_without_planted_writing(clean, test_data):
         overlay = planting.random_overlay(rng, planting.TUNING_FONTS, list(planting.INKS)[number])
         canvas = planting.planted(canvas, planting.settled(replace(overlay, size=0.03), canvas))
         assert_clean(*clean(canvas.rgb), canvas)
+
+
+@pytest.mark.parametrize(
+    ("folder", "name"), [("kvasir", "cju5ymyd8mmdc0801ry3by1xr"), ("clinicdb", "079")]
+)
+def test_a_polyp_at_the_margin_or_beside_stool_is_kept(clean, test_data, folder, name):
+    rgb, polyp = (
+        decode_picture(next(test_data.glob(f"{folder}/{kind}/{name}.*")).read_bytes())
+        for kind in ("images", "masks")
+    )
+    assert shown(*clean(rgb), planting.as_it_is(rgb))[polyp[..., 0] > 127].mean() > 0.9
 
 
 def test_real_screens_leave_only_if_they_are_an_endoscopes(clean, test_data):

@@ -16,7 +16,6 @@ class HeldBack(StrEnum):
 
     NOT_MUCOSA = "the view, or a part of it, is not of mucosa and may be outside the body"
     TOO_MUCH_TEXT = "writing, or glare that could hide it, covers half of the field of view"
-    UNCLEAR = "the text detector could not tell writing from tissue"
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from cv2.typing import MatLike
 
-from haustra.arrays import I32, U8, Bools
+from haustra.arrays import I32, Bools
 
 
 def erode(mask: Bools, width: int, height: int | None = None) -> Bools:
@@ -31,27 +31,10 @@ def part_boxes(mask: Bools) -> I32:
     return np.array([cv2.boundingRect(part) for part in outlines(mask)], np.int32).reshape(-1, 4)
 
 
-def parts_edged_with(mask: Bools, edge: Bools, kind: Bools, share: float) -> Bools:
-    """The connected parts of `mask` in which more than `share` of the `edge` pixels are `kind`."""
-    of_kind = edge & kind
-    if not of_kind.any():
-        return of_kind
-    count, numbered = cv2.connectedComponents(mask.view(np.uint8))
-    labels = np.asarray(numbered, np.int32)
-    length = np.bincount(labels[edge], minlength=count)
-    return (np.bincount(labels[of_kind], minlength=count) > share * length).take(labels)
-
-
 def bounding_box(mask: Bools) -> tuple[slice, slice]:
     """The rows and columns that hold a mask."""
     x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
     return slice(y, y + height), slice(x, x + width)
-
-
-def largest_channel(image: MatLike) -> U8:
-    """(H, W, 3) to (H, W). NumPy's `max` over a short last axis is many times slower."""
-    first, second, third = cv2.split(image)
-    return np.asarray(cv2.max(cv2.max(first, second), third), np.uint8)
 
 
 def resize_mask(mask: Bools, height: int, width: int) -> Bools:

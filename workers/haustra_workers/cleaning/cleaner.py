@@ -13,6 +13,7 @@ from haustra.errors import NotFoundError
 from haustra_workers.cleaning.detector import NAME, SHA256, Detector
 from haustra_workers.cleaning.examination import examine
 from haustra_workers.cleaning.mucosa import MucosaCheck
+from haustra_workers.cleaning.strokes import StrokeFinder
 
 
 class Networks:
@@ -20,11 +21,12 @@ class Networks:
 
     def __init__(self, models_dir: Path | None) -> None:
         self.detector = Detector()
+        self.strokes = StrokeFinder()
         self.mucosa = MucosaCheck(models_dir)
 
     def examine(self, rgb: U8) -> Findings:
         """Of a whole (H, W, 3) frame."""
-        return examine(rgb, self.detector, self.mucosa)
+        return examine(rgb, self.detector, self.strokes, self.mucosa)
 
 
 @cache
@@ -41,6 +43,7 @@ class Cleaner:
         self._networks = networks(archive.settings.models_dir)
         self.versions = {
             "text_detector": f"{NAME}@{SHA256[:12]}",
+            "stroke_network": f"strokes@{self._networks.strokes.fingerprint[:12]}",
             "mucosa_check": f"mucosa@{self._networks.mucosa.fingerprint[:12]}",
             "rules": f"rules{REVISION}",
         }

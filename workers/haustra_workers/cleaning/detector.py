@@ -9,7 +9,7 @@ import numpy as np
 
 from haustra.arrays import F32, U8
 from haustra.errors import ModelError
-from haustra_workers.depth.onnx_runtime import open_session
+from haustra.onnx_sessions import open_session
 
 NAME = "PP-OCRv6_det_small"
 SHA256 = "090f04abcd9d9a7498bc4ebf677e4cb9bdce1fe4197ddb7e529f1ef44e1ff94f"
@@ -35,16 +35,12 @@ class Detector:
                 "exported. Install Haustra's pinned release of the rapidocr package again."
             ) from error
 
-    def __call__(self, rgb: U8, headings: int = 0) -> F32:
-        """(H, W) chances of being the core of a line of text. Sides are multiples of `STRIDE`.
-
-        Each of the `headings` is one more caption, above the picture.
-        """
-        caption = _caption(rgb.shape[1])
-        page = np.vstack([*[caption] * headings, rgb, caption])
+    def __call__(self, rgb: U8) -> F32:
+        """(H, W) chances of being the core of a line. Sides are multiples of `STRIDE`."""
+        page = np.vstack([rgb, _caption(rgb.shape[1])])
         bgr = np.ascontiguousarray(page.transpose(2, 0, 1)[None, ::-1], np.float32)
         chances = self._session.run(None, {"x": bgr / 127.5 - 1})[0]
-        return np.asarray(chances[0, 0, headings * STRIDE : -STRIDE], np.float32)
+        return np.asarray(chances[0, 0, :-STRIDE], np.float32)
 
 
 def _caption(width: int) -> U8:

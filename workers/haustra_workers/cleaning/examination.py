@@ -1,42 +1,46 @@
 """All that one frame shows by itself."""
 
-from haustra.arrays import F32, U8
+import numpy as np
+
+from haustra.arrays import U8
 from haustra.cleaning.findings import Findings, HeldBack
 from haustra.features.field_of_view import find_field_of_view
-from haustra.features.masks import erode
-from haustra_workers.cleaning.cover import cover, doubtful, unreadable
+from haustra_workers.cleaning import cover
 from haustra_workers.cleaning.detector import Detector
-from haustra_workers.cleaning.lines import HINT, find_lines
-from haustra_workers.cleaning.mucosa import STRANGEST, MucosaCheck
+from haustra_workers.cleaning.lines import SURE, find_lines
+from haustra_workers.cleaning.mucosa import MucosaCheck
 from haustra_workers.cleaning.sample import sample_of, without_rim
+from haustra_workers.cleaning.strokes import StrokeFinder
 
-_TALLEST_CORE = 65
+_USUAL_STRANGENESS = 0.7
+"""Most real mucosa is less strange than this."""
 
 
-def examine(rgb: U8, detector: Detector, mucosa: MucosaCheck) -> Findings:
+def examine(rgb: U8, detector: Detector, finder: StrokeFinder, mucosa: MucosaCheck) -> Findings:
     field = find_field_of_view(rgb)
     sample = sample_of(rgb, field)
     page = sample.raised()
-    chances = detector(page)
-    if unclear := _has_blot(chances):
-        chances = detector(page, headings=3)
-        unclear = _has_blot(chances)
-    written, blank = cover(sample, find_lines(chances))
-    blank |= unreadable(sample, chances, blank)
-    held_back = HeldBack.UNCLEAR if unclear else None
-    if mucosa.strangeness(sample.bare(written)) > STRANGEST:
-        held_back = HeldBack.NOT_MUCOSA
-    doubt = 1.0 if held_back else float((chances * (sample.tissue & ~blank)).max())
+    strokes, cores = finder(page, sample.rgb), detector(page)
+    chances = np.maximum(strokes, cores)
+    lines = find_lines(strokes, cores)
+    written = cover.with_margin(lines)
+    blank = written | cover.unseen_rest(sample, lines) | cover.hiding_glare(sample, chances)
+    strangeness = mucosa.strangeness(sample.bare(written))
+    # Without its writing, a page or a label may be as plain as glare.
+    outside = strangeness > 1 or mucosa.is_outside_body(rgb, field)
+    # The detector takes many a highlight for writing, so the stroke network has to agree a little.
+    traces = np.maximum(strokes, np.sqrt(strokes * cores)) * (sample.tissue & ~blank)
     return Findings(
         field,
         blank=without_rim(blank),
         written=without_rim(written),
-        doubtful=without_rim(doubtful(sample, chances)),
-        doubt=doubt,
-        held_back=held_back,
+        doubtful=without_rim(cover.doubtful(sample, chances)),
+        doubt=1.0 if outside else _doubt(float(traces.max()), strangeness),
+        held_back=HeldBack.NOT_MUCOSA if outside else None,
     )
 
 
-def _has_blot(chances: F32) -> bool:
-    """Inside what the detector takes for one large sign, it overlooks writing."""
-    return bool(erode(chances > HINT, _TALLEST_CORE).any())
+def _doubt(trace: float, strangeness: float) -> float:
+    """How near what is left came to being blanked as writing, or held back as not of mucosa."""
+    oddness = (strangeness - _USUAL_STRANGENESS) / (1 - _USUAL_STRANGENESS)
+    return min(1.0, max(trace / SURE, oddness))

@@ -35,6 +35,11 @@ class Sample:
     detail: F32
     """(H, W, 3): what stands out from the ground. The field's edge, which would, does not."""
 
+    @classmethod
+    def of(cls, rgb: U8, tissue: Bools) -> "Sample":
+        ground = _ground(rgb, tissue)
+        return cls(rgb, ground, tissue, _detail(rgb, ground, tissue))
+
     def raised(self) -> U8:
         """The detail alone, at one contrast everywhere, with light ink as dark print on a page."""
         power = cv2.blur(cv2.transform(self.detail**2, np.full((1, 3), 1 / 3)), (21, 21))
@@ -63,8 +68,7 @@ def sample_of(rgb: U8, field: FieldOfView) -> Sample:
     around = framed[field.y :, field.x :][: rows + 2 * down, : columns + 2 * across]
     picture = resize(np.asarray(around, np.uint8), width + 2 * _RIM, height + 2 * _RIM)
     tissue = np.pad(resize_mask(field.mask, height, width), _RIM)
-    ground = _ground(picture, tissue)
-    return Sample(picture, ground, tissue, _detail(picture, ground, tissue))
+    return Sample.of(picture, tissue)
 
 
 def without_rim(image: NDArray[T]) -> NDArray[T]:

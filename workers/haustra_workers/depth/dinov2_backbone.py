@@ -23,33 +23,34 @@ _EPSILON = 1e-6
 
 
 class Backbone(nn.Module):
-    def __init__(self, published: Mapping[str, Tensor], size: int) -> None:
+    def __init__(self, published: Mapping[str, Tensor], size: int, taps: tuple[int, ...]) -> None:
         super().__init__()
+        self._taps = taps
         codes = published["embeddings.position_embeddings"]
         self.patches = nn.Conv2d(3, WIDTH, PATCH, PATCH)
         _load(self.patches, published, "embeddings.patch_embeddings.projection")
         self.class_token = nn.Parameter(published["embeddings.cls_token"] + codes[:, :1])
         self.positions = nn.Parameter(_resampled(codes[:, 1:], size // PATCH))
         self.blocks = nn.ModuleList(
-            _Block(published, f"encoder.layer.{n}") for n in range(TAPS[-1])
+            _Block(published, f"encoder.layer.{n}") for n in range(taps[-1])
         )
 
     def forward(self, colour: Tensor) -> Tensor:
-        """(N, patches, len(TAPS) × WIDTH) standardised tokens, from (N, 3, S, S) RGB of 0 to 1."""
+        """(N, patches, len(taps) × WIDTH) standardised tokens, from (N, 3, S, S) RGB of 0 to 1."""
         patches = self.patches(standardise(colour)).flatten(2).transpose(1, 2) + self.positions
         tokens = torch.cat([self.class_token.expand(patches.shape[0], -1, -1), patches], 1)
         taps = []
         for number, block in enumerate(self.blocks, start=1):
             tokens = block(tokens)
-            if number in TAPS:
+            if number in self._taps:
                 taps.append(functional.layer_norm(tokens[:, 1:], (WIDTH,)))
         return torch.cat(taps, 2)
 
 
-def load_backbone(folder: Path, size: int) -> Backbone:
+def load_backbone(folder: Path, size: int, taps: tuple[int, ...] = TAPS) -> Backbone:
     """The frozen network, from a folder that holds facebook/dinov2-small."""
     try:
-        backbone = Backbone(load_file(folder / "model.safetensors"), size)
+        backbone = Backbone(load_file(folder / "model.safetensors"), size, taps)
     except (KeyError, OSError, RuntimeError, SafetensorError) as error:
         raise ModelError(
             f"DINOv2-small in {folder} cannot be loaded ({error}). Fetch or copy it again."

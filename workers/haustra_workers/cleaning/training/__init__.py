@@ -1,0 +1,1 @@
+"""How the cleaner's shipped weights are made. Nothing here runs in a server."""
