@@ -19,6 +19,7 @@ from haustra.audit import Action, Actor
 from haustra.errors import UnavailableError
 from haustra.schema import audit_events, patients
 from haustra_server.web.app import create_app
+from tests.harness.in_process import clean_all
 from tests.harness.lesions import exam, read
 from tests.harness.web import (
     TESTER,
@@ -82,6 +83,7 @@ def test_no_route_shows_a_patient_to_the_wrong_role_unrecorded_or_in_the_log(
 ):
     """It walks the URL map, so it covers a new route as it is."""
     frames, app = two_patients(embedded), create_app(embedded)
+    clean_all(embedded)
     monkeypatch.setattr(audit, "SITTING_SECONDS", 0)
     for package in "haustra", "haustra_dicom", "haustra_server":
         caplog.set_level(logging.DEBUG, package)

@@ -37,7 +37,9 @@ def filled(urls, tmp_path_factory):
             header |= {"Manufacturer": "Acme", "BodyPartExamined": "COLON"}
         pair = [image((position + n) % 4, name, n, **header) for n in range(2)]
         names[pair[0].StudyInstanceUID], frames[name] = name, indexed(archive, *pair)[0]
-    blurred = image(cv2.GaussianBlur(rendered(0), (0, 0), 12), "blurred", StudyDate="20260101")
+    # The patient's own, since a blur cannot be told from a view outside the body.
+    blur = cv2.GaussianBlur(rendered(0), (0, 0), 12)
+    blurred = image(blur, "blurred", PatientID="7A", StudyDate="20260101")
     names[blurred.StudyInstanceUID] = "blurred"
     indexed(archive, blurred)
 
