@@ -7,6 +7,7 @@ what they are like: they stay at one place, they are stark, or they are narrow.
 
 import numpy as np
 from numba import njit
+from numpy.typing import NDArray
 
 from haustra.arrays import F32, I64, Bools
 from haustra.features.keypoints import CONTRAST, DIRECTION, X, Y
@@ -97,7 +98,7 @@ def cells(points: F32, box: Box) -> Bools:
 
 
 @njit(cache=True, nogil=True)
-def _places(points: F32, box: Box) -> tuple[F32, F32]:
+def _places(points: F32, box: Box) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """From 0 to 1, across and down the field of view."""
     x, y, width, height = box
     return (points[:, X] - x) / width, (points[:, Y] - y) / height
