@@ -259,6 +259,8 @@ def test_a_dragged_box_is_searched_and_becomes_a_lesions_region(page, site, at, 
     button(page, "Save").click()
     expect(form.get_by_role("alert")).to_contain_text("has changed")
     forgive(complaints, "status of 409")
+    button(page, "Cancel").click()
+    button(page, "Edit lesion 2").click()
     button(page, "Delete…").click()
     button(page, "Delete the lesion").click()
     expect(page.locator("#lesions li")).to_have_count(1)
