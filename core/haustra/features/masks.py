@@ -26,6 +26,12 @@ def outlines(mask: Bools) -> Sequence[MatLike]:
     return cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
 
 
+def without_holes(mask: Bools) -> Bools:
+    filled = np.zeros(mask.shape, np.uint8)
+    cv2.drawContours(filled, outlines(mask), -1, 1, cv2.FILLED)
+    return filled.view(np.bool_)
+
+
 def part_boxes(mask: Bools) -> I32:
     """(n, 4): the x, y, width and height of each connected part."""
     return np.array([cv2.boundingRect(part) for part in outlines(mask)], np.int32).reshape(-1, 4)

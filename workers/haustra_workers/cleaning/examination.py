@@ -7,7 +7,7 @@ from haustra.cleaning.findings import Findings, HeldBack
 from haustra.features.field_of_view import find_field_of_view
 from haustra_workers.cleaning import cover
 from haustra_workers.cleaning.detector import Detector
-from haustra_workers.cleaning.lines import SURE, find_lines
+from haustra_workers.cleaning.lines import SEEN, find_lines
 from haustra_workers.cleaning.mucosa import MucosaCheck
 from haustra_workers.cleaning.sample import sample_of, without_rim
 from haustra_workers.cleaning.strokes import StrokeFinder
@@ -43,4 +43,4 @@ def examine(rgb: U8, detector: Detector, finder: StrokeFinder, mucosa: MucosaChe
 def _doubt(trace: float, strangeness: float) -> float:
     """How near what is left came to being blanked as writing, or held back as not of mucosa."""
     oddness = (strangeness - _USUAL_STRANGENESS) / (1 - _USUAL_STRANGENESS)
-    return min(1.0, max(trace / SURE, oddness))
+    return min(1.0, max(trace / SEEN, oddness))

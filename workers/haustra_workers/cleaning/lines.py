@@ -6,18 +6,23 @@ import numpy as np
 from haustra.arrays import F32, Bools
 from haustra.features.masks import dilate, outlines
 
-SURE, TRACE = 0.3, 0.05
-"""Chances, of either network. The first is RapidOCR's own."""
+SEEN = 0.15
+"""The stroke network's chance from which a mark is a line."""
+_DETECTED = 0.3
+"""The detector's, which is RapidOCR's own."""
+TRACE = 0.05
+"""Either network's chance to which a line is followed."""
 _AGREED = 0.008
 """The product of the two chances from which a mark counts, though neither network is sure."""
 _PLAIN = 0.7
 """The mean chance of a line that the detector alone must vouch for."""
 _REACH = 61
+"""The width around a line in which the detector's traces count."""
 
 
 def find_lines(strokes: F32, cores: F32) -> Bools:
     """The lines' boxes, from the chances of the stroke network and of the detector."""
-    seen = connected_to(strokes > TRACE, (strokes > SURE) | (strokes * cores > _AGREED))
+    seen = connected_to(strokes > TRACE, (strokes > SEEN) | (strokes * cores > _AGREED))
     # Among highlights, only the detector may see where a line goes on.
     going_on = dilate(seen, _REACH, 1) & dilate(cores > TRACE, 1, 5)
     return connected_to(seen | going_on, seen) | _detected_lines(cores)
@@ -26,7 +31,7 @@ def find_lines(strokes: F32, cores: F32) -> Bools:
 def _detected_lines(cores: F32) -> Bools:
     """The boxes of the lines that the detector is sure of, which may be large or at any angle."""
     boxes = np.zeros(cores.shape, np.uint8)
-    marked = np.asarray(cores > SURE)
+    marked = np.asarray(cores > _DETECTED)
     for outline in outlines(marked):
         centre, (width, height), angle = cv2.minAreaRect(outline)
         thickness, length = sorted([width + 1, height + 1])

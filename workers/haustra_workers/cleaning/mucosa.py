@@ -12,6 +12,7 @@ from safetensors.numpy import load_file
 
 from haustra.arrays import F32, U8
 from haustra.errors import ModelError
+from haustra.features.masks import without_holes
 from haustra.features.view import FieldOfView, resize, square_view
 from haustra.onnx_sessions import open_session
 from haustra_workers.depth.hub import DINOV2, fingerprint_of, model_folder
@@ -26,7 +27,7 @@ _PART, _SPOT = 3, 2
 _CLOSE_LOOKS = 2
 _CLOSE_SIDE = 0.3
 """Of the view's side."""
-_STRANGEST_AT_A_GLANCE, _STRANGEST_CLOSE_UP = 28.0, 33.0
+_STRANGEST_AT_A_GLANCE, _STRANGEST_CLOSE_UP = 26.0, 33.0
 """Between the strangest real mucosa and the least strange face of the tuning pictures."""
 
 
@@ -70,7 +71,8 @@ class MucosaCheck:
 
     def is_outside_body(self, rgb: U8, field: FieldOfView) -> bool:
         """Of a whole (H, W, 3) frame, at a glance, in which a small inset may go unseen."""
-        tokens = self._tokeniser(square_view(rgb, field, _SIZE).rgb)
+        enclosed = FieldOfView(field.x, field.y, without_holes(field.mask))
+        tokens = self._tokeniser(square_view(rgb, enclosed, _SIZE).rgb)
         return self._strangest_part(tokens) > _STRANGEST_AT_A_GLANCE
 
     def strangeness(self, view: U8) -> float:

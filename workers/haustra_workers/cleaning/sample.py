@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from haustra.arrays import F32, U8, Bools
-from haustra.features.masks import resize_mask
+from haustra.features.masks import resize_mask, without_holes
 from haustra.features.view import FieldOfView, T, fill_from_nearest, resize
 from haustra_workers.cleaning.detector import PAGE, STRIDE
 
@@ -50,9 +50,12 @@ class Sample:
         return np.asarray(np.clip(PAGE - gain * self.detail, 0, 255), np.uint8)
 
     def bare(self, written: Bools) -> U8:
-        """The field's box, with the ground in the place of its border and of what is `written`."""
+        """The field's box, with the ground in the place of its border and of what is `written`.
+
+        What the field encloses stays, because a face that is cut out of it may be so only in part.
+        """
         bare = self.ground.copy()
-        cv2.copyTo(self.rgb, (self.tissue & ~written).view(np.uint8), bare)
+        cv2.copyTo(self.rgb, (without_holes(self.tissue) & ~written).view(np.uint8), bare)
         return without_rim(bare)
 
 
