@@ -35,13 +35,14 @@ def _name(text: str) -> str:
 
 
 def _day(text: str) -> str:
+    """Stricter than a spreadsheet's dates, whose century may be a guess."""
     if not text:
         return text
-    match = re.fullmatch(r"(\d{4})[./-]?(\d\d)[./-]?(\d\d)", text, re.ASCII)
-    if not match:
-        raise ValueError("must be a date with the year first, such as 1960-05-06")
-    date(*map(int, match.groups()))
-    return "".join(match.groups())
+    try:
+        day = date.fromisoformat(re.sub(r"[./]", "-", text))
+    except ValueError:
+        raise ValueError("must be a date with the year first, such as 1960-05-06") from None
+    return day.isoformat().replace("-", "")
 
 
 def _sex(text: str) -> str:
