@@ -140,6 +140,22 @@ def test_a_command_never_acts_on_a_guess(archive, tmp_path):
     assert [exam.patient_id for exam in read(archive, catalog.list_exams, limit=9)] == ["417"]
 
 
+def test_imported_pictures_split_no_patient_in_two(embedded, tmp_path):
+    def run(*arguments, status=0):
+        return haustra(embedded.settings, "import", picture, *arguments, status=status)
+
+    (picture := tmp_path / "1.jpg").write_bytes(encode_jpeg(rendered(0)))
+    temporary = admit(embedded, "TMP-7", "Unnamed")
+    heir = admit(embedded, "00417", "Named", IssuerOfPatientID="NORTH")
+    corrections.merge_patients(embedded.database, TESTER, temporary.patient_key, heir.patient_key)
+    for typed in ["TMP-7"], ["00417"], ["00417", "--issuer", "North"]:
+        assert "--new-patient" in run("--patient-id", *typed, status=1)
+    run("--patient-id", "00417", "--issuer", "NORTH")
+    assert [one.exams for one in read(embedded, people.people_with, "00417")] == [3]
+    run("--patient-id", "00417", "--issuer", "SOUTH")
+    assert [one.exams for one in read(embedded, people.people_with, "00417")] == [3, 1]
+
+
 def test_a_date_in_the_worklist_is_not_taken_for_an_id(embedded):
     admit(embedded, "1512024", "Numbered", date="20200101")
     admit(embedded, "0020240116", "Padded", date="20200101")

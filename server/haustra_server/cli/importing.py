@@ -8,10 +8,10 @@ import click
 from rich.console import Console
 from rich.progress import track
 
-from haustra import patient_ids
+from haustra import patient_ids, people
 from haustra.archive import Archive
 from haustra.errors import InvalidInputError
-from haustra.patients import is_placeholder
+from haustra.patients import fold_id, is_placeholder
 from haustra.settings import Settings
 from haustra.status import read_status
 from haustra_dicom.pictures import Exam
@@ -26,7 +26,7 @@ _MOMENTS = [*_DAYS, "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M:%S", "%Y
 @click.command("import")
 @click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 @click.option("--patient-id", default="", help="Of the pictures. Without it, no exam is linked.")
-@click.option("--new-patient", is_flag=True, help="Though an ID on file is spelt much like theirs.")
+@click.option("--new-patient", is_flag=True, help="Though their ID fits a patient on file.")
 @click.option("--patient-name", default="", help="Of the pictures, as Family^Given.")
 @click.option("--birth-date", type=click.DateTime(_DAYS), metavar="YYYY-MM-DD")
 @click.option(
@@ -52,7 +52,7 @@ def import_files(
     archive, console = open_archive(settings), Console(stderr=True)
     archive.require_folder()
     if not (new_patient or is_placeholder(patient_id)):
-        _require_spelling_on_file(archive, patient_id.strip())
+        _require_as_on_file(archive, patient_id.strip(), issuer.strip())
     # A day alone parses as midnight, which would make the exam a prior of that whole day.
     moment = taken.date() if taken and taken.time() == time.min else taken
     exam = Exam("", patient_id, patient_name, issuer, birth_date and birth_date.date(), moment)
@@ -71,12 +71,17 @@ def import_files(
         raise SystemExit(1)
 
 
-def _require_spelling_on_file(archive: Archive, typed: str) -> None:
-    """Pictures are filed under the ID exactly as given, so `417` would split `00417` in two."""
+def _require_as_on_file(archive: Archive, typed: str, issuer: str) -> None:
+    """Pictures are filed under the ID and issuer exactly as given, so `417` would split `00417`."""
     with archive.database.read() as connection:
-        spellings = {one.identifier for one in patient_ids.fitting(connection, typed)}
-    if spellings and typed not in spellings:
+        keys = {
+            one.patient_key
+            for one in patient_ids.fitting(connection, typed)
+            if not (issuer and one.issuer) or fold_id(issuer) == fold_id(one.issuer)
+        }
+        alike = [people.find_person(connection, key) for key in keys]
+    if alike and (typed, issuer) not in {(one.patient_id, one.issuer) for one in alike}:
         raise InvalidInputError(
-            "The archive has this ID in another spelling, which `haustra patient show` gives. "
-            "Use that, or --new-patient if this is someone else"
+            "This ID fits a patient who is on file with another spelling, issuer or ID, which "
+            "`haustra patient show` gives. Use those, or --new-patient if this is someone else"
         )
