@@ -1,7 +1,7 @@
 """Users, tokens and log-ins. Only hashes of their secrets are stored."""
 
 from haustra.accounts.log_ins import log_in, log_in_from_provider
-from haustra.accounts.owners import account_named, account_names
+from haustra.accounts.owners import account_named, account_names, researchers_accounts
 from haustra.accounts.principals import USER_ROLES, Days, Kind, Principal, Role
 from haustra.accounts.tokens import (
     TOKEN_DAYS,
@@ -46,6 +46,7 @@ __all__ = [
     "log_in",
     "log_in_from_provider",
     "remove_user",
+    "researchers_accounts",
     "revoke_api_tokens",
     "spend_token",
 ]

@@ -9,7 +9,7 @@ import secrets
 
 import sqlalchemy as sa
 
-from haustra.accounts.principals import folded, unexpired
+from haustra.accounts.principals import Role, folded, unexpired
 from haustra.schema import tokens, users
 
 
@@ -30,6 +30,13 @@ def account_named(connection: sa.Connection, name: str) -> str | None:
     current = current.where(unexpired(tokens), unexpired(users)).order_by(tokens.c.id)
     rows = connection.execute(current).all()
     return next((str(row.account) for row in rows if folded(row.name) == folded(name)), None)
+
+
+def researchers_accounts(connection: sa.Connection) -> set[str]:
+    """Those with a user or a token in that role. An expired one counts, as it may be renewed."""
+    of_tokens = connection.scalars(sa.select(tokens.c.account).filter_by(role=Role.RESEARCHER))
+    user_ids = connection.scalars(sa.select(users.c.id).filter_by(role=Role.RESEARCHER))
+    return {*of_tokens, *map(account_of_user, user_ids)}
 
 
 def account_names(connection: sa.Connection) -> dict[str, str]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from haustra import audit
-from haustra.accounts import Principal, Role, account_named
+from haustra.accounts import Principal, Role, account_named, researchers_accounts
 from haustra.audit import Action, Actor
 from haustra.database import Database, Lock, Now
 from haustra.errors import ForbiddenError, InvalidInputError, NotFoundError
@@ -39,9 +39,11 @@ def open_to(who: Actor) -> sa.ColumnElement[bool]:
     return (projects.c.owner == _account(who)) & (projects.c.owner != "")
 
 
-def needs_review(who: Actor, project: Project) -> bool:
-    """Whether an export is for a researcher, or for anyone but the admin who asks."""
-    return not is_trusted(who) or project.owner not in ("", _account(who))
+def needs_review(connection: sa.Connection, who: Actor, project: Project) -> bool:
+    """Whether a researcher asks for an export, or an admin asks for it on their behalf."""
+    if not is_trusted(who):
+        return True
+    return project.owner != _account(who) and project.owner in researchers_accounts(connection)
 
 
 def find(connection: sa.Connection, who: Actor, name: str) -> Project:

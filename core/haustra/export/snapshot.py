@@ -53,7 +53,7 @@ def start(archive: Archive, who: Actor, order: Order, *, served: bool = True) ->
             "cohort": order.cohort.in_words(),
             "dicom": order.dicom,
             "served": served,
-            "needs_review": served and projects.needs_review(who, project),
+            "needs_review": served and projects.needs_review(connection, who, project),
             "with_unidentified": order.cohort.include_unidentified,
             "state": State.QUEUED,
             "unindexed": chosen.waiting(connection),
