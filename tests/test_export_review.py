@@ -28,6 +28,7 @@ from tests.harness.exporting import (
     patient_of,
     work_next,
 )
+from tests.harness.in_process import put
 from tests.harness.objects import image, rendered
 from tests.harness.web import TESTER, events, routes, served
 
@@ -200,6 +201,24 @@ def test_an_admins_export_reaches_a_researcher_only_through_a_review(unit):
     projects.give(unit.archive.database, TESTER, "mine", "t")
     assert unit.researcher.get(f"{own}/download").status_code == 404
     assert len(unit.researcher.get(f"{API}/exports").json["items"]) == 1
+
+
+def test_an_admin_needs_no_review_in_another_admins_project(unit):
+    order = {"project": "shared"}
+    first = unit.admin.post(f"{API}/exports", json=order).location
+    unit.admin.post(f"{first}/cancel")
+    colleague = unit.client(Role.ADMIN, "bo")
+    address = colleague.post(f"{API}/exports", json=order).location
+    work_next(unit.archive)
+    assert colleague.get(f"{address}/download").status_code == 200
+
+
+def test_an_export_is_withdrawn_once_a_part_of_it_proves_to_be_opted_out(unit):
+    address = unit.finished()
+    assert unit.opt_out("55210")["exports_withdrawn"] == 0
+    put(unit.archive, image(3, "zed", 3, **ZED | {"PatientID": "55210"}))
+    assert unit.researcher.get(f"{address}/download").status_code == 410
+    assert unit.state(address) == "withdrawn" and unit.is_cleared()
 
 
 def test_browsing_and_searching_an_export_is_in_its_patients_trails(unit):

@@ -61,6 +61,10 @@ def hide_a_sheet(book):
         ("MRN\n00417, 55210\n88310", {"88310"}, "line 2"),
         ("MRN,\n00417,55210\n88310,", {"88310"}, "line 2"),
         ("MRN;Name\n00417;55210;Lee\n88310;Al", {"88310"}, "line 2"),
+        ("MRN,Name\n00417, 55210", set(), "line 2"),
+        ("MRN;Surname;Date\n00417;7788;Lee\n88310;Al;2024-01-02", {"88310"}, "line 2"),
+        (as_xlsx([["MRN", "Note"], ["00417", 55210], [88310, "by post"]]), {"88310"}, "line 2"),
+        ("No,MRN,Phone,Room\n417,7788,5550123,B204\n418,88310,,East", {"7788", "88310"}, ""),
         ("7788;Leewood\n88310", {"88310"}, "line 1"),
         ("88310\n7788,Leewood", {"88310"}, "line 2"),
         ("88310\n7788 Leewood", {"88310"}, "line 2"),
@@ -118,6 +122,16 @@ def test_an_id_may_have_the_marks_that_the_archives_ids_have(archive):
     for two in "00417, 55210", "552100/7788":
         said = haustra(archive.settings, "opt-out", "add", "700101/1234", two, status=1)
         assert "Nothing was recorded" in said and "700101/1234" not in left_out(archive)
+
+
+@pytest.mark.parametrize(
+    ("on_file", "typed"), [("ÜLEMISTE", "Ülemiste"), ("ÉVRY", "évry"), ("St. Olav's", "ST OLAVS")]
+)
+def test_an_issuer_is_compared_as_an_id_is(archive, on_file, typed):
+    admit(archive, "7788", IssuerOfPatientID=on_file, SpecificCharacterSet="ISO_IR 192")
+    admit(archive, "07788", IssuerOfPatientID="Elsewhere")
+    haustra(archive.settings, "opt-out", "add", "7788", "--issuer", typed)
+    assert left_out(archive) == {"7788"}
 
 
 def test_taking_one_back_leaves_another_patients_refusal(archive):

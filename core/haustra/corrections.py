@@ -130,6 +130,7 @@ def _row(details: dict[str, str]) -> dict[str, object]:
     return {name: details[name] for name in ("issuer", "birth_date", "sex")} | {
         "identifier": details["patient_id"],
         "folded_identifier": fold_id(details["patient_id"]),
+        "folded_issuer": fold_id(details["issuer"]),
         "name": details["patient_name"],
         "folded_name": fold_name(details["patient_name"]),
         "corrected": True,

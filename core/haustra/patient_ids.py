@@ -19,7 +19,7 @@ from haustra.threads import batches
 MAX_LENGTH = 256
 
 _AT_ONCE = 5000
-_COLUMNS = "identifier", "issuer", "folded_identifier"
+_COLUMNS = "identifier", "issuer", "folded_identifier", "folded_issuer"
 
 KNOWN_IDS = sa.union_all(
     sa.select(patients.c.id.label("patient_id"), *patients.c[_COLUMNS]),

@@ -36,7 +36,7 @@ def fold_name(name: str) -> str:
 
 
 def fold_id(identifier: str) -> str:
-    """The form in which typed IDs are compared: letters in one case, digits, no leading zeros."""
+    """How typed IDs and issuers are compared: letters in one case, digits, no leading zeros."""
     plain = unicodedata.normalize("NFKC", identifier).casefold()
     return re.sub(r"[\W_]", "", plain).lstrip("0")
 
@@ -50,6 +50,7 @@ def resolve_patient(connection: sa.Connection, patient: Patient, study_uid: str)
     values = vars(patient) | {
         "folded_name": fold_name(patient.name),
         "folded_identifier": fold_id(patient.identifier),
+        "folded_issuer": fold_id(patient.issuer),
     }
     given = values | {"study_uid": study_uid}
     same_id, same_exam = _SAME_ID, _SAME_EXAM

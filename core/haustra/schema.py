@@ -51,6 +51,7 @@ patients = _table(
     _required("issuer"),
     _required("identifier", index=True),
     _required("folded_identifier", index=True, server_default=""),
+    _required("folded_issuer", server_default=""),
     _required("name"),
     _required("folded_name", index=True),
     _required("birth_date"),
@@ -484,6 +485,7 @@ opt_outs = _table(
     _required("folded", index=True),
     # Empty for any issuer.
     _required("issuer"),
+    _required("folded_issuer", server_default=""),
     _required("actor"),
     _required("at", Double),
     sa.UniqueConstraint("identifier", "issuer"),
@@ -495,6 +497,7 @@ former_ids = _table(
     _child_of(patients, "patient_id"),
     _required("identifier"),
     _required("folded_identifier", index=True, server_default=""),
+    _required("folded_issuer", server_default=""),
     _required("issuer"),
     Index(None, "patient_id"),
 )

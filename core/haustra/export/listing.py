@@ -15,7 +15,7 @@ from haustra.errors import GoneError, NotFoundError, NotReadyError
 from haustra.export.projects import is_trusted, open_to
 from haustra.export.stage import Stage
 from haustra.export.states import ON_SERVER, State, end
-from haustra.export.withdrawal import sweep
+from haustra.export.withdrawal import sweep, withdraw_if_refused
 from haustra.schema import exports, projects
 
 _EXPORTS = sa.select(
@@ -91,6 +91,7 @@ def count_on_server(connection: sa.Connection, who: Actor) -> int:
 
 def open_finished(archive: Archive, who: Actor, name: str) -> tuple[Export, Stage]:
     """An export that is done and still on the server, with its files."""
+    withdraw_if_refused(archive, name)
     with archive.database.read() as connection:
         row = _row(connection, who, name)
         export = _described(connection, row)

@@ -1,27 +1,33 @@
 """Reading a list of opt-outs from a CSV or XLSX file. A line is understood whole, or reported."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from haustra.database import Database
 from haustra.errors import InvalidInputError
-from haustra.export.opt_out_ids import NOT_ONE_ID, doubtful
+from haustra.export.opt_out_ids import NOT_ONE_ID, doubtful, written_alike
 from haustra.export.opt_outs import PatientId
 from haustra.spreadsheets.cells import Cell, Unreadable, read_identifier
 from haustra.spreadsheets.dates import is_date
 from haustra.spreadsheets.headings import ISSUER, PATIENT_ID, Headings
-from haustra.spreadsheets.sheets import HEADER_WITHIN, Sheet, read_sheets
+from haustra.spreadsheets.sheets import HEADER_WITHIN, Line, Sheet, read_sheets
 from haustra.spreadsheets.tables import Row, Table, find_table
 
 # No heading of an ID is surer than another: the column that lost might be the archive's.
-_SPELLINGS = {"patient_id": ["|".join(PATIENT_ID)], "issuer": ISSUER}
+_SPELLINGS = {
+    "patient_id": ["|".join(PATIENT_ID)],
+    "issuer": ISSUER,
+    "name": ["(patients?)?(sur|fore|first|last|family|given|full)?name"],
+}
 _LIKE_AN_ID = re.compile(r"(?=.*\d{3})\S+|[\d\W]*\d{3}[\d\W]*")
 _MORE_CELLS = Unreadable(
     "The row has more cells than there are headings. Put each ID on a line of its own, and give "
     "other columns a heading"
 )
+_SECOND_ID = "may be a second patient ID. Put each ID on a line of its own, or clear the cell"
 
 Entry = tuple[int, PatientId | Unreadable]
 """A line's number, and what it says."""
@@ -43,7 +49,7 @@ def read_opt_outs(
     problems, understood = [], False
     for sheet in read_sheets(data, headings, encoding):
         if table := find_table(sheet, partial(_columns, headings)):
-            read = _below_a_header(table, issuer)
+            read = _below_a_header(sheet, table, issuer)
         elif not heading and _is_bare_list(sheet):
             read = _bare_list(sheet, issuer)
         else:
@@ -93,17 +99,42 @@ def _plain_id(cells: Sequence[Cell]) -> list[int]:
     return [place for place, text in filled if text == "id" and len(filled) == 1]
 
 
-def _below_a_header(table: Table[str], issuer: str) -> Iterator[Entry]:
+def _below_a_header(sheet: Sheet, table: Table[str], issuer: str) -> Iterator[Entry]:
     for line in table.above:
         text = str(line.cell(table.places["patient_id"]))
         if _LIKE_AN_ID.fullmatch(text[:100]) and not is_date(text):
             yield line.number, Unreadable(f"“{text}” stands above the header: move it below")
     several_columns = len(table.header.cells) > 1
+    strays = _stray_ids(sheet, table)
     for row in table.rows:
         if row.unheaded or (row.split and several_columns):
             yield row.line, _MORE_CELLS
+        elif row.line in strays:
+            yield row.line, Unreadable(f"“{strays[row.line]}” {_SECOND_ID}")
         else:
             yield row.line, _patient(row.cells["patient_id"], _issuer(row) or issuer)
+
+
+def _stray_ids(sheet: Sheet, table: Table[str]) -> dict[int, str]:
+    """By line: a cell that is written like its row's ID, in a column of names or other words."""
+    id_place, numbers = table.places["patient_id"], {row.line for row in table.rows}
+    columns: defaultdict[int, list[Line]] = defaultdict(list)
+    for line in sheet.lines:
+        for place, cell in enumerate(line.cells):
+            if cell and place != id_place and line.number in numbers:
+                columns[place].append(line)
+    strays = {}
+    for place, lines in columns.items():
+        numbered = [line for line in lines if _has_digit(str(line.cell(place)))]
+        if place == table.places.get("name") or len(numbered) <= len(lines) / 2:
+            for line in numbered:
+                if written_alike(str(line.cell(place)), str(line.cell(id_place))):
+                    strays[line.number] = str(line.cell(place))
+    return strays
+
+
+def _has_digit(text: str) -> bool:
+    return any(map(str.isdigit, text))
 
 
 def _issuer(row: Row[str]) -> str:
@@ -112,7 +143,7 @@ def _issuer(row: Row[str]) -> str:
 
 def _is_bare_list(sheet: Sheet) -> bool:
     """A first cell without a digit is a heading, and may head something else than IDs."""
-    return bool(sheet.lines) and any(map(str.isdigit, str(sheet.lines[0].cells[0])))
+    return bool(sheet.lines) and _has_digit(str(sheet.lines[0].cells[0]))
 
 
 def _bare_list(sheet: Sheet, issuer: str) -> Iterator[Entry]:
@@ -128,6 +159,6 @@ def _patient(cell: Cell, issuer: str) -> PatientId | Unreadable:
         patient = PatientId.typed(identifier, issuer)
     except InvalidInputError as error:
         return Unreadable(str(error))
-    if not any(map(str.isdigit, identifier)):
+    if not _has_digit(identifier):
         return Unreadable(f"“{identifier}” has no digit. If it is an ID, record it by itself")
     return patient

@@ -6,6 +6,7 @@ have spaces or slashes, so the archive's own IDs settle what the text alone cann
 
 import re
 from collections.abc import Collection
+from itertools import groupby
 
 import sqlalchemy as sa
 
@@ -36,6 +37,12 @@ def doubtful(connection: sa.Connection, identifiers: Collection[str]) -> set[str
     pieces = [piece for found in parts.values() for piece in found if len(piece) >= _SHORTEST_PART]
     on_file = set(patient_ids.fitting_each(connection, [*parts, *pieces]))
     return {text for text, found in parts.items() if not _is_one_id(text, found, on_file, usual)}
+
+
+def written_alike(text: str, identifier: str) -> bool:
+    """Whether its letters, digits and marks come in the order of an ID's, however many of each."""
+    runs = [[kind for kind, _ in groupby(_shape(one))] for one in (text, identifier)]
+    return len(text) >= _SHORTEST_PART and runs[0] == runs[1]
 
 
 def _is_one_id(text: str, parts: list[str], on_file: set[str], usual_shapes: set[str]) -> bool:

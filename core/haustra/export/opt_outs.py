@@ -79,16 +79,10 @@ class Recorded:
     """The finished exports that held any of these patients, oldest first."""
 
 
-def _folded_issuer(issuer: sa.ColumnElement[str]) -> sa.ColumnElement[str]:
-    for mark in " -_./":
-        issuer = sa.func.replace(issuer, mark, "")
-    return sa.func.ltrim(sa.func.lower(issuer), "0")
-
-
 _FITS = (opt_outs.c.folded == KNOWN_IDS.c.folded_identifier) & sa.or_(
-    opt_outs.c.issuer == "",
-    KNOWN_IDS.c.issuer == "",
-    _folded_issuer(opt_outs.c.issuer) == _folded_issuer(KNOWN_IDS.c.issuer),
+    opt_outs.c.folded_issuer == "",
+    KNOWN_IDS.c.folded_issuer == "",
+    opt_outs.c.folded_issuer == KNOWN_IDS.c.folded_issuer,
 )
 OPTED_OUT = sa.select(KNOWN_IDS.c.patient_id).join(opt_outs, _FITS).correlate(None)
 """The ids of the archive's patients who have opted out."""
@@ -99,6 +93,9 @@ REFUSED_EXAMS = (
     .where(_THEIRS.c.patient_id.in_(OPTED_OUT))
 )
 """Their exams' ids, with any part of one that was taken before the tower had the right ID."""
+HOLDS_REFUSED = exports.c.id.in_(
+    sa.select(export_exams.c.export_id).where(export_exams.c.study_id.in_(REFUSED_EXAMS))
+)
 _IN_ARCHIVE = opt_outs.c.id.in_(sa.select(opt_outs.c.id).join(KNOWN_IDS, _FITS).correlate(None))
 
 
@@ -118,7 +115,7 @@ def add(database: Database, who: Actor, given: Sequence[PatientId]) -> Recorded:
         absent = sa.select(*opt_outs.c["identifier", "issuer"]).where(~_IN_ARCHIVE)
         unmatched = len(pairs.intersection(map(tuple, connection.execute(absent))))
         past = exports_that_held(connection, *(identifier for identifier, _ in pairs))
-        withdrawn = _withdraw_exports(connection) + unidentified.withdraw(connection)
+        withdrawn = withdraw_exports(connection) + unidentified.withdraw(connection)
         return Recorded(added, unmatched, len(pairs) - added, withdrawn, past)
 
 
@@ -202,7 +199,7 @@ def before_renaming(connection: sa.Connection, patient_id: int, heir_id: int | N
     with_id = bool(refused) or not is_placeholder(old)
     patient_ids.hand_over(connection, patient_id, heir_id or patient_id, with_id=with_id)
     spread(connection)
-    _withdraw_exports(connection)
+    withdraw_exports(connection)
 
 
 def spread(connection: sa.Connection) -> None:
@@ -214,20 +211,28 @@ def spread(connection: sa.Connection) -> None:
     _insert(connection, "(same patient)", {pair for pair in pairs if not is_placeholder(pair[0])})
 
 
+def withdraw_exports(connection: sa.Connection) -> int:
+    """End the exports that hold a refused exam, and count them. Needs the catalogue lock."""
+    return end(connection, HOLDS_REFUSED, State.WITHDRAWN, _OPTED_OUT_SINCE)
+
+
 def _insert(connection: sa.Connection, actor: str, pairs: set[tuple[str, str]]) -> int:
     if not pairs:
         return 0
     known = connection.execute(sa.select(*opt_outs.c["identifier", "issuer"]))
     new = sorted(pairs.difference(map(tuple, known)))
     if new:
-        rows = [{"identifier": i, "folded": fold_id(i), "issuer": issuer} for i, issuer in new]
+        rows = [
+            {
+                "identifier": identifier,
+                "issuer": issuer,
+                "folded": fold_id(identifier),
+                "folded_issuer": fold_id(issuer),
+            }
+            for identifier, issuer in new
+        ]
         connection.execute(opt_outs.insert().values(at=Now(), actor=actor), rows)
     return len(new)
-
-
-def _withdraw_exports(connection: sa.Connection) -> int:
-    holding = sa.select(export_exams.c.export_id).where(export_exams.c.study_id.in_(REFUSED_EXAMS))
-    return end(connection, exports.c.id.in_(holding), State.WITHDRAWN, _OPTED_OUT_SINCE)
 
 
 def _noted_forms(identifiers: Iterable[str]) -> set[str]:

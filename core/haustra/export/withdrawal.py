@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from haustra.archive import Archive
 from haustra.audit import Actor
-from haustra.database import Now
+from haustra.database import Lock, Now
 from haustra.export import opt_outs
 from haustra.export.opt_outs import PatientId, Recorded
 from haustra.export.states import NAME_BYTES, ON_SERVER, UNDER_WAY, State, end, root
@@ -41,6 +41,17 @@ def opt_out(archive: Archive, who: Actor, given: Sequence[PatientId]) -> Recorde
     recorded = opt_outs.add(archive.database, who, given)
     sweep(archive)
     return recorded
+
+
+def withdraw_if_refused(archive: Archive, name: str) -> None:
+    """An earlier opt-out may come to cover an export's exam, as when the rest of it arrives."""
+    refused = sa.select(exports.c.id).where(exports.c.name == name, opt_outs.HOLDS_REFUSED)
+    with archive.database.read() as connection:
+        if not connection.scalar(refused):
+            return
+    with archive.database.write(Lock.CATALOGUE) as connection:
+        opt_outs.withdraw_exports(connection)
+    sweep(archive)
 
 
 def sweep(archive: Archive) -> None:

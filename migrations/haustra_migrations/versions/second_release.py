@@ -147,15 +147,18 @@ def _fold_patient_ids() -> None:
     for table in "patients", "former_ids":
         column = sa.Column("folded_identifier", sa.Text, nullable=False, server_default="")
         op.add_column(table, column)
-        _store_folded_ids(table, "folded_identifier")
+        _store_folded(table, "identifier", "folded_identifier")
         op.create_index(f"ix_{table}_folded_identifier", table, ["folded_identifier"])
-    _store_folded_ids("opt_outs", "folded")
+    _store_folded("opt_outs", "identifier", "folded")
+    for table in "patients", "former_ids", "opt_outs":
+        op.add_column(table, sa.Column("folded_issuer", sa.Text, nullable=False, server_default=""))
+        _store_folded(table, "issuer", "folded_issuer")
 
 
-def _store_folded_ids(table: str, column: str) -> None:
+def _store_folded(table: str, source: str, column: str) -> None:
     connection = op.get_bind()
-    rows = connection.execute(sa.text(f"SELECT id, identifier FROM {table}"))
-    if values := [{"id": row.id, "folded": fold_id(row.identifier)} for row in rows]:
+    rows = connection.execute(sa.text(f"SELECT id, {source} FROM {table} WHERE {source} <> ''"))
+    if values := [{"id": row_id, "folded": fold_id(text)} for row_id, text in rows]:
         connection.execute(sa.text(f"UPDATE {table} SET {column} = :folded WHERE id = :id"), values)
 
 
