@@ -7,6 +7,7 @@ trains it in FOLDER, or resumes that, and writes the graph that the core ships.
 
 import sys
 from collections.abc import Mapping
+from itertools import pairwise
 from pathlib import Path
 
 import cv2
@@ -43,7 +44,7 @@ class FieldNetwork(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        steps = list(zip(_WIDTHS, _WIDTHS[1:], strict=False))
+        steps = list(pairwise(_WIDTHS))
         self.linear = _layer(3, _WIDTHS[0], _PATCH, _PATCH)
         self.logarithmic = _layer(3, _WIDTHS[0], _PATCH, _PATCH)
         self.stem = _layer(_WIDTHS[0], _WIDTHS[0])
