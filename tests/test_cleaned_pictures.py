@@ -155,13 +155,35 @@ def test_the_archives_layout_protects_a_lone_frame_of_that_device_only(archive):
     indexed(archive, apart := still(on_tower(rendered(1)).rgb, "apart", Manufacturer="Other"))
     client = client_of(archive)
     clean_now(archive, lone)
-    card = f"/frames/{stored(archive, lone).id}-1/tissue.jpg"
-    before = client.get(card).data
+    assert card(client, archive, lone).status_code == 503, "it waits for the layout's frames"
     with working(archive):
         assert not shown(client, lone)[glyphs].any()
         assert shown(client, apart)[glyphs].all()
-    assert client.get(card).data != before
-    assert len(list((archive.settings.data / "thumbnails").rglob("*.jpg"))) == 1
+
+
+def card(client, archive, dataset):
+    return client.get(f"/frames/{stored(archive, dataset).id}-1/tissue.jpg")
+
+
+def test_a_card_is_drawn_again_once_later_frames_show_where_its_tower_writes(embedded):
+    indexed(embedded, lone := still(on_tower(rendered(1)).rgb, "lone"))
+    clean_now(embedded, lone)
+    client = client_of(embedded)
+    before = decode_picture(card(client, embedded, lone).data)
+    indexed(embedded, *(later := [still(written(site).rgb, site) for site in (2, 3)]))
+    clean_now(embedded, *later)
+    assert decode_picture(card(client, embedded, lone).data).sum() < before.sum()
+    assert len(list((embedded.settings.data / "thumbnails").rglob("*.jpg"))) == 1
+
+
+def test_the_cards_of_a_panel_are_the_sample_of_their_layout(archive, monkeypatch):
+    monkeypatch.setattr(store, "ENOUGH_POOLED", 2)
+    indexed(archive, *(datasets := [image(number=number) for number in range(4)]))
+    datasets.sort(key=lambda dataset: stored(archive, dataset).sha256)
+    cards = [frame_of(archive, dataset) for dataset in datasets[2:]]
+    scheduling.request(archive, cards)
+    with archive.database.read() as connection:
+        assert store.witnesses(connection, cards[0], of_exam=False) == sorted(cards)
 
 
 def test_an_export_uses_the_archives_layout_and_its_kept_findings(embedded, tmp_path, examined):
@@ -172,10 +194,10 @@ def test_an_export_uses_the_archives_layout_and_its_kept_findings(embedded, tmp_
     for name in "first", "again":
         [row] = exporting.write(embedded, tmp_path / name, Cleaner, date_from="2024")
         assert len(examined) == 5
-    card = decode_picture(cleaned(client_of(embedded), lone).data)
+    served = decode_picture(cleaned(client_of(embedded), lone).data)
     exported = decode_picture((tmp_path / "again" / row["image"]).read_bytes())
-    assert exported.sum() == card.sum() > 0
-    assert not card[glyphs].any()
+    assert exported.sum() == served.sum() > 0
+    assert not served[glyphs].any()
 
 
 def test_a_held_back_frame_can_be_restored_without_its_writing(embedded):
@@ -308,3 +330,11 @@ def test_a_frame_that_cannot_be_cleaned_says_why_until_it_is_retried(embedded, f
     put(embedded, dataset)
     clean_now(embedded, dataset)
     assert cleaned(client, dataset).status_code == 200
+
+
+def test_frames_to_clean_ahead_are_no_backlog(embedded):
+    indexed(embedded, image())
+    scheduling.queue_ahead(embedded, 1, 0)
+    assert rows(embedded, jobs.c.priority) == [(Priority.CLEAN_AHEAD,)]
+    page = client_of(embedded, Role.ADMIN).get("/status")
+    assert page.status_code == 200 and "<h2>Waiting</h2>" not in page.text

@@ -14,6 +14,9 @@ from haustra.schema import errands as errand_rows
 from haustra.schema import jobs, refusals
 from haustra.status import Status, read_status
 
+QUEUES = [priority for priority in Priority if priority is not Priority.CLEAN_AHEAD]
+"""Cleaning ahead fills idle time. Nobody waits for it, so its age tells of no trouble."""
+
 LATE_SECONDS = 60
 """A frame from a tower that has waited this long is a sign of trouble. A backfill may wait."""
 LOW_DISK_BYTES = 10 << 30
@@ -89,7 +92,7 @@ def read_health(archive: Archive) -> Health:
     waiting = sa.select(Now() - jobs.c.queued_at).order_by(jobs.c.queued_at).limit(1)
     waiting = waiting.where(jobs.c.version_id == SERVING, jobs.c.error.is_(None))
     with archive.database.read() as connection:
-        ages = {p: connection.scalar(waiting.where(jobs.c.priority == p.value)) for p in Priority}
+        ages = {p: connection.scalar(waiting.where(jobs.c.priority == p.value)) for p in QUEUES}
         return Health(
             read_status(connection),
             {priority: max(age, 0) for priority, age in ages.items() if age is not None},

@@ -37,10 +37,13 @@ def request(archive: Archive, frames: Collection[FrameKey]) -> bool:
     return bool(waiting)
 
 
-def wait_for(archive: Archive, frame: FrameKey, *, with_witnesses: bool) -> Pooled:
-    """An indexed frame's findings, which a worker makes now if there are none yet."""
+def wait_for(archive: Archive, frame: FrameKey, *, with_exam: bool) -> Pooled:
+    """An indexed frame's findings, which a worker makes now if there are none yet.
+
+    Its layout's pool is filled too, and `with_exam` its exam's.
+    """
     with archive.database.read() as connection:
-        witnesses = store.witnesses(connection, frame) if with_witnesses else []
+        witnesses = store.witnesses(connection, frame, of_exam=with_exam)
     deadline = time.monotonic() + WAIT_SECONDS
     while request(archive, [frame, *witnesses]):
         with archive.database.read() as connection:

@@ -13,7 +13,8 @@ from haustra.cleaning.findings import REVISION, Findings, HeldBack
 from haustra.cleaning.pool import GRID, Pool, Pooled
 from haustra.features.packed_masks import pack_mask, unpack_mask
 from haustra.features.view import FieldOfView
-from haustra.schema import cleanings, features, instances, series
+from haustra.ledger import Priority
+from haustra.schema import cleanings, features, instances, jobs, series
 
 MOST_POOLED = 64
 """A pool is a sample of this many frames, so its cost does not grow with the archive."""
@@ -27,6 +28,14 @@ _OF_FEATURE = sa.and_(
 )
 IS_EXAMINED = sa.exists().where(_OF_FEATURE)
 """Of a row of `features`: whether this revision of the cleaner has examined its frame."""
+_IS_AWAITED = features.c.id.in_(
+    sa.select(jobs.c.feature_id).where(
+        jobs.c.version_id == SERVING,
+        jobs.c.priority == Priority.QUERY.value,
+        jobs.c.feature_id.is_not(None),
+        jobs.c.error.is_(None),
+    )
+)
 
 
 def keep(
@@ -54,7 +63,7 @@ def keep(
     }
     connection.execute(cleanings.delete().filter_by(**frame._asdict()))
     connection.execute(cleanings.insert(), row)
-    _set_outside_body(connection, frame, findings.held_back is HeldBack.NOT_MUCOSA)
+    _set_outside_body(connection, {frame: findings.held_back is HeldBack.NOT_MUCOSA})
 
 
 def reconcile(connection: sa.Connection, feature_ids: Collection[int]) -> None:
@@ -68,9 +77,11 @@ def reconcile(connection: sa.Connection, feature_ids: Collection[int]) -> None:
         features.c.id.in_(feature_ids),
         features.c.outside_body | (cleanings.c.held_back == HeldBack.NOT_MUCOSA.name),
     )
-    for instance_id, number, examined, held_back in connection.execute(judged).all():
-        outside_body = not examined or held_back == HeldBack.NOT_MUCOSA.name
-        _set_outside_body(connection, FrameKey(instance_id, number), outside_body)
+    outside_body = {
+        FrameKey(instance_id, number): not examined or held_back == HeldBack.NOT_MUCOSA.name
+        for instance_id, number, examined, held_back in connection.execute(judged)
+    }
+    _set_outside_body(connection, outside_body)
 
 
 def is_examined(connection: sa.Connection, frame: FrameKey) -> bool:
@@ -99,8 +110,11 @@ def read(connection: sa.Connection, frame: FrameKey) -> Pooled | None:
     return Pooled(findings, [_pool(connection, of_layout), _pool(connection, of_exam)])
 
 
-def witnesses(connection: sa.Connection, frame: FrameKey) -> list[FrameKey]:
-    """The frames to examine as well, so that each of a frame's pools has `ENOUGH_POOLED`."""
+def witnesses(connection: sa.Connection, frame: FrameKey, *, of_exam: bool) -> list[FrameKey]:
+    """The frames to examine as well, so that a frame's pools have `ENOUGH_POOLED` each.
+
+    The layout's pool is always filled. Frames that someone waits for already are chosen first.
+    """
     if (source := _source(connection, frame)) is None:
         return []
     examined = sa.select(cleanings.c.id).where(_CURRENT, cleanings.c.layout == _layout(source))
@@ -111,14 +125,18 @@ def witnesses(connection: sa.Connection, frame: FrameKey) -> list[FrameKey]:
         .where(instances.c.width == source.width, instances.c.height == source.height)
         .order_by(instances.c.sha256, features.c.number)
     )
-    in_exam = (
-        examined.where(cleanings.c.instance_id.in_(_instances_of_exam(source))),
-        unexamined.where(series.c.study_id == source.study_id),
-    )
+    pools = [(examined, unexamined)]
+    if of_exam:
+        examined = examined.where(cleanings.c.instance_id.in_(_instances_of_exam(source)))
+        pools.append((examined, unexamined.where(series.c.study_id == source.study_id)))
     wanted = []
-    for have, others in in_exam, (examined, unexamined):
-        if lacking := ENOUGH_POOLED - len(connection.execute(have.limit(ENOUGH_POOLED)).all()):
-            wanted += [FrameKey(*row) for row in connection.execute(others.limit(lacking))]
+    for have, others in pools:
+        lacking = ENOUGH_POOLED - len(connection.execute(have.limit(ENOUGH_POOLED)).all())
+        for some in others.where(_IS_AWAITED), others.where(~_IS_AWAITED):
+            if lacking:
+                rows = connection.execute(some.limit(lacking)).all()
+                wanted += [FrameKey(*row) for row in rows]
+                lacking -= len(rows)
     return sorted(set(wanted))
 
 
@@ -149,8 +167,12 @@ def _pool(connection: sa.Connection, wanted: sa.Select[bytes]) -> Pool:
     return Pool(len(frames), votes)
 
 
-def _set_outside_body(connection: sa.Connection, frame: FrameKey, outside_body: bool) -> None:
-    wrong = features.update().filter_by(**frame._asdict(), outside_body=not outside_body)
-    corrected = wrong.values(outside_body=outside_body).returning(*features.c["version_id", "id"])
-    for version_id, feature_id in connection.execute(corrected).all():
+def _set_outside_body(connection: sa.Connection, judged: dict[FrameKey, bool]) -> None:
+    """All rows are changed before the change log is locked, or two workers could deadlock."""
+    corrected: list[sa.Row[int, int]] = []
+    for frame, outside_body in sorted(judged.items()):
+        wrong = features.update().filter_by(**frame._asdict(), outside_body=not outside_body)
+        update = wrong.values(outside_body=outside_body)
+        corrected += connection.execute(update.returning(features.c.version_id, features.c.id))
+    for version_id, feature_id in corrected:
         changes.record(connection, version_id, [feature_id])

@@ -16,8 +16,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from haustra.accounts import Role
-from haustra.health import read_health
-from haustra.ledger import Priority
+from haustra.health import QUEUES, read_health
 from haustra.schema import features, instances
 from haustra_server.web.access import allow
 from haustra_server.web.access_log import seconds_so_far
@@ -66,7 +65,7 @@ def _health() -> Iterator[Metric]:
     oldest = GaugeMetricFamily(
         "haustra_oldest_job_seconds", "How long the oldest job has waited.", labels=["queue"]
     )
-    for priority in Priority:
+    for priority in QUEUES:
         oldest.add_metric([priority.name.lower()], health.oldest.get(priority, 0))
     yield oldest
     for size in "free", "total":
