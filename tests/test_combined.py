@@ -138,3 +138,9 @@ def test_diffusion_follows_a_chain_of_views_past_a_nearer_stranger():
     assert alike[0, 11] < alike[0, 12:].min()
     linked = diffusion.connection(alike)
     assert linked[:11].min() > linked[11:].max()
+
+
+def test_a_result_that_was_never_compared_is_not_said_to_have_failed_the_check():
+    hits = ranked(0, [0, 2] * 30)
+    said = {(hit.details["matches"] is not None, hit.details["verified"]) for hit in hits}
+    assert said == {(True, True), (True, False), (False, None)}

@@ -24,7 +24,7 @@ _CHANCE = 1.2
 _HALFWAY = 3.0
 _SCORE_SCALE = 5.0
 _POSSIBLE = 1.6
-"""A pair's own merit, which a result reaches for one in twenty queries of an unstored lesion."""
+"""A pair's own merit, which under one in twenty queries of an unstored lesion reach."""
 
 
 def rank(query: Query, gallery: Gallery, parameters: Parameters) -> list[Hit]:
@@ -87,7 +87,7 @@ def _ranked(merit: F32, rows: I64, candidates: Candidates, k: int) -> I64:
 def _hit(row: int, merits: F32, comparison: matching.Comparison | None, possible: float) -> Hit:
     total = max(float(merits.sum()), 1e-9)
     score = -float(np.expm1(-total / _SCORE_SCALE))
-    verified = comparison is not None and comparison.verified
+    verified = comparison.verified if comparison else None
     # Every query has neighbours, whether its place is stored or not, so they earn no grade.
     grade = Grade.POSSIBLE if merits[:-1].sum() >= possible else Grade.WEAK
     details = {

@@ -62,7 +62,8 @@ def _leading(ranked: list[Found]) -> list[Found]:
         elif convincing and any(lesion.id not in seen for lesion in lesions):
             # Between frames of one grade, the one whose histology is known says more.
             best = kept[0][0]
-            if not seen and (best.grade, best.verified) == (result.grade, result.verified):
+            alike = best.grade == result.grade and bool(best.verified) == bool(result.verified)
+            if not seen and alike:
                 kept.clear()
             kept.append((result, lesions))
     return sorted((found for kept in exams.values() for found in kept), key=lambda f: -f[0].score)
