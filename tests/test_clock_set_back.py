@@ -2,7 +2,7 @@
 
 import pytest
 
-from haustra import errands, ledger, roster, schema
+from haustra import erasure, errands, ledger, roster, schema
 from haustra.export import leases, snapshot
 from haustra.export.cohort import parse_order
 from tests.harness.in_process import put
@@ -18,6 +18,7 @@ def set_clock_back(archive, seconds=3600):
         schema.jobs.c.leased_until,
         schema.exports.c.leased_until,
         schema.errands.c.due_at,
+        schema.erasures.c.due_at,
         schema.workers.c.seen_at,
     ]
     with archive.database.write() as connection:
@@ -80,3 +81,16 @@ def test_a_dead_worker_leaves_the_roster(archive):
     set_clock_back(archive)
     with archive.database.read() as connection:
         assert not roster.alive(connection)
+
+
+def test_a_deletion_that_was_cut_short_is_cleared_away(archive):
+    left = archive.files.path("0" * 64)
+    left.parent.mkdir()
+    left.touch()
+    with archive.database.write() as connection:
+        erasure.schedule(connection, [left.stem])
+    erasure.catch_up(archive)
+    assert left.exists()
+    set_clock_back(archive)
+    erasure.catch_up(archive)
+    assert not left.exists()

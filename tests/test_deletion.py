@@ -1,4 +1,6 @@
+import os
 import random
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
@@ -6,7 +8,7 @@ from unittest import mock
 import pytest
 import sqlalchemy as sa
 
-from haustra import corrections, erasure, ledger, removal, schema, verdicts
+from haustra import audit, corrections, erasure, ledger, removal, schema, verdicts
 from haustra.accounts import Role
 from haustra.archive import Archive
 from haustra.catalog import FrameKey
@@ -15,6 +17,7 @@ from haustra.export import snapshot
 from haustra.export.cohort import parse_order
 from haustra.people import Details
 from haustra.settings import Settings
+from haustra_server import tending
 from haustra_server.cli.opening import open_archive
 from haustra_workers.batch import work_batch
 from tests.harness import exporting
@@ -160,6 +163,32 @@ def test_the_keeper_finishes_a_deletion_and_spares_what_was_sent_again(archive):
     time_passes(archive)
     assert stored_files(archive.settings.data) == {entry(archive, resent).sha256}
     assert findings(archive) == {}
+
+
+def test_a_deletion_reaches_a_file_without_a_row_and_no_other_such_file(archive, monkeypatch):
+    def lose_row(dataset, hours_ago):
+        put(archive, dataset)
+        found = entry(archive, dataset)
+        row = schema.instances.delete().filter_by(id=found.id)
+        write(archive, lambda connection: connection.execute(row))
+        os.utime(archive.files.path(found.sha256), (time.time() - hours_ago * 3600,) * 2)
+        return found.sha256
+
+    put(archive, deleted := still(ANNA, "a", 1))
+    lose_row(still(ANNA, "a", 2), hours_ago=4)
+    came_later = lose_row(still(ANNA, "a", 3), hours_ago=-2)
+    never_deleted = lose_row(other := still(BRUNO, "b", 1), hours_ago=4)
+    removal.delete_patient(archive, TESTER, exam_of(archive, deleted).patient_key)
+    # As when an admin deletes the only object of that exam which has a row.
+    audit.record(
+        archive.database, TESTER, audit.Action.DELETE, [other.StudyInstanceUID], "failed, 1 object"
+    )
+    write(archive, lambda c: c.execute(schema.studies.delete()))
+
+    monkeypatch.setattr(tending, "_FIRST_SECONDS", 0)
+    monkeypatch.setattr("haustra.verify.files._RETRY_SECONDS", -86400)
+    tending.Tender(archive).tend()
+    assert stored_files(archive.settings.data) == {came_later, never_deleted}
 
 
 def test_deleting_sending_and_indexing_at_once_leave_no_row_without_its_file(archive):

@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from haustra import export, free_pages
 from haustra.archive import Archive
 from haustra.database import Lock, Now
+from haustra.deadlines import has_passed
 from haustra.errors import UnavailableError
 from haustra.files import cache_path, sync_folder
 from haustra.holdings import held_among
@@ -40,7 +41,7 @@ def finish(archive: Archive) -> bool:
 
 def catch_up(archive: Archive) -> None:
     """The keeper's part: second passes, and first ones that failed or were cut short."""
-    _clear(archive, erasures.c.due_at <= Now())
+    _clear(archive, has_passed(erasures.c.due_at, _AGAIN_SECONDS))
 
 
 def _clear(archive: Archive, which: sa.ColumnElement[bool]) -> bool:

@@ -15,9 +15,24 @@ from haustra.audit import Action, Actor
 from haustra.database import Database, Lock
 from haustra.errors import NotFoundError, StaleError
 from haustra.revisions import require_revision
-from haustra.schema import aliases, instances, patients, rejection_notes, series, studies, withheld
+from haustra.schema import (
+    aliases,
+    audit_events,
+    instances,
+    patients,
+    rejection_notes,
+    series,
+    studies,
+    withheld,
+)
 
 Condition = sa.ColumnElement[bool]
+
+DELETED_WHOLE_EXAMS = sa.and_(
+    audit_events.c.action == Action.DELETE.value,
+    audit_events.c.detail.startswith("a patient,") | audit_events.c.detail.startswith("an exam,"),
+)
+"""Of an audit event: whether `forget` recorded it, and not a deletion of one object."""
 
 
 @dataclass(frozen=True)

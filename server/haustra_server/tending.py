@@ -10,6 +10,8 @@ _FIRST_SECONDS = 300
 """A policy that was set by mistake can still be taken back."""
 _RETENTION_SECONDS = 3600
 _READMISSION_SECONDS = 600
+_STRAYS_SECONDS = 86400
+"""Finding files without a row takes a walk through the whole store."""
 
 
 class Tender:
@@ -17,6 +19,7 @@ class Tender:
         self._archive = archive
         self._retention_due = time.monotonic() + _FIRST_SECONDS
         self._readmission_due = 0.0
+        self._strays_due = time.monotonic() + _FIRST_SECONDS
 
     def tend(self) -> None:
         archive = self._archive
@@ -33,3 +36,8 @@ class Tender:
             with archive.database.read() as connection:
                 plan = retention.plan(connection, archive.settings)
             retention.apply(archive, audit.system("retention"), plan.exams)
+        if time.monotonic() >= self._strays_due:
+            from haustra_dicom.strays import erase_deleted_strays  # It loads pydicom.
+
+            self._strays_due = time.monotonic() + _STRAYS_SECONDS
+            erase_deleted_strays(archive)

@@ -44,11 +44,12 @@ def check_files(archive: Archive, report: Report, *, quick: bool, track: Track) 
             report.note(Fault.MISSING, subject)
         elif wanted and not is_sound(sha256) and path.exists():
             report.note(Fault.DAMAGED, subject)
-    report.note(Fault.STRAY, *_strays(archive, held))
+    report.note(Fault.STRAY, *strays(archive, held))
     report.note(Fault.EXPOSED, *_exposed(archive))
 
 
-def _strays(archive: Archive, held: Collection[str]) -> Iterator[Path]:
+def strays(archive: Archive, held: Collection[str]) -> Iterator[Path]:
+    """Files in the store that no row names, and that are not on their way in or out."""
     unknown = []
     for path in (archive.settings.data / "objects").glob("*/*"):
         if path != archive.files.path(path.stem):
