@@ -158,7 +158,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tuning", action="store_true", help="Use the other frames and fonts.")
     parser.add_argument("--frames", type=int, default=240, help="Of the largest sets.")
-    parser.add_argument("--seed", type=int, default=3000)
+    parser.add_argument("--seed", type=int, default=3001)
     parser.add_argument("--parts", nargs="+", choices=_PARTS, default=_PARTS, help="Default: all.")
     parser.add_argument("--cjk-font", help="A .ttf file. Without it no CJK name is planted.")
     parser.add_argument("--faces", type=Path, help="Pictures of faces. Default: one portrait.")

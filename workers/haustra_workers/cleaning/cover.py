@@ -41,8 +41,9 @@ def hiding_glare(sample: Sample, chances: F32) -> Bools:
     """Glare that could hide a word, if it shows a trace of one or reaches the field's edge."""
     glare = dilate(erode(_lighter_than(sample, _WASHED_OUT), *_SMALLEST_WORD), *_SMALLEST_WORD)
     outer = ~erode(without_holes(sample.tissue), 2 * _OUTER_BAND + 1)
-    # Letters stick out of the glare's sides.
-    return dilate(connected_to(glare, outer | (chances > 2 * TRACE)), *_SMALLEST_WORD)
+    hiding = connected_to(glare, outer | (chances > 2 * TRACE))
+    # Letters stick out of the glare's sides, and cross the gap between two patches of it.
+    return erode(dilate(hiding, 49, 9), 25, 1)
 
 
 def doubtful(sample: Sample, chances: F32) -> Bools:

@@ -7,7 +7,7 @@ from haustra.cleaning.findings import Findings, HeldBack
 from haustra.features.field_of_view import find_field_of_view
 from haustra_workers.cleaning import cover
 from haustra_workers.cleaning.detector import Detector
-from haustra_workers.cleaning.lines import SEEN, find_lines
+from haustra_workers.cleaning.lines import SEEN, find_lines, near_detected
 from haustra_workers.cleaning.mucosa import MucosaCheck
 from haustra_workers.cleaning.sample import sample_of, without_rim
 from haustra_workers.cleaning.strokes import StrokeFinder
@@ -25,7 +25,7 @@ def examine(rgb: U8, detector: Detector, finder: StrokeFinder, mucosa: MucosaChe
     lines = find_lines(strokes, cores)
     written = cover.with_margin(lines)
     blank = written | cover.unseen_rest(sample, lines) | cover.hiding_glare(sample, chances)
-    strangeness = mucosa.strangeness(sample.bare(written))
+    strangeness = mucosa.strangeness(sample.bare(written & near_detected(cores)))
     # Without its writing, a page or a label may be as plain as glare.
     outside = strangeness > 1 or mucosa.is_outside_body(rgb, field)
     # The detector takes many a highlight for writing, so the stroke network has to agree a little.

@@ -28,6 +28,11 @@ def find_lines(strokes: F32, cores: F32) -> Bools:
     return connected_to(seen | going_on, seen) | _detected_lines(cores)
 
 
+def near_detected(cores: F32) -> Bools:
+    """Where the detector agrees. The stroke network knows only mucosa, and may mark a face."""
+    return dilate(cores > _DETECTED, 31, 21)
+
+
 def _detected_lines(cores: F32) -> Bools:
     """The boxes of the lines that the detector is sure of, which may be large or at any angle."""
     boxes = np.zeros(cores.shape, np.uint8)
