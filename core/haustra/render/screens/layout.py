@@ -173,7 +173,7 @@ def _captured(rng: Generator, rgb: U8) -> U8:
         grain = cv2.resize(noise, (width, height))
         rgb = np.asarray(cv2.addWeighted(rgb, 1, grain, 1, -spread / 3), np.uint8)
     if rng.random() < 0.08:
-        np.rot90(rgb, rng.integers(4))[0] = any_colour(rng)
+        np.rot90(rgb, int(rng.integers(4)))[0] = any_colour(rng)
     if rng.random() < 0.6:
         _, packed = cv2.imencode(".jpg", rgb, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(55, 99))])
         rgb = np.asarray(cv2.imdecode(packed, cv2.IMREAD_COLOR), np.uint8)

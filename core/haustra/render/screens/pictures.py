@@ -3,8 +3,9 @@
 import cv2
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
-from haustra.arrays import F32, U8
+from haustra.arrays import U8
 from haustra.render.noise import log_uniform, smooth_noise
 from haustra.render.screens.shapes import blend
 
@@ -76,7 +77,9 @@ def _roughened(rng: Generator, picture: U8) -> U8:
     return np.asarray(sharpened, np.uint8)
 
 
-def _shaded(rng: Generator, tissues: U8, height: int, width: int, colour: F32) -> U8:
+def _shaded(
+    rng: Generator, tissues: U8, height: int, width: int, colour: NDArray[np.float64]
+) -> U8:
     grey = cv2.extractChannel(_part_of(rng, tissues, height, width), 1)
     contrast = rng.uniform(0.15, 1)
     levels = np.linspace(1 - contrast / 2, 1 + contrast, 256)[:, None, None] * colour
@@ -84,7 +87,7 @@ def _shaded(rng: Generator, tissues: U8, height: int, width: int, colour: F32) -
 
 
 def _part_of(rng: Generator, tissues: U8, height: int, width: int) -> U8:
-    tissue = np.rot90(tissues[rng.integers(len(tissues))], rng.integers(4))
+    tissue = np.rot90(tissues[rng.integers(len(tissues))], int(rng.integers(4)))
     side = round(len(tissue) * min(1, rng.uniform(0.5, 1.3)))
     top, left = rng.integers(0, len(tissue) - side + 1, 2)
     part = np.ascontiguousarray(tissue[top : top + side, left : left + side])

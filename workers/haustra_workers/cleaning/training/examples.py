@@ -52,7 +52,9 @@ def random_example(rng: Generator, stills: Sequence[Still], cjk_font: Path) -> E
     # A large frame is written on and compressed first, and shrunk to a sample afterwards.
     zoom = 1.0 if rng.random() < 0.6 else rng.uniform(1, 1.9)
     size = round(WIDTH * zoom), round(HEIGHT * zoom)
-    pieces = [_piece(rng, stills[rng.integers(len(stills))]) for _ in range(rng.integers(1, 4))]
+    pieces = [
+        _piece(rng, stills[int(rng.integers(len(stills)))]) for _ in range(rng.integers(1, 4))
+    ]
     piece = max(pieces, key=_glitter)
     rgb = _recoloured(rng, resize(piece.rgb, *size))
     written, hidden = np.zeros((2, *rgb.shape[:2]), np.bool_)
@@ -64,7 +66,7 @@ def random_example(rng: Generator, stills: Sequence[Still], cjk_font: Path) -> E
         tissue[:] = True
     return Example(
         np.dstack([Sample.of(picture, tissue).raised(), picture]),
-        resize(written.view(np.uint8) * np.uint8(255), WIDTH, HEIGHT) / np.float32(255),
+        resize(written.view(np.uint8) * np.uint8(255), WIDTH, HEIGHT).astype(np.float32) / 255,
         ~resize_mask(hidden & ~written, HEIGHT, WIDTH),
     )
 
