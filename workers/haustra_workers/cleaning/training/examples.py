@@ -66,7 +66,7 @@ def random_example(rng: Generator, stills: Sequence[Still], cjk_font: Path) -> E
         tissue[:] = True
     return Example(
         np.dstack([Sample.of(picture, tissue).raised(), picture]),
-        resize(written.view(np.uint8) * np.uint8(255), WIDTH, HEIGHT).astype(np.float32) / 255,
+        (resize(written.view(np.uint8) * np.uint8(255), WIDTH, HEIGHT) / 255).astype(np.float32),
         ~resize_mask(hidden & ~written, HEIGHT, WIDTH),
     )
 
