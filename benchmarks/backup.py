@@ -19,10 +19,10 @@ import numpy as np
 import sqlalchemy as sa
 
 from benchmarks.report import say, seconds, table
-from haustra import changes
-from haustra.schema import features, jobs
+from haustra.catalog import change_log
+from haustra.db.schema import features, jobs
 from haustra.settings import Settings
-from haustra_server.cli.opening import open_archive
+from haustra_server.bootstrap import open_archive
 from tests.harness.deployment import HAUSTRA
 from tests.harness.in_process import drain, put
 from tests.harness.objects import encoded, image, rendered
@@ -66,7 +66,7 @@ def add_frames(archive, template, numbers):
         waiting = connection.scalars(jobs.delete().returning(jobs.c.instance_id)).all()
         rows = [made | {"instance_id": instance_id} for instance_id in waiting]
         ids = connection.scalars(features.insert().returning(features.c.id), rows).all()
-        changes.record(connection, made["version_id"], sorted(ids))
+        change_log.record(connection, made["version_id"], sorted(ids))
     archive.index.refresh()
     archive.database.engine.dispose()
 

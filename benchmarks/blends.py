@@ -18,20 +18,22 @@ from scipy.spatial.distance import cdist
 from benchmarks import cache
 from benchmarks.filling import cached_archive, store, working
 from benchmarks.report import track
-from haustra import render, topology
+from haustra import synthetic, topology
+from haustra.db.schema import features, instances, patients, series, studies
+from haustra.features.shape import Shape, shape_of
+from haustra.index import appearance
 from haustra.index.rows import DTYPES, Standing
 from haustra.index.table import Table
 from haustra.matching import hellinger
 from haustra.misfiles.check import find_original
-from haustra.schema import features, instances, patients, series, studies
-from haustra.search import appearance, likeness
+from haustra.search import likeness
 from haustra.search.engine import RANKINGS
 from haustra.search.gallery import Gallery
 from haustra.search.parameters import Mode, Parameters, Scope
 from haustra.search.query import read_queries, stored_query
 from haustra.search.scope import candidates
-from haustra_dicom.pictures import Exam, derived_uid
-from haustra_workers.frames import colour_files
+from haustra_dicom.derived.imported_image import Exam, derived_uid
+from haustra_workers.datasets import colour_files
 
 SOURCES, BATCH, K = 400, 10_000, 10
 EXAM_FRAMES, PATIENT_EXAMS = 50, 3
@@ -57,8 +59,10 @@ def store_sources(archive, count):
         files = colour_files(data / name)
         places = np.unique(np.linspace(0, len(files) - 1, round(count * share)).astype(int))
         pictures += [files[place].read_bytes() for place in places]
-    for seed in range(render.FIRST_HELD_OUT_SEED, render.FIRST_HELD_OUT_SEED + count // 10):
-        pictures.append(render.render(render.polyp_scene(seed), render.random_look(seed), 256).rgb)
+    for seed in range(synthetic.FIRST_HELD_OUT_SEED, synthetic.FIRST_HELD_OUT_SEED + count // 10):
+        pictures.append(
+            synthetic.render(synthetic.polyp_scene(seed), synthetic.random_look(seed), 256).rgb
+        )
     rest = Exam(derived_uid("sources"), "S-1")
     return [store(archive, p, rest if n % 10 else ASKED) for n, p in enumerate(pictures)][::10]
 
@@ -80,7 +84,7 @@ class Blender:
         maps = [
             np.rot90(m, n) for f in sources for m in (f.depth_map, f.depth_map.T) for n in range(4)
         ]
-        shapes = [topology.shape_of(np.ascontiguousarray(m)).to_bytes() for m in maps]
+        shapes = [shape_of(np.ascontiguousarray(m)).to_bytes() for m in maps]
         self.shapes = np.array([np.frombuffer(shape, np.uint8) for shape in shapes])
 
     def blend(self, numbers):
@@ -99,7 +103,7 @@ class Blender:
         new = {name: column[parts[:, 0]] for name, column in self.rows.items()}
         main = new["feature"]
         new |= appearance.columns(embeddings)
-        new |= topology.columns([topology.Shape.from_bytes(shape.tobytes()) for shape in shapes])
+        new |= topology.columns([Shape.from_bytes(shape.tobytes()) for shape in shapes])
         new[hellinger.COLUMN] = np.rint(colours * 127) + 128
         new["feature"] = FIRST_BLEND + numbers
         new["study"] = FIRST_BLEND + numbers // EXAM_FRAMES

@@ -13,8 +13,8 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from benchmarks.report import table
-from haustra import render
-from haustra.schema import cleanings
+from haustra import synthetic
+from haustra.db.schema import cleanings
 from haustra_server.viewer.shortlist import OTHERS
 from tests.harness.browser import chromium, log_in
 from tests.harness.clinic import key
@@ -41,7 +41,7 @@ window.whole = new Promise((done) => {
 
 
 def still(site, date):
-    frame, _ = render.tower_frame(rendered(site, 0, 384), 0, [f"Patient {site}"], 1920, 1080)
+    frame, _ = synthetic.tower_frame(rendered(site, 0, 384), 0, [f"Patient {site}"], 1920, 1080)
     return image(frame, f"exam {site}", PatientID=f"BENCH-{site}", StudyDate=date)
 
 

@@ -16,10 +16,10 @@ from PIL import Image
 
 from benchmarks import outside_body, planting
 from benchmarks.report import table, track
-from haustra import render
+from haustra import synthetic
 from haustra.cleaning.pool import Pool, Pooled
-from haustra.pictures import decode_picture, encode_jpeg
-from haustra_dicom.pixels import read_frames
+from haustra.features.image_files import decode_picture, encode_jpeg
+from haustra_dicom.pixels.frames import read_frames
 from haustra_workers.cleaning.cleaner import networks
 
 _PARTS = "planted", "unplanted", "outside"
@@ -150,7 +150,7 @@ def _not_endoscopy(data, options):
     others = [next(read_frames(data / "dicom" / f"{name}.dcm", [1])) for name in _NOT_ENDOSCOPY]
     page = planting.report_page(["Name, Given", "ID 12345678"])
     for seed, rgb in enumerate([*map(picture, paths[: options.frames // 8]), *others, page]):
-        for view in rgb, render.tower_frame(rgb, seed, [], 768, 576)[0]:
+        for view in rgb, synthetic.tower_frame(rgb, seed, [], 768, 576)[0]:
             yield planting.Canvas(view, None, np.ones(view.shape[:2], bool))
 
 

@@ -21,10 +21,11 @@ from pyarrow import parquet
 from benchmarks import planting
 from benchmarks.cleaning import picture, share, stills
 from benchmarks.report import table, track
-from haustra import audit, catalog
+from haustra.audit import audit_log
+from haustra.catalog import lookup
 from haustra.export import projects
 from haustra.features.field_of_view import find_field_of_view
-from haustra.pictures import decode_picture, encode_jpeg
+from haustra.features.image_files import decode_picture, encode_jpeg
 from tests.harness import identified
 from tests.harness.deployment import Deployment
 from tests.harness.exporting import rows
@@ -46,7 +47,7 @@ def send(server, canvas, exam, number=1, quality=90):
     jpeg = encode_jpeg(canvas.rgb, int(quality))
     dataset = identified.image(jpeg, f"exam {exam}", number)
     put(server.archive, dataset)
-    instance = read(server.archive, catalog.find_instance, dataset.SOPInstanceUID)
+    instance = read(server.archive, lookup.find_instance, dataset.SOPInstanceUID)
     lesion(server.archive, instance, **identified.FINDINGS)
     return Sent(instance.sha256, jpeg, planting.Canvas(None, canvas.tissue, canvas.glyphs))
 
@@ -57,7 +58,7 @@ class Export:
     def __init__(self, server, *options):
         self.folder = server.folder / "out"
         server.run("export", self.folder, "--project", "planted", *options)
-        project = read(server.archive, projects.find, audit.command_line(), "planted")
+        project = read(server.archive, projects.find, audit_log.command_line(), "planted")
         self._name = lambda sent: project.pseudonyms.name("frame", sent.sha256, 1)
         self._rows = {row["frame_id"]: row for row in rows(self.folder, "manifest")}
         self._reasons = {row["frame_id"]: row["reason"] for row in rows(self.folder, "left_out")}

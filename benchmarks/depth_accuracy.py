@@ -17,11 +17,11 @@ from benchmarks import cache
 from haustra.features.depth_map import normalise
 from haustra.features.field_of_view import find_field_of_view
 from haustra.features.view import SIZE, resize, square_view
+from haustra_workers.datasets import colour_files, read_colour, read_frame, resize_depth
 from haustra_workers.depth import Estimates, load_estimator
 from haustra_workers.depth.cached import CachedEstimator
 from haustra_workers.evaluation.depth_lines import depth_errors
 from haustra_workers.evaluation.report import Report, Table, print_report
-from haustra_workers.frames import colour_files, read_colour, read_frame, resize_depth
 
 RIM = 8
 """The width of the bands inside and outside a polyp's outline, in pixels of the depth map."""

@@ -10,13 +10,15 @@ import time
 import numpy as np
 
 from benchmarks.report import table
-from haustra import render
+from haustra import synthetic
 from haustra_workers.depth import load_estimator
 
 
 def rendered_views(count, size):
-    seeds = range(render.FIRST_HELD_OUT_SEED, render.FIRST_HELD_OUT_SEED + count)
-    frames = (render.render(render.random_scene(s), render.random_look(s), size) for s in seeds)
+    seeds = range(synthetic.FIRST_HELD_OUT_SEED, synthetic.FIRST_HELD_OUT_SEED + count)
+    frames = (
+        synthetic.render(synthetic.random_scene(s), synthetic.random_look(s), size) for s in seeds
+    )
     return np.stack([frame.rgb for frame in frames])
 
 

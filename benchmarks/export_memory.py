@@ -22,14 +22,14 @@ import numpy as np
 import sqlalchemy as sa
 
 from benchmarks.report import say, table
-from haustra import schema
+from haustra.db import schema
 from haustra.export import contact_sheets, listing, snapshot
 from haustra.export.cohort import Order
 from haustra.export.splits import Split
 from haustra.features.keypoints import Keypoints
 from haustra.features.record import Features
 from haustra.settings import Settings
-from haustra_server.cli.opening import open_archive
+from haustra_server.bootstrap import open_archive
 from haustra_workers.exporting import frames
 from tests.harness.exporting import Brightness, CornerCleaner, fill, work_next
 from tests.harness.objects import image, rendered

@@ -20,10 +20,10 @@ from benchmarks.instruments import instrument, with_instrument
 from benchmarks.report import say, table
 from haustra import matching
 from haustra.features.field_of_view import find_field_of_view
+from haustra.features.image_files import decode_picture, encode_jpeg
 from haustra.features.keypoints import keypoints_of
 from haustra.features.view import FieldOfView, resize
-from haustra.pictures import decode_picture, encode_jpeg
-from haustra_workers.frames import read_colour
+from haustra_workers.datasets import read_colour
 
 INSTRUMENTS, FRAMES_EACH = 12, 8
 FIRST_HELD_OUT_INSTRUMENT = 1000

@@ -16,10 +16,10 @@ import cv2
 import numpy as np
 
 from benchmarks.frames import read
-from haustra import render
+from haustra import synthetic
 from haustra.features.field_of_view import find_field_of_view
 from haustra.features.masks import outlines
-from haustra.render.screens import random_screen
+from haustra.synthetic.screens import random_screen
 
 LEAST_KEPT, MOST_ASTRAY = 0.95, 0.005
 """A field is right if it keeps this much of the true one, and no more of it lies outside that."""
@@ -69,8 +69,11 @@ def report_bkai(folder, half):
 
 
 def report_rendered(count=300):
-    seeds = range(render.FIRST_HELD_OUT_SEED, render.FIRST_HELD_OUT_SEED + count)
-    views = [render.render(render.random_scene(n), render.random_look(n)).rgb for n in seeds[:30]]
+    seeds = range(synthetic.FIRST_HELD_OUT_SEED, synthetic.FIRST_HELD_OUT_SEED + count)
+    views = [
+        synthetic.render(synthetic.random_scene(n), synthetic.random_look(n)).rgb
+        for n in seeds[:30]
+    ]
     screens = (random_screen(seed, np.stack(views), 576) for seed in seeds)
     shares = [kept_and_astray(s.rgb, (s.aperture > 127) & (s.overlay == 0)) for s in screens]
     report_fields("Rendered screens", shares)

@@ -8,16 +8,16 @@ from io import BytesIO
 
 from pydicom import dcmread
 
-from haustra import versions
-from haustra.ledger import Priority
-from haustra.pictures import encode_png
-from haustra.records import FrameRef
+from haustra.catalog.headers import FrameRef
+from haustra.features.image_files import encode_png
+from haustra.jobs import feature_versions
+from haustra.jobs.job_queue import Priority
+from haustra.ops.counts import read_status
 from haustra.settings import Settings
-from haustra.status import read_status
-from haustra_dicom.pictures import wrap_picture
-from haustra_server.cli.opening import open_archive
+from haustra_dicom.derived.imported_image import wrap_picture
+from haustra_server.bootstrap import open_archive
 from haustra_workers.depth import load_estimator
-from haustra_workers.pipeline import fingerprint
+from haustra_workers.indexing.pipeline import fingerprint
 from haustra_workers.worker import Worker
 from tests.harness.in_process import put
 
@@ -26,7 +26,7 @@ def cached_archive(folder):
     """The archive in a folder, which is emptied if other weights or feature code made it."""
     archive = open_archive(Settings(data=folder))
     with archive.database.read() as connection:
-        made_by = versions.serving(connection).fingerprint
+        made_by = feature_versions.serving(connection).fingerprint
     if made_by in (None, fingerprint(load_estimator("haustra"))):
         return archive
     archive.database.engine.dispose()

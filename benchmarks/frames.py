@@ -17,13 +17,13 @@ import cv2
 from pydicom.pixels import pixel_array
 
 from haustra.features.field_of_view import find_field_of_view
+from haustra.features.image_files import decode_picture, encode_jpeg
 from haustra.features.light import light_mode
 from haustra.features.quality import GOOD, quality
 from haustra.features.view import square_view
-from haustra.pictures import decode_picture, encode_jpeg
-from haustra.render import tower_frame
-from haustra_dicom.pictures import Exam, wrap_picture
-from haustra_dicom.pixels import read_frames
+from haustra.synthetic import tower_frame
+from haustra_dicom.derived.imported_image import Exam, wrap_picture
+from haustra_dicom.pixels.frames import read_frames
 
 DEGRADATIONS = {
     "defocused, by a Gaussian of 1.5% of the height": lambda rgb: cv2.GaussianBlur(

@@ -25,8 +25,8 @@ from pydicom import dcmread
 from benchmarks.matching import plain_features
 from benchmarks.report import say, seconds, table
 from benchmarks.servers import WAYS, hd_stills, new_deployment
-from haustra import roster
-from haustra.ledger import Priority
+from haustra.jobs import heartbeats
+from haustra.jobs.job_queue import Priority
 from haustra_workers.depth.hub import DPT, model_folder
 from tests.harness import dcmtk
 from tests.harness.in_process import put, status
@@ -54,7 +54,7 @@ def plain_rate(files):
 def ready_workers(server, count=1):
     def ready():
         with server.archive.database.read() as connection:
-            names = [worker.name for worker in roster.alive(connection) if worker.device]
+            names = [worker.name for worker in heartbeats.alive(connection) if worker.device]
         return len(names) == count and [int(name.rpartition(":")[2]) for name in names]
 
     return wait_until(ready, "the workers have their model")

@@ -21,11 +21,11 @@ from haustra import matching
 from haustra.features.colour import Colour, colour_of
 from haustra.features.field_of_view import find_field_of_view
 from haustra.features.keypoints import Keypoints, keypoints_of
-from haustra.index.candidates import Candidates
+from haustra.scan.top_k import Candidates
+from haustra_workers.datasets import colour_files, read_colour
 from haustra_workers.evaluation.close_ups import cut
 from haustra_workers.evaluation.groups import read_groups
 from haustra_workers.evaluation.histogram_methods import OURS, Describer, Gallery
-from haustra_workers.frames import colour_files, read_colour
 
 
 def fuzzy_histogram(hsv):

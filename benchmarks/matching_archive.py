@@ -26,10 +26,10 @@ from haustra.features.colour import Colour, colour_of
 from haustra.features.field_of_view import find_field_of_view
 from haustra.features.keypoints import SIDE, Keypoints, keypoints_of
 from haustra.features.view import FieldOfView, square_view
-from haustra.index.candidates import Candidates
 from haustra.matching import correlation
+from haustra.scan.top_k import Candidates
+from haustra_workers.datasets import colour_files, read_colour
 from haustra_workers.evaluation.close_ups import AREAS, cut
-from haustra_workers.frames import colour_files, read_colour
 
 VIEWS, TURNS, THUMBNAIL = 12_500, 8, 96
 PAPER_QUERIES = 24

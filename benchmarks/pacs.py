@@ -31,10 +31,10 @@ from pydicom import Dataset, uid
 
 from benchmarks import cache
 from benchmarks.report import say, seconds, table, track
-from haustra import schema
-from haustra.render.tower import tower_frame
+from haustra.db import schema
 from haustra.settings import Settings
-from haustra_server.cli.opening import open_archive
+from haustra.synthetic.tower import tower_frame
+from haustra_server.bootstrap import open_archive
 from tests.harness import dcmtk
 from tests.harness.deployment import Deployment
 from tests.harness.in_process import put

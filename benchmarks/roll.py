@@ -15,10 +15,11 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from haustra.features.depth_map import normalise
+from haustra.features.shape import shape_of
 from haustra.features.view import SIZE
-from haustra.index.candidates import Candidates
-from haustra.render import random_scene, render_depth, revisit
-from haustra.topology import Distance, columns, nearest, shape_of
+from haustra.scan.top_k import Candidates
+from haustra.synthetic import random_scene, render_depth, revisit
+from haustra.topology import Distance, columns, nearest
 
 FIRST_SEED = 2_200_000_000
 GALLERIES, GROUPS, FRAMES = 5, 28, 5

@@ -19,14 +19,13 @@ import numpy as np
 from benchmarks.cache import folder as cache_folder
 from benchmarks.filling import cached_archive, store, working
 from haustra import matching
+from haustra.features.image_files import encode_jpeg
 from haustra.features.view import resize
-from haustra.index.candidates import Candidates
 from haustra.matching.correlation import similarity
 from haustra.matching.pairing import paper_pairs
 from haustra.misfiles import open_misfiles
 from haustra.misfiles.check import check_next
-from haustra.pictures import encode_jpeg
-from haustra.render import tower_frame
+from haustra.scan.top_k import Candidates
 from haustra.search import combined
 from haustra.search.engine import search
 from haustra.search.gallery import Gallery
@@ -34,10 +33,11 @@ from haustra.search.parameters import Parameters
 from haustra.search.query import stored_query
 from haustra.search.region import SMALLEST_SIDE
 from haustra.search.results import Grade
-from haustra_dicom.pictures import Exam, derived_uid
+from haustra.synthetic import tower_frame
+from haustra_dicom.derived.imported_image import Exam, derived_uid
+from haustra_workers.datasets import read_colour
 from haustra_workers.evaluation.ranking import mean_average_precision, places
 from haustra_workers.evaluation.resnet import ResNetFeatures
-from haustra_workers.frames import read_colour
 
 CROP = np.s_[44:244, 92:292]
 NEAR, STILLS, TOWERS = 5, 5, 4

@@ -23,9 +23,9 @@ import requests
 
 from benchmarks.blends import ASKED, FEW, SEARCHES, K, blended_archive, last_rows
 from benchmarks.report import median_ms, table
-from haustra.index.candidates import Candidates, best
 from haustra.index.rows import DTYPES
 from haustra.misfiles.check import find_original
+from haustra.scan.top_k import Candidates, best
 from haustra.search import combined, likeness
 from haustra.search.gallery import Gallery
 from haustra.search.parameters import Parameters

@@ -10,10 +10,10 @@ import numpy as np
 
 from benchmarks import cache
 from benchmarks.report import track
-from haustra import render
+from haustra import synthetic
 from haustra.features.field_of_view import find_field_of_view
-from haustra.pictures import encode_jpeg
-from haustra_workers.frames import colour_files, read_colour
+from haustra.features.image_files import encode_jpeg
+from haustra_workers.datasets import colour_files, read_colour
 from tests.harness.deployment import Deployment
 from tests.harness.objects import encoded, image
 from tests.harness.services import PostgreSQL, Redis
@@ -47,7 +47,7 @@ def hd_stills(count):
             rgb = read_colour(sources[place])
             tissue = np.ascontiguousarray(rgb[find_field_of_view(rgb).window])
             tissue = cv2.flip(tissue, 2 - turn) if turn else tissue
-            frame, _ = render.tower_frame(tissue, 1, [f"Image {number}"], 1920, 1080)
+            frame, _ = synthetic.tower_frame(tissue, 1, [f"Image {number}"], 1920, 1080)
             exam = number // _EXAM_FRAMES
             header = {"PatientID": f"HD-{exam}", "StudyDate": f"{1980 + exam}0101"}
             path.write_bytes(encoded(image(encode_jpeg(frame, 95), f"hd-{exam}", number, **header)))

@@ -17,11 +17,12 @@ import numpy as np
 from benchmarks import cache
 from benchmarks.report import table, track
 from haustra.features.depth_map import normalise
+from haustra.features.disc import turned
+from haustra.features.shape import shape_of
 from haustra.features.view import SIZE
-from haustra.index.candidates import Candidates, best
-from haustra.render import random_scene, render_depth
-from haustra.topology import COLUMNS, Distance, columns, distances, kernels, nearest, shape_of
-from haustra.topology.disc import turned
+from haustra.scan.top_k import Candidates, best
+from haustra.synthetic import random_scene, render_depth
+from haustra.topology import COLUMNS, Distance, columns, distances, kernels, nearest
 from haustra.topology.distance import POWERS, from_gaps
 
 FIRST_SEED = 2_000_000_000

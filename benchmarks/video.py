@@ -31,8 +31,8 @@ from pydicom import dcmread
 
 from benchmarks import cache
 from benchmarks.report import say, seconds, table
-from haustra_dicom.pictures import Exam, derived_uid
-from haustra_dicom.video.wrapping import wrap_video
+from haustra_dicom.derived.imported_image import Exam, derived_uid
+from haustra_dicom.derived.imported_video import wrap_video
 from tests.harness import dcmtk, objects
 from tests.harness.deployment import Deployment
 from tests.harness.processes import free_port, is_listening, wait_until

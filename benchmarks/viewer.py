@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.report import table
-from haustra import catalog, render
+from haustra import synthetic
+from haustra.catalog import lookup
 from tests.harness.browser import chromium, log_in
 from tests.harness.deployment import Deployment
 from tests.harness.in_process import put
@@ -49,7 +50,7 @@ def fill(archive, sizes):
         name = f"{date}-{count}"
         for number in range(count):
             rgb = np.roll(rendered(number % SITES, 0, 384), number // SITES, axis=1)
-            frame, _ = render.tower_frame(rgb, 0, [f"Image {number + 1}"])
+            frame, _ = synthetic.tower_frame(rgb, 0, [f"Image {number + 1}"])
             elements = {"PatientID": "BENCH", "StudyDate": date, "AccessionNumber": name}
             put(archive, image(frame, name, number + 1, **elements))
 
@@ -63,7 +64,7 @@ def open_exam(context, exam_id):
 def measure(deployment, sizes, rounds):
     """For each size, the medians with no thumbnail on disk and with all. Sizes take turns."""
     with deployment.archive.database.read() as connection:
-        ids = {e.accession_number: e.id for e in catalog.list_exams(connection, limit=99)}
+        ids = {e.accession_number: e.id for e in lookup.list_exams(connection, limit=99)}
     runs = {(size, state): [] for state in ("first", "again") for size in sizes}
     with chromium() as browser:
         viewport = {"width": 1440, "height": 900}

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 from haustra.settings import Settings
-from haustra_server.cli.opening import open_archive
+from haustra_server.bootstrap import open_archive
 from tests.harness.deployment import Deployment
 from tests.harness.services import PostgreSQL, Redis
 

@@ -9,9 +9,9 @@ from flask import Response, after_this_request
 
 from haustra import accounts
 from haustra.accounts import Kind, Role
+from haustra.db.schema import tokens
 from haustra.errors import InvalidInputError
-from haustra.schema import tokens
-from haustra_server.web.app import create_app
+from haustra_server.web_app import create_app
 from tests.harness.web import (
     TESTER,
     add_user,

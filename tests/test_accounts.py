@@ -9,9 +9,9 @@ from werkzeug.security import generate_password_hash
 
 from haustra import accounts
 from haustra.accounts import Changes, Role, attempts, log_ins, users
+from haustra.db.schema import login_attempts, metadata
 from haustra.errors import InvalidInputError, StaleError, TooManyAttemptsError
-from haustra.schema import login_attempts, metadata
-from haustra_server.web.app import create_app
+from haustra_server.web_app import create_app
 from tests.harness.web import PASSWORD, TESTER, add_user, app_with, bearer, events, log_in, submit
 
 

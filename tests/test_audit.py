@@ -13,12 +13,13 @@ from flask import render_template_string
 from hypothesis import given
 from hypothesis import strategies as st
 
-from haustra import audit, catalog, trail
 from haustra.accounts import Role
-from haustra.audit import Action, Actor
+from haustra.audit import audit_log, audit_search
+from haustra.audit.audit_log import Action, Actor
+from haustra.catalog import lookup
+from haustra.db.schema import audit_events, patients
 from haustra.errors import UnavailableError
-from haustra.schema import audit_events, patients
-from haustra_server.web.app import create_app
+from haustra_server.web_app import create_app
 from tests.harness.in_process import clean_all
 from tests.harness.lesions import exam, read
 from tests.harness.web import (
@@ -64,7 +65,7 @@ def last_event(connection):
 
 
 def newest(archive, count):
-    return trail.read(archive.database, TESTER, trail.Filter(actor="t"), count)
+    return audit_search.read(archive.database, TESTER, audit_search.Filter(actor="t"), count)
 
 
 def shows(answer, frame):
@@ -84,7 +85,7 @@ def test_no_route_shows_a_patient_to_the_wrong_role_unrecorded_or_in_the_log(
     """It walks the URL map, so it covers a new route as it is."""
     frames, app = two_patients(embedded), create_app(embedded)
     clean_all(embedded)
-    monkeypatch.setattr(audit, "SITTING_SECONDS", 0)
+    monkeypatch.setattr(audit_log, "SITTING_SECONDS", 0)
     for package in "haustra", "haustra_dicom", "haustra_server":
         caplog.set_level(logging.DEBUG, package)
 
@@ -117,7 +118,7 @@ def test_no_route_shows_a_patient_to_the_wrong_role_unrecorded_or_in_the_log(
 def test_a_new_route_is_closed_and_recorded_without_a_word_and_even_in_a_refusal(embedded):
     def route(status):
         with embedded.database.read() as connection:
-            exams = catalog.list_exams(connection, limit=9)
+            exams = lookup.list_exams(connection, limit=9)
         return render_template_string("{{ exams }}", exams=exams), status
 
     uid, app = exam(embedded, "A1").study_instance_uid, create_app(embedded)
@@ -132,7 +133,7 @@ def test_a_new_route_is_closed_and_recorded_without_a_word_and_even_in_a_refusal
 
 
 def test_a_change_that_is_refused_or_changes_nothing_records_what_it_shows(embedded, monkeypatch):
-    monkeypatch.setattr(audit, "SITTING_SECONDS", 0)
+    monkeypatch.setattr(audit_log, "SITTING_SECONDS", 0)
     uid = exam(embedded, "A1", "Quixley").study_instance_uid
     client, headers = create_app(embedded).test_client(), bearer(embedded)
     assert "Quixley" in client.patch("/api/v1/patients/1", json={}, headers=headers).text
@@ -157,11 +158,11 @@ def test_nothing_is_shown_when_the_event_cannot_be_stored(embedded, monkeypatch)
 
 def test_an_admin_filters_the_trail_also_by_a_patient_who_was_deleted(archive):
     gone, kept = (exam(archive, name, name).study_instance_uid for name in ("P1", "P2"))
-    record = partial(audit.record, archive.database)
+    record = partial(audit_log.record, archive.database)
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: record(Actor("Ada"), Action.VIEW, [gone]), range(4)))
     for _ in range(2):
-        record(audit.peer("PACS"), Action.SEARCH, [kept, gone, kept])
+        record(audit_log.peer("PACS"), Action.SEARCH, [kept, gone, kept])
     record(Actor("Ada"), Action.DELETE, [gone])
     with archive.database.write() as connection:
         connection.execute(patients.delete().filter_by(identifier="P1"))
@@ -185,10 +186,10 @@ def test_an_admin_filters_the_trail_also_by_a_patient_who_was_deleted(archive):
 
 
 def test_the_spreadsheet_has_every_exam_of_every_event(embedded, monkeypatch):
-    monkeypatch.setattr(trail, "_BATCH", 2)
+    monkeypatch.setattr(audit_search, "_BATCH", 2)
     uids = [f"1.2.{n}" for n in range(150)]
     for name in "=1+1", "Zoë", 'a,"b"':
-        audit.record(embedded.database, audit.peer(name), Action.QUERY, uids)
+        audit_log.record(embedded.database, audit_log.peer(name), Action.QUERY, uids)
     client = create_app(embedded).test_client()
     answer = client.get("/api/v1/audit.csv?action=query", headers=bearer(embedded))
     rows = csv.DictReader(answer.data.decode("utf-8-sig").splitlines())
@@ -199,7 +200,7 @@ def test_the_spreadsheet_has_every_exam_of_every_event(embedded, monkeypatch):
 
 @given(st.text('=+-@;\t\n" a\N{FULLWIDTH EQUALS SIGN}'))
 def test_no_cell_becomes_a_formula_wherever_a_spreadsheet_splits_it(text):
-    inert = trail._inert(text)
+    inert = audit_search._inert(text)
     assert inert.replace("'", "") == text
     for cell in re.split(r"[;\t\n]", inert):
         assert cell.lstrip('" ')[:1] in ("", "'", "a")

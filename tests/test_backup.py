@@ -6,16 +6,18 @@ from unittest import mock
 import pytest
 import sqlalchemy as sa
 
-from haustra import accounts, corrections, removal, schema
+from haustra import accounts
 from haustra.accounts import Kind, Principal, Role
+from haustra.db import schema
 from haustra.errors import UnavailableError
-from haustra.people import Details
+from haustra.lifecycle import corrections, deletion
+from haustra.lifecycle.patient_details import Details
+from haustra.ops.verify.problems import Fault
 from haustra.settings import Settings
-from haustra.verify.findings import Fault
 from haustra_server.backup import rows
 from haustra_server.backup.folder import BackupFolder
 from haustra_server.backup.taking import take_backup
-from haustra_server.cli.opening import open_archive
+from haustra_server.bootstrap import open_archive
 from tests.harness.exporting import fill
 from tests.harness.in_process import put, status
 from tests.harness.lesions import lesion, write
@@ -66,7 +68,7 @@ def furnish(archive):
     lesion(archive, entry(archive, STILLS[0]), note="Tab\t, line\n, \\N and Жанна")
     corrections.correct_patient(archive.database, TESTER, 1, Details(patient_id="MRN-1"))
     put(archive, rejection_note(STILLS[1]))
-    removal.delete_exam(archive, TESTER, exam_of(archive, last).id)
+    deletion.delete_exam(archive, TESTER, exam_of(archive, last).id)
     accounts.issue_token(archive.database, Principal("script", Role.ADMIN), Kind.API)
 
 
@@ -105,7 +107,7 @@ def test_frames_may_arrive_and_go_at_any_step_of_a_backup(archive, tmp_path, ope
     brief, late = still(BRUNO, "brief"), still(BRUNO, "late")
 
     def gone(dataset):
-        removal.delete_exam(archive, TESTER, exam_of(archive, dataset).id)
+        deletion.delete_exam(archive, TESTER, exam_of(archive, dataset).id)
 
     steps = [
         lambda: (gone(STILLS[2]), fill(archive, brief)),  # Before the snapshot.
@@ -147,7 +149,7 @@ def test_a_later_backup_copies_what_is_new_and_forgets_what_was_deleted(embedded
         return haustra(embedded.settings, "backup", tmp_path / "backup", *options, **expected)
 
     assert "Copied 3, and removed 0" in backup()
-    removal.delete_patient(embedded, TESTER, exam_of(embedded, STILLS[0]).patient_key)
+    deletion.delete_patient(embedded, TESTER, exam_of(embedded, STILLS[0]).patient_key)
     put(embedded, new := still(BRUNO, "c"))
     assert "Copied 1, and removed 2" in backup()
     files = [path for path in (tmp_path / "backup").rglob("*") if path.is_file()]
@@ -166,7 +168,7 @@ def test_a_later_backup_copies_what_is_new_and_forgets_what_was_deleted(embedded
 
 def test_a_backup_that_fails_leaves_the_one_before_whole(embedded, tmp_path, opened):
     take_backup(embedded, TESTER, tmp_path / "backup")
-    removal.delete_patient(embedded, TESTER, 1)
+    deletion.delete_patient(embedded, TESTER, 1)
     with mock.patch.object(BackupFolder, "publish", side_effect=OSError(28, "No space left")):
         assert "No space" in haustra(embedded.settings, "backup", tmp_path / "backup", status=1)
     haustra(settings := Settings(data=tmp_path / "restored"), "restore", tmp_path / "backup")

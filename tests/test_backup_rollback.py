@@ -8,13 +8,14 @@ from unittest import mock
 
 import pytest
 
-from haustra import conflicts, removal, schema
-from haustra.holdings import held_files
+from haustra.catalog.stored_files import held_files
+from haustra.db import schema
+from haustra.lifecycle import deletion, uid_conflicts
 from haustra.settings import Settings
-from haustra_dicom.readmission import undo_note
+from haustra_dicom.objects.undo_rejection import undo_note
 from haustra_server.backup import rows
 from haustra_server.backup.folder import BackupFolder
-from haustra_server.cli.opening import open_archive
+from haustra_server.bootstrap import open_archive
 from tests.harness.in_process import put, status
 from tests.harness.lesions import GREY, lesion, read, write
 from tests.harness.records import (
@@ -86,7 +87,7 @@ def test_a_lesion_outlives_a_rollback_that_loses_no_file(archive, backup, tmp_pa
     with rolled_back(archive, tmp_path):
         lesion(archive, entry(archive, HERS), histology="adenoma")
         backup(archive)
-    removal.delete_exam(archive, TESTER, 1)  # Its event takes the id of the one that was lost.
+    deletion.delete_exam(archive, TESTER, 1)  # Its event takes the id of the one that was lost.
     assert "audit trail" in backup(archive, status=1)
     assert restored(tmp_path) == (1, 1, 1)
 
@@ -118,8 +119,8 @@ def test_each_kind_of_deletion_still_reaches_the_backup(archive, backup, tmp_pat
     rejected.file_meta.SourceApplicationEntityTitle = "ANOTHER WAY"
     put(archive, rejected)  # Withheld as a second file, which the undoing finds to be a repeat.
     assert "holds 6 files" in backup(archive)
-    removal.delete_patient(archive, TESTER, 1)
-    conflicts.discard(archive, TESTER, entry(archive, HIS).id)
+    deletion.delete_patient(archive, TESTER, 1)
+    uid_conflicts.discard(archive, TESTER, entry(archive, HIS).id)
     undo_note(archive, TESTER, 1)
     assert "removed 3" in backup(archive)
     assert stored_files(tmp_path / "backup") == {*read(archive, held_files)}

@@ -2,9 +2,10 @@
 
 from playwright.sync_api import expect
 
-from haustra import accounts, roster
+from haustra import accounts
 from haustra.accounts import Kind, Principal, Role
-from haustra_server.web.app import create_app
+from haustra.jobs import heartbeats
+from haustra_server.web_app import create_app
 from tests.harness.browser import chromium
 from tests.harness.clinic import Clinic, key
 from tests.harness.in_process import drain, indexed
@@ -23,7 +24,7 @@ def test_a_strangers_card_has_a_placeholder_until_its_picture_is_clean(embedded,
     clinic = Clinic.make()
     indexed(embedded, *clinic.prior, *clinic.stranger, *clinic.today)
     workers = []
-    monkeypatch.setattr(roster, "alive", lambda _: workers)
+    monkeypatch.setattr(heartbeats, "alive", lambda _: workers)
     link = accounts.issue_token(embedded.database, Principal("doctor", Role.CLINICIAN), Kind.LINK)
     with served(create_app(embedded)) as url, chromium() as browser:
         page = browser.new_page(base_url=url)
@@ -35,7 +36,7 @@ def test_a_strangers_card_has_a_placeholder_until_its_picture_is_clean(embedded,
         expect(other).to_contain_class("broken", timeout=PATIENCE_MS)
         assert words_over(other) == '"Not shown"'
 
-        workers.append(roster.WorkerState("busy", "cpu", None, None))
+        workers.append(heartbeats.WorkerState("busy", "cpu", None, None))
         page.goto(address, wait_until="domcontentloaded")
         expect(own).to_contain_class("loaded", timeout=PATIENCE_MS)
         assert (words_over(own), words_over(other)) == ("none", '"Hiding names…"')

@@ -9,20 +9,22 @@ from matplotlib import cbook
 from PIL import Image
 
 from benchmarks import planting
-from haustra import ledger, removal, render, versions
+from haustra import synthetic
 from haustra.accounts import Role
-from haustra.catalog import FrameKey
+from haustra.catalog.headers import ExamRef, FrameRef
+from haustra.catalog.lookup import FrameKey
 from haustra.cleaning import scheduling, store
-from haustra.ledger import MAX_ATTEMPTS, Priority
-from haustra.pictures import decode_picture, encode_png
-from haustra.records import ExamRef, FrameRef
-from haustra.schema import cleanings, features, jobs
+from haustra.db.schema import cleanings, features, jobs
+from haustra.features.image_files import decode_picture, encode_png
+from haustra.jobs import feature_versions, job_queue
+from haustra.jobs.job_queue import MAX_ATTEMPTS, Priority
+from haustra.lifecycle import deletion
+from haustra.ops.verify.verification import verify
 from haustra.search.engine import search
 from haustra.search.parameters import Mode, parse_parameters
 from haustra.settings import Settings
-from haustra.verify.audit import verify
-from haustra_server.cli.opening import open_archive
-from haustra_server.web.app import create_app
+from haustra_server.bootstrap import open_archive
+from haustra_server.web_app import create_app
 from haustra_workers.cleaning import ahead
 from haustra_workers.cleaning.cleaner import Cleaner, Networks
 from tests.harness import exporting
@@ -39,7 +41,7 @@ OVERLAY = planting.Overlay(LINES, "DejaVuSans", 0.04, "green", 1.4, (0.3, 0.4))
 
 
 def on_tower(rgb):
-    frame, tissue = render.tower_frame(rgb, 1, LINES, 480, 300)
+    frame, tissue = synthetic.tower_frame(rgb, 1, LINES, 480, 300)
     return planting.Canvas(frame, tissue, np.zeros_like(tissue))
 
 
@@ -119,7 +121,7 @@ def test_a_frame_is_cleaned_on_demand_and_then_needs_no_worker(archive):
     in_compare = decode_picture(client.get(sheet["image"]).data)
     assert np.array_equal(in_compare, rgb[y : y + height, x : x + width])
 
-    removal.delete_exam(archive, TESTER, stored(archive, dataset).exam_id)
+    deletion.delete_exam(archive, TESTER, stored(archive, dataset).exam_id)
     assert not rows(archive, cleanings.c.id)
 
 
@@ -248,7 +250,7 @@ def test_a_face_that_was_indexed_unjudged_leaves_the_results_once_it_is_seen(arc
     if judge == "cleaning":
         clean_now(archive, theirs)
     else:
-        versions.start(archive.database, "another", "weights")
+        feature_versions.start(archive.database, "another", "weights")
         drain(archive)
     assert not found_from(archive, query)
     assert not verify(archive).findings
@@ -259,7 +261,7 @@ def test_the_cleaners_verdict_outlives_a_reindex(archive):
     clean_now(archive, dataset)
     with archive.database.write() as connection:
         connection.execute(cleanings.update().values(held_back="NOT_MUCOSA"))
-    versions.start(archive.database, "another", "weights")
+    feature_versions.start(archive.database, "another", "weights")
     drain(archive)
     assert rows(archive, features.c.outside_body) == [(True,), (True,)]
 
@@ -289,7 +291,7 @@ def test_a_panel_asks_for_its_strangers_at_once_and_does_not_blank_the_patients_
 
 
 def claim(archive, lease_seconds=600, **options):
-    return ledger.claim(archive.database, [1], 8, lease_seconds, **options)
+    return job_queue.claim(archive.database, [1], 8, lease_seconds, **options)
 
 
 def test_cleaning_ahead_waits_for_all_other_work_until_a_frame_is_asked_for(archive):

@@ -9,13 +9,13 @@ from matplotlib import cbook
 from PIL import Image
 
 from benchmarks import outside_body, planting
-from haustra import render
+from haustra import synthetic
 from haustra.cleaning.findings import HeldBack
 from haustra.cleaning.pool import GRID, Pool, Pooled
 from haustra.errors import ModelError
+from haustra.features.image_files import decode_picture
 from haustra.features.view import resize
-from haustra.pictures import decode_picture
-from haustra_dicom.pixels import read_frames
+from haustra_dicom.pixels.frames import read_frames
 from haustra_workers.cleaning import detector
 from haustra_workers.cleaning.cleaner import Networks, networks
 from tests.harness.objects import rendered
@@ -48,7 +48,7 @@ def clean():
 
 
 def on_tower(rgb):
-    frame, tissue = render.tower_frame(rgb, 1, LINES, 480, 300)
+    frame, tissue = synthetic.tower_frame(rgb, 1, LINES, 480, 300)
     return planting.Canvas(frame, tissue, np.zeros_like(tissue))
 
 

@@ -2,9 +2,12 @@
 
 import pytest
 
-from haustra import erasure, errands, ledger, roster, schema
+from haustra.db import schema
 from haustra.export import leases, snapshot
 from haustra.export.cohort import parse_order
+from haustra.jobs import heartbeats, job_queue
+from haustra.lifecycle import purge
+from haustra.pacs import outbox
 from tests.harness.in_process import put
 from tests.harness.objects import image
 from tests.harness.web import TESTER
@@ -28,22 +31,22 @@ def set_clock_back(archive, seconds=3600):
 
 def add_errand(archive):
     with archive.database.write() as connection:
-        errands.add(connection, errands.Kind.PRIORS, "PACS", "key", asked_by="tester")
+        outbox.add(connection, outbox.Kind.PRIORS, "PACS", "key", asked_by="tester")
 
 
 def test_a_held_job_is_taken_over(archive):
     put(archive, image())
-    assert ledger.claim(archive.database, [1], 8, LEASE)
-    assert not ledger.claim(archive.database, [1], 8, LEASE)
+    assert job_queue.claim(archive.database, [1], 8, LEASE)
+    assert not job_queue.claim(archive.database, [1], 8, LEASE)
     set_clock_back(archive)
-    assert ledger.claim(archive.database, [1], 8, LEASE)
+    assert job_queue.claim(archive.database, [1], 8, LEASE)
 
 
 def test_a_small_correction_of_the_clock_takes_no_job_from_its_worker(embedded):
     put(embedded, image())
-    assert ledger.claim(embedded.database, [1], 8, LEASE)
+    assert job_queue.claim(embedded.database, [1], 8, LEASE)
     set_clock_back(embedded, 5)
-    assert not ledger.claim(embedded.database, [1], 8, LEASE)
+    assert not job_queue.claim(embedded.database, [1], 8, LEASE)
 
 
 def test_a_held_export_is_taken_over(archive):
@@ -58,29 +61,29 @@ def test_a_held_export_is_taken_over(archive):
 def test_an_errand_is_due(archive, state):
     add_errand(archive)
     if state != "new":
-        held = errands.claim(archive.database, (), LEASE)
-        assert not errands.claim(archive.database, (), LEASE)
+        held = outbox.claim(archive.database, (), LEASE)
+        assert not outbox.claim(archive.database, (), LEASE)
     if state == "pausing":
-        errands.postpone(archive.database, held, "The peer is down")
+        outbox.postpone(archive.database, held, "The peer is down")
     set_clock_back(archive)
-    assert errands.claim(archive.database, (), LEASE)
+    assert outbox.claim(archive.database, (), LEASE)
 
 
 def test_an_errand_keeps_its_longest_pause(embedded):
     add_errand(embedded)
     with embedded.database.write() as connection:
         connection.execute(schema.errands.update().values(attempts=20))
-    errands.postpone(embedded.database, errands.claim(embedded.database, (), LEASE), "Down")
-    assert not errands.claim(embedded.database, (), LEASE)
+    outbox.postpone(embedded.database, outbox.claim(embedded.database, (), LEASE), "Down")
+    assert not outbox.claim(embedded.database, (), LEASE)
 
 
 def test_a_dead_worker_leaves_the_roster(archive):
     with archive.database.write() as connection:
-        roster.beat(connection, roster.WorkerState("host:1", "cpu", None, None))
-        assert roster.alive(connection)
+        heartbeats.beat(connection, heartbeats.WorkerState("host:1", "cpu", None, None))
+        assert heartbeats.alive(connection)
     set_clock_back(archive)
     with archive.database.read() as connection:
-        assert not roster.alive(connection)
+        assert not heartbeats.alive(connection)
 
 
 def test_a_deletion_that_was_cut_short_is_cleared_away(archive):
@@ -88,9 +91,9 @@ def test_a_deletion_that_was_cut_short_is_cleared_away(archive):
     left.parent.mkdir()
     left.touch()
     with archive.database.write() as connection:
-        erasure.schedule(connection, [left.stem])
-    erasure.catch_up(archive)
+        purge.schedule(connection, [left.stem])
+    purge.catch_up(archive)
     assert left.exists()
     set_clock_back(archive)
-    erasure.catch_up(archive)
+    purge.catch_up(archive)
     assert not left.exists()

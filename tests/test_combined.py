@@ -10,15 +10,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from haustra import matching
-from haustra.index.candidates import Candidates
 from haustra.index.rows import DTYPES, as_columns
+from haustra.scan.top_k import Candidates
 from haustra.search import combined, diffusion, likeness
 from haustra.search.gallery import Gallery
 from haustra.search.likeness import Looks
 from haustra.search.parameters import Parameters
 from haustra.search.query import Query
 from haustra.search.results import Grade
-from haustra_workers.pipeline import complete, prepare
+from haustra_workers.indexing.pipeline import complete, prepare
 from tests.harness.in_process import estimator
 from tests.harness.objects import rendered
 

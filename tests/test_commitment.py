@@ -7,9 +7,9 @@ import requests
 from pydicom import Dataset, uid
 from pynetdicom import AE, evt
 
-from haustra import catalog
-from haustra.commitment import Failure, Reference, check
-from haustra.peers import Right
+from haustra.catalog import lookup
+from haustra.pacs.peers import Right
+from haustra.pacs.storage_commitment import Failure, Reference, check
 from haustra_server.dimse.contexts import STORAGE_COMMITMENT
 from haustra_server.dimse.listener import Listener
 from haustra_server.pacs.runner import Runner
@@ -61,7 +61,7 @@ def report(tower, path):
 
 
 def file_of(archive, dataset):
-    return archive.files.path(read(archive, catalog.find_instance, dataset.SOPInstanceUID).sha256)
+    return archive.files.path(read(archive, lookup.find_instance, dataset.SOPInstanceUID).sha256)
 
 
 def test_only_what_reads_back_is_committed(unit, tower):

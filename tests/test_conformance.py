@@ -10,8 +10,9 @@ from pynetdicom import AllStoragePresentationContexts, build_role
 from pynetdicom.pdu_primitives import SOPClassExtendedNegotiation
 
 from haustra.settings import Settings
-from haustra_dicom import part10, structure
-from haustra_server.dimse import acse, association, channel, listener, wire
+from haustra_dicom.encoding import part10, validation
+from haustra_server.dimse import association, listener
+from haustra_server.dimse.protocol import acse, messages, pdu_stream
 from tests.harness import similar_find
 from tests.harness.listening import associate, listening
 
@@ -80,7 +81,7 @@ def test_what_is_negotiated_is_as_described(port):
     assert (reply.sop_class_extended, roles) == ({move: b"\1\0"}, [(True, False), (False, True)])
     assert f"`{reply.implementation_class_uid}`" in PAGE
     assert reply.implementation_version_name.startswith("HAUSTRA_")
-    assert reply.maximum_length == wire.MAX_PDU_BYTES
+    assert reply.maximum_length == pdu_stream.MAX_PDU_BYTES
 
 
 def test_the_limits_and_settings_are_those_that_are_listed():
@@ -89,19 +90,19 @@ def test_the_limits_and_settings_are_those_that_are_listed():
         listener.MAX_ASSOCIATIONS,
         listener.MAX_QUERYING,
         listener.MAX_OPENING,
-        wire.STALL_SECONDS,
+        pdu_stream.STALL_SECONDS,
         association.IDLE_SECONDS,
-        channel.ANSWER_SECONDS,
-        wire.MAX_PDU_BYTES,
+        messages.ANSWER_SECONDS,
+        pdu_stream.MAX_PDU_BYTES,
         acse.MAX_REQUEST_BYTES,
-        channel.MAX_COMMAND_BYTES,
-        channel.MAX_QUERY_BYTES,
-        structure.MAX_QUERY_ELEMENTS,
+        messages.MAX_COMMAND_BYTES,
+        messages.MAX_QUERY_BYTES,
+        validation.MAX_QUERY_ELEMENTS,
         Settings.model_fields["max_object_bytes"].default,
         part10.MAX_INFLATED,
-        structure.MAX_ELEMENTS,
-        structure.MAX_FRAGMENTS,
-        structure.MAX_DEPTH,
+        validation.MAX_ELEMENTS,
+        validation.MAX_FRAGMENTS,
+        validation.MAX_DEPTH,
     ]
     listed = {name.lower() for name in re.findall(r"`HAUSTRA_(\w+)`", rows("Settings"))}
     fields = Settings.model_fields.keys()

@@ -11,13 +11,14 @@ from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
-from haustra import refusals
 from haustra.errors import InvalidInputError, UnavailableError
-from haustra.peers import find_peer
-from haustra.refusals import Cause
+from haustra.pacs import refusal_log
+from haustra.pacs.peers import find_peer
+from haustra.pacs.refusal_log import Cause
 from haustra_server.cli.peers import peer
-from haustra_server.dimse import listener, outbound, wire
+from haustra_server.dimse import listener, outbound
 from haustra_server.dimse.listener import Listener
+from haustra_server.dimse.protocol import pdu_stream
 from tests.harness import dcmtk, pdus
 from tests.harness.in_process import status
 from tests.harness.listening import listening, register, storescp
@@ -45,7 +46,7 @@ def running(tmp_path_factory, keys):
 
 @pytest.fixture
 def node(running):
-    refusals.clear(running.database)
+    refusal_log.clear(running.database)
     return running
 
 
@@ -75,7 +76,7 @@ def noted(node, words):
     """An earlier test's connections may still be adding refusals of their own."""
 
     def matching():
-        return [each for each in refusals.recent(node.database) if words in each.what]
+        return [each for each in refusal_log.recent(node.database) if words in each.what]
 
     return wait_until(matching, f"the list says: {words}", 60)[0]
 
@@ -139,14 +140,14 @@ def test_silence_inside_a_message_ends_it_and_silence_between_images_does_not(
     node, port, monkeypatch
 ):
     with Connection(port, ECHO) as idle, Connection(port, STORE) as stalled:
-        fill = wire.Wire._fill
+        fill = pdu_stream.Wire._fill
 
         def impatient(self, patience):
             """A hundred times as fast."""
             self.connection.settimeout(0.01)
             return fill(self, patience / 100)
 
-        monkeypatch.setattr(wire.Wire, "_fill", impatient)
+        monkeypatch.setattr(pdu_stream.Wire, "_fill", impatient)
         assert idle.echoes()
         stalled.send(pdus.store("1.2", bytes(100))[:-50])
         assert stalled.read()[0] == ABORT
@@ -191,10 +192,10 @@ def test_an_unknown_caller_is_rejected_and_the_list_says_how_to_let_it_in(node, 
 
 def test_sockets_answer_at_once_and_notice_a_machine_that_is_gone():
     with socket.socket() as connection:
-        wire.Wire(connection)
+        pdu_stream.Wire(connection)
         assert connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
         assert connection.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
-        assert connection.gettimeout() == wire.STALL_SECONDS
+        assert connection.gettimeout() == pdu_stream.STALL_SECONDS
 
 
 def test_a_sender_is_acknowledged_at_once_before_each_wait_inside_a_message():
@@ -212,7 +213,7 @@ def test_a_sender_is_acknowledged_at_once_before_each_wait_inside_a_message():
             return len(piece)
 
     with Spy() as connection:
-        spied = wire.Wire(connection)
+        spied = pdu_stream.Wire(connection)
         assert spied.take(spied.next_pdu()[1]) == b"data"
     assert calls[-3:] == ["wait", socket.TCP_QUICKACK, "wait"]
 

@@ -6,15 +6,17 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 from pydicom import dcmread, dcmwrite, uid
 
-from haustra import catalog, corrections, lesions, people
+from haustra import lesions
 from haustra.accounts import Role
+from haustra.catalog import lookup
 from haustra.errors import InvalidInputError
 from haustra.export import opt_outs
 from haustra.export.opt_outs import PatientId
-from haustra.people import Details
+from haustra.lifecycle import corrections, patient_details
+from haustra.lifecycle.patient_details import Details
 from haustra.settings import Settings
-from haustra_dicom.outgoing import outgoing_bytes
-from haustra_server.cli.opening import open_archive
+from haustra_dicom.objects.outgoing import outgoing_bytes
+from haustra_server.bootstrap import open_archive
 from tests.harness import dcmtk
 from tests.harness.exporting import fill
 from tests.harness.in_process import put, status
@@ -128,7 +130,7 @@ def test_two_parts_of_one_exam_become_one(archive):
         corrections.merge_patients(archive.database, TESTER, 1, 2)
     write(archive, lesions.update_lesion, first.id, lesions.Findings(number=2))
     corrections.merge_patients(archive.database, TESTER, 1, 2)
-    [exam] = read(archive, catalog.list_exams, limit=9)
+    [exam] = read(archive, lookup.list_exams, limit=9)
     assert (exam.instances, exam.accession_number, exam.patient_id) == (3, "A1", "MRN-481516")
     assert len(read(archive, lesions.lesions_of_exam, exam.id)) == 2 and findings(archive) == {}
 
@@ -199,7 +201,7 @@ def test_the_commands_correct_merge_and_move(tmp_path):
     run("patient", "merge", "TMP-7", "--into", "MRN-1", input="y")
     run("exam", "move", a.StudyInstanceUID, "--to", "MRN-234200", "--yes")
     run("exam", "move", b.StudyInstanceUID, "--to", "MRN-5", "--new", "--name", "Ash^Cy", "--yes")
-    exams = read(archive, catalog.list_exams, limit=9)
+    exams = read(archive, lookup.list_exams, limit=9)
     assert sorted(e.patient_id for e in exams) == ["MRN-1", "MRN-1", "MRN-234200", "MRN-5"]
 
 
@@ -234,7 +236,7 @@ def test_an_admin_settles_the_review_and_edits_records_in_the_viewer(tmp_path):
     assert "now this one" in does("/patients/4/merge/1")
     assert (status(archive).conflicts, status(archive).held_patients) == (0, 0)
 
-    form = read(archive, people.find_person, 2).details()
+    form = read(archive, patient_details.find_person, 2).details()
     assert "year first" in does("/patients/2", **form | {"birth_date": "May"})
     page = does("/patients/2", **form | {"patient_id": "MRN-2"})
     assert "were saved" in page and "<b>" not in page

@@ -10,13 +10,15 @@ import pytest
 import sqlalchemy as sa
 from pydicom import Dataset
 
-from haustra import database, refusals, removal
 from haustra.archive import Archive
-from haustra.database import Lock
+from haustra.db import engine
+from haustra.db.engine import Lock
+from haustra.db.schema import peers
 from haustra.errors import UnavailableError
-from haustra.schema import peers
+from haustra.lifecycle import deletion
+from haustra.pacs import refusal_log
 from haustra.settings import Settings
-from haustra_dicom import receive
+from haustra_dicom.objects import receive
 from haustra_migrations import upgrade
 from haustra_server.backup import rows
 from tests.harness import pdus
@@ -51,8 +53,8 @@ def cluster(redis_server):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(database, "LOCK_SECONDS", 0.3)
-    monkeypatch.setattr(refusals, "PATIENCE_SECONDS", 0.3)
+    monkeypatch.setattr(engine, "LOCK_SECONDS", 0.3)
+    monkeypatch.setattr(refusal_log, "PATIENCE_SECONDS", 0.3)
 
 
 def run(url, *statements):
@@ -125,7 +127,7 @@ def test_all_works_through_pgbouncer(postgresql, pgbouncer, cluster, tmp_path):
         with ThreadPoolExecutor(4) as pool:
             assert {each.Status for each in pool.map(lambda o: c_store(archive, o), objects)} == {0}
         fill(archive, leaving := still(BRUNO, "b"))
-        assert removal.delete_exam(archive, TESTER, exam_of(archive, leaving).id).cleared
+        assert deletion.delete_exam(archive, TESTER, exam_of(archive, leaving).id).cleared
         assert not diagnosis(archive.settings)
         haustra(archive.settings, "verify")
         haustra(archive.settings, "backup", tmp_path / "backup")
@@ -264,7 +266,7 @@ def test_a_silent_writer_loses_its_lock_but_long_work_goes_on(
 ):
     url = postgresql.new_database()
     with listening(tmp_path, **cluster(route(url))) as archive:
-        monkeypatch.setattr(database, "IDLE_SECONDS", 0.2)
+        monkeypatch.setattr(engine, "IDLE_SECONDS", 0.2)
         with archive.database.read() as reader, archive.database.write(Lock.SCHEMA) as migration:
             with pytest.raises(UnavailableError), archive.database.write(Lock.CATALOGUE) as silent:
                 monkeypatch.undo()
@@ -285,7 +287,7 @@ def test_a_migration_outwaits_another(archive, impatient):
         with archive.database.write(Lock.SCHEMA):
             waiting = pool.submit(migrate)
             with pytest.raises(TimeoutError):
-                waiting.result(3 * database.LOCK_SECONDS)
+                waiting.result(3 * engine.LOCK_SECONDS)
         assert waiting.result() == "done"
     other.engine.dispose()
 

@@ -6,13 +6,14 @@ import sys
 import pytest
 import sqlalchemy as sa
 
-from haustra import catalog, ledger
+from haustra.catalog import lookup
+from haustra.db.schema import features
 from haustra.errors import UndecodableError
-from haustra.ledger import MAX_ATTEMPTS, MAX_DEADLY
-from haustra.schema import features
+from haustra.jobs import job_queue
+from haustra.jobs.job_queue import MAX_ATTEMPTS, MAX_DEADLY
 from haustra.settings import Settings
-from haustra_server import stills
-from haustra_server.cli.opening import open_archive
+from haustra_server.bootstrap import open_archive
+from haustra_server.web import frame_images
 from tests.harness.in_process import put, status, work
 from tests.harness.objects import image, multi_frame, rendered
 from tests.harness.videos import SCENE, scenes, video
@@ -80,7 +81,7 @@ def test_the_rest_of_its_batch_and_of_its_object_is_indexed(tmp_path):
     assert 3 * MAX_ATTEMPTS <= len(ends) - 1 <= 3 * (MAX_ATTEMPTS + 2)
     with archive.database.read() as connection:
         found = connection.execute(sa.select(*features.c["instance_id", "number"])).all()
-        _, still, short, _, clip = catalog.list_instances(connection, limit=9)
+        _, still, short, _, clip = lookup.list_instances(connection, limit=9)
     assert sorted(row for row in found if row[0] < 5) == [(1, 1), (3, 1), (3, 3), (4, 1)]
     assert {(n - 1) // SCENE for id_, n in found if id_ == 5} == {0, 1, 2}
     assert (status(archive).pending, status(archive).failed) == (0, 3)
@@ -90,18 +91,18 @@ def test_the_rest_of_its_batch_and_of_its_object_is_indexed(tmp_path):
     assert clip.error.endswith(" to 36")
     for instance, number in (still, 1), (short, 2), (clip, 33):
         with pytest.raises(UndecodableError, match="crashes the decoder"):
-            stills.pixels(archive, instance, number)
-    assert stills.pixels(archive, short, 3).any()
+            frame_images.pixels(archive, instance, number)
+    assert frame_images.pixels(archive, short, 3).any()
 
 
 @pytest.mark.parametrize(
     "make", [lambda: multi_frame([rendered(0)] * 9), lambda: video(scenes(), 3 * SCENE)]
 )
 def test_an_object_of_deadly_frames_is_given_up(archive, make, monkeypatch):
-    monkeypatch.setattr("haustra_workers.batch.CLIP_SECONDS", 600)
+    monkeypatch.setattr("haustra_workers.indexing.batch.CLIP_SECONDS", 600)
     put(archive, make())
     deaths = 0
-    while batch := ledger.claim(archive.database, [1], 8, -1):
+    while batch := job_queue.claim(archive.database, [1], 8, -1):
         if any(not job.deadly and (job.frames or job.choice is not None) for job in batch.jobs):
             deaths += 1
         else:

@@ -12,7 +12,7 @@ from safetensors.torch import save_file
 from scipy.stats import spearmanr
 from transformers import Dinov2Model
 
-from haustra import render
+from haustra import synthetic
 from haustra.errors import InvalidInputError, ModelError
 from haustra.features.depth_map import normalise
 from haustra_workers.depth import dinov2, load_estimator
@@ -39,9 +39,9 @@ def estimator():
 
 @pytest.fixture(scope="module")
 def frames(estimator):
-    seeds = range(render.FIRST_HELD_OUT_SEED, render.FIRST_HELD_OUT_SEED + 6)
+    seeds = range(synthetic.FIRST_HELD_OUT_SEED, synthetic.FIRST_HELD_OUT_SEED + 6)
     return [
-        render.render(render.polyp_scene(seed), render.random_look(seed), estimator.size)
+        synthetic.render(synthetic.polyp_scene(seed), synthetic.random_look(seed), estimator.size)
         for seed in seeds
     ]
 

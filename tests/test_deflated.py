@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydicom import uid
 
-from haustra_dicom import inflating
-from haustra_dicom.pixels import read_frames
+from haustra_dicom.encoding import inflating
+from haustra_dicom.pixels.frames import read_frames
 from tests.harness.objects import multi_frame, saved
 
 PLAIN = np.random.default_rng(0).integers(0, 4, 60_000, np.uint8).tobytes() + bytes(40_000)

@@ -14,8 +14,8 @@ from pydicom import dcmread, uid
 from haustra.errors import InvalidInputError
 from haustra.export import allowed
 from haustra.export.pseudonyms import Pseudonyms, age
-from haustra.pictures import encode_jpeg
-from haustra_dicom.deidentified import Identity, deidentified
+from haustra.features.image_files import encode_jpeg
+from haustra_dicom.derived.deidentified import Identity, deidentified
 from tests.harness import identified, objects
 
 NAMES, OTHER_PROJECT = Pseudonyms(bytes(32)), Pseudonyms(bytes(range(32)))

@@ -8,18 +8,22 @@ from unittest import mock
 import pytest
 import sqlalchemy as sa
 
-from haustra import audit, corrections, erasure, ledger, removal, schema, verdicts
 from haustra.accounts import Role
 from haustra.archive import Archive
-from haustra.catalog import FrameKey
+from haustra.audit import audit_log
+from haustra.catalog.lookup import FrameKey
+from haustra.db import schema
 from haustra.errors import StaleError
 from haustra.export import snapshot
 from haustra.export.cohort import parse_order
-from haustra.people import Details
+from haustra.jobs import job_queue
+from haustra.lesions import verdicts
+from haustra.lifecycle import corrections, deletion, purge
+from haustra.lifecycle.patient_details import Details
 from haustra.settings import Settings
-from haustra_server import tending
-from haustra_server.cli.opening import open_archive
-from haustra_workers.batch import work_batch
+from haustra_server.bootstrap import open_archive
+from haustra_server.runtime import housekeeping
+from haustra_workers.indexing.batch import work_batch
 from tests.harness import exporting
 from tests.harness.exporting import Brightness, fill
 from tests.harness.in_process import put, status
@@ -51,7 +55,7 @@ def holders(folder, *traces):
 
 def time_passes(archive):
     write(archive, lambda connection: connection.execute(schema.erasures.update().values(due_at=0)))
-    erasure.catch_up(archive)
+    purge.catch_up(archive)
 
 
 def table_files(archive, *names):
@@ -129,18 +133,18 @@ def test_rows_that_have_moved_between_pages_leave_no_copy(tmp_path):
     with archive.database.write() as connection:
         connection.execute(schema.patients.insert(), rows)
         connection.execute(schema.patients.delete().where(schema.patients.c.id % 3 == 0))
-    removal.delete_patient(archive, TESTER, 1)
+    deletion.delete_patient(archive, TESTER, 1)
     assert holders(tmp_path, *(name.encode() for name in [names[0], *names[2::3]])) == []
     assert len(all_rows(archive)["patients"]) == 999
 
 
 def test_a_worker_that_holds_the_job_stores_nothing(archive):
     put(archive, dataset := still(ANNA, "a"))
-    batch = ledger.claim(archive.database, [1], 8, 600)
+    batch = job_queue.claim(archive.database, [1], 8, 600)
 
     class Overtaken(Brightness):
         def estimate(self, views):
-            removal.delete_exam(archive, TESTER, exam_of(archive, dataset).id)
+            deletion.delete_exam(archive, TESTER, exam_of(archive, dataset).id)
             put(archive, dataset)
             return super().estimate(views)
 
@@ -154,10 +158,10 @@ def test_a_worker_that_holds_the_job_stores_nothing(archive):
 def test_the_keeper_finishes_a_deletion_and_spares_what_was_sent_again(archive):
     fill(archive, resent := still(ANNA, "a", 1), still(ANNA, "a", 2, site=1))
     with (
-        mock.patch.object(erasure, "finish", side_effect=KeyboardInterrupt),
+        mock.patch.object(purge, "finish", side_effect=KeyboardInterrupt),
         pytest.raises(KeyboardInterrupt),
     ):
-        removal.delete_patient(archive, TESTER, exam_of(archive, resent).patient_key)
+        deletion.delete_patient(archive, TESTER, exam_of(archive, resent).patient_key)
     assert len(stored_files(archive.settings.data)) == 2 and findings(archive) == {}
     put(archive, resent)
     time_passes(archive)
@@ -178,16 +182,20 @@ def test_a_deletion_reaches_a_file_without_a_row_and_no_other_such_file(archive,
     lose_row(still(ANNA, "a", 2), hours_ago=4)
     came_later = lose_row(still(ANNA, "a", 3), hours_ago=-2)
     never_deleted = lose_row(other := still(BRUNO, "b", 1), hours_ago=4)
-    removal.delete_patient(archive, TESTER, exam_of(archive, deleted).patient_key)
+    deletion.delete_patient(archive, TESTER, exam_of(archive, deleted).patient_key)
     # As when an admin deletes the only object of that exam which has a row.
-    audit.record(
-        archive.database, TESTER, audit.Action.DELETE, [other.StudyInstanceUID], "failed, 1 object"
+    audit_log.record(
+        archive.database,
+        TESTER,
+        audit_log.Action.DELETE,
+        [other.StudyInstanceUID],
+        "failed, 1 object",
     )
     write(archive, lambda c: c.execute(schema.studies.delete()))
 
-    monkeypatch.setattr(tending, "_FIRST_SECONDS", 0)
-    monkeypatch.setattr("haustra.verify.files._RETRY_SECONDS", -86400)
-    tending.Tender(archive).tend()
+    monkeypatch.setattr(housekeeping, "_FIRST_SECONDS", 0)
+    monkeypatch.setattr("haustra.ops.verify.files._RETRY_SECONDS", -86400)
+    housekeeping.Tender(archive).tend()
     assert stored_files(archive.settings.data) == {came_later, never_deleted}
 
 
@@ -199,7 +207,7 @@ def test_deleting_sending_and_indexing_at_once_leave_no_row_without_its_file(arc
             with archive.database.read() as connection:
                 key = connection.scalar(sa.select(schema.patients.c.id))
             if key:
-                removal.delete_patient(archive, TESTER, key)
+                deletion.delete_patient(archive, TESTER, key)
             put(archive, datasets[0])
 
     with ThreadPoolExecutor(3) as pool:
@@ -214,12 +222,15 @@ def test_deleting_sending_and_indexing_at_once_leave_no_row_without_its_file(arc
 
 def test_a_long_reader_delays_only_the_last_traces(archive):
     put(archive, dataset := still(ANNA, "a"))
-    with archive.database.read() as reader, mock.patch("haustra.free_pages._WAIT_MILLISECONDS", 1):
+    with (
+        archive.database.read() as reader,
+        mock.patch("haustra.lifecycle.vacuum._WAIT_MILLISECONDS", 1),
+    ):
         reader.exec_driver_sql("BEGIN")
         reader.execute(sa.select(schema.patients)).all()
-        deleted = removal.delete_exam(archive, TESTER, exam_of(archive, dataset).id)
+        deleted = deletion.delete_exam(archive, TESTER, exam_of(archive, dataset).id)
         assert not deleted.cleared and not stored_files(archive.settings.data)
-    assert erasure.finish(archive)
+    assert purge.finish(archive)
 
 
 def test_the_command_line_asks_first_and_never_guesses_the_patient(tmp_path):
@@ -229,7 +240,7 @@ def test_the_command_line_asks_first_and_never_guesses_the_patient(tmp_path):
     for dataset in sent:
         put(archive, dataset)
     with pytest.raises(StaleError, match="2 objects, not 1"):
-        removal.delete_patient(archive, TESTER, 1, objects=1)
+        deletion.delete_patient(archive, TESTER, 1, objects=1)
 
     def run(*arguments, **options):
         return haustra(archive.settings, *arguments, **options)

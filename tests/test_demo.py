@@ -2,17 +2,17 @@
 
 from haustra import lesions, pathology
 from haustra.lesions import Findings
-from haustra_server import demo
-from haustra_server.demo_lesions import add_lesions
+from haustra_server.demo import studies
+from haustra_server.demo.lesions import add_lesions
 from tests.harness.in_process import put
 from tests.harness.lesions import read, write
 
 
 def test_the_demo_is_marked_as_synthetic_and_is_made_once(archive, monkeypatch):
-    monkeypatch.setattr(demo, "_SIDE", 64)
-    for frame in read(archive, demo.missing_frames, 1):
+    monkeypatch.setattr(studies, "_SIDE", 64)
+    for frame in read(archive, studies.missing_frames, 1):
         put(archive, frame.file())
-    assert read(archive, demo.missing_frames, 1) == []
+    assert read(archive, studies.missing_frames, 1) == []
     add_lesions(archive, 0)
 
     made = read(archive, lesions.list_lesions, limit=100)

@@ -10,7 +10,7 @@ import transformers
 from safetensors.torch import load_file, save_file
 from scipy.stats import spearmanr
 
-from haustra import render
+from haustra import synthetic
 from haustra.errors import ModelError
 from haustra_workers.depth import Estimates, load_estimator
 from haustra_workers.depth.cached import CachedEstimator
@@ -35,7 +35,7 @@ def test_importing_the_package_leaves_torch_alone():
 
 def test_dpt_large_puts_the_lumen_farthest():
     estimator = load_estimator("dpt")
-    frame = render.render(render.polyp_scene(1), render.clean_look(1), estimator.size)
+    frame = synthetic.render(synthetic.polyp_scene(1), synthetic.clean_look(1), estimator.size)
     estimates = estimator.estimate(frame.rgb[None])
     assert estimator.fingerprint == "e864c8803bb9dd91226b0d72ca54323b"
     assert estimates.embedding is None

@@ -14,17 +14,17 @@ from PIL import Image
 from pydicom import Dataset, dcmread, uid
 from pydicom.encaps import encapsulate, generate_frames
 
-from haustra import refusals
 from haustra.accounts import Role
-from haustra.audit import Action
-from haustra.schema import instances, jobs, patients
+from haustra.audit.audit_log import Action
+from haustra.db.schema import instances, jobs, patients
+from haustra.pacs import refusal_log
 from haustra.settings import Settings
-from haustra_dicom.part10 import file_start
-from haustra_dicom.pixels import read_frames
-from haustra_dicom.uncompressed import uncompressed
-from haustra_server.cli.opening import open_archive
+from haustra_dicom.encoding.part10 import file_start
+from haustra_dicom.pixels.frames import read_frames
+from haustra_dicom.pixels.transcoding import uncompressed
+from haustra_server.bootstrap import open_archive
 from haustra_server.dicomweb import media
-from haustra_server.web.app import create_app
+from haustra_server.web_app import create_app
 from tests.harness import catalogue, dcmtk, videos, web
 from tests.harness.in_process import put, status
 from tests.harness.objects import encoded, image, multi_frame, saved
@@ -374,7 +374,7 @@ def test_each_object_of_a_store_gets_its_own_verdict(service):
     ]
     assert [each.FailureReason for each in report.OtherFailuresSequence] == [0xC000] * 2
     assert len(service.ask("/instances?PatientID=Secret&IssuerOfPatientID=NORTH").json) == 1
-    said = " ".join(each.what for each in refusals.recent(service.archive.database))
+    said = " ".join(each.what for each in refusal_log.recent(service.archive.database))
     assert "another study" in said and "Part 10" in said and "Secret" not in said
 
     for some, expected in [(bodies[:1], 200), (bodies[1:3], 409), (bodies[3:], 400), ([], 400)]:

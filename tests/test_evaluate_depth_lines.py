@@ -8,16 +8,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from haustra.errors import InvalidInputError
-from haustra.render import FIRST_HELD_OUT_SEED
 from haustra.settings import Settings
+from haustra.synthetic import FIRST_HELD_OUT_SEED
 from haustra.topology import Distance
 from haustra_server.cli.evaluate import evaluate
+from haustra_workers.datasets import Frame
 from haustra_workers.depth import Estimates
 from haustra_workers.evaluation.depth_lines import depth_errors, evaluate_depth_lines
 from haustra_workers.evaluation.frame_sets import RENDERED, FrameSet, rendered_set
 from haustra_workers.evaluation.resnet import ResNetFeatures
 from haustra_workers.evaluation.retrieval import TOP, rank_vectors, score
-from haustra_workers.frames import Frame
 from tests import tiny_models
 
 

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from haustra.errors import InvalidInputError
+from haustra.features.image_files import encode_jpeg
 from haustra.features.view import FieldOfView
-from haustra.pictures import encode_jpeg
 from haustra_server.cli.evaluate_histograms import histograms
 from haustra_workers.evaluation.close_ups import corners, cut
 from haustra_workers.evaluation.histogram_methods import METHODS

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from pydicom import dcmread
 
-from haustra import corrections, lesions
+from haustra import lesions
 from haustra.accounts import Principal, Role
 from haustra.cleaning.findings import HeldBack
 from haustra.errors import ForbiddenError, InvalidInputError, NotFoundError
@@ -24,12 +24,13 @@ from haustra.export.entries import size_mm
 from haustra.export.gallery import DUPLICATE
 from haustra.export.sinks import ZipSink
 from haustra.export.splits import OTHER_SPLIT
+from haustra.features.image_files import encode_png
 from haustra.lesions import Findings, LesionFrame
-from haustra.lesions.records import Region
-from haustra.people import Details
-from haustra.pictures import encode_png
+from haustra.lesions.types import Region
+from haustra.lifecycle import corrections
+from haustra.lifecycle.patient_details import Details
 from haustra.settings import Settings
-from haustra_server.cli.opening import open_archive
+from haustra_server.bootstrap import open_archive
 from haustra_workers.exporting.frames import UNCHECKED, UNREADABLE
 from tests.harness import videos
 from tests.harness.clinic import mark, stored

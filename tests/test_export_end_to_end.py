@@ -16,8 +16,8 @@ from playwright.sync_api import expect
 from pydicom import Dataset
 
 from haustra.accounts import Role
-from haustra.pictures import encode_jpeg
-from haustra_workers.frames import colour_files, read_colour
+from haustra.features.image_files import encode_jpeg
+from haustra_workers.datasets import colour_files, read_colour
 from tests.harness.browser import chromium, log_in
 from tests.harness.clinic import mark
 from tests.harness.deployment import Deployment

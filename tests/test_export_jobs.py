@@ -8,15 +8,17 @@ import threading
 import pytest
 from click.testing import CliRunner
 
-from haustra import corrections, removal, roster
 from haustra.accounts import Role
+from haustra.db.schema import exports
 from haustra.export import download, leases, opt_outs, snapshot, sweep
-from haustra.export.stage import DiskFullError, check_room
-from haustra.files import reserve
-from haustra.people import Details
-from haustra.schema import exports
+from haustra.export.staging import DiskFullError, check_room
+from haustra.file_store import reserve
+from haustra.jobs import heartbeats
+from haustra.lifecycle import corrections, deletion
+from haustra.lifecycle.patient_details import Details
 from haustra_server.cli import main
-from haustra_workers.exporting import alone, pace
+from haustra_workers import standalone_export
+from haustra_workers.exporting import pace
 from tests.harness.clinic import STRANGER_NOTES, lesions_of, mark, stored
 from tests.harness.export_unit import API, ZED, Unit
 from tests.harness.exporting import (
@@ -149,10 +151,10 @@ def test_the_command_waits_for_a_worker_to_index_what_has_arrived_and_no_more(un
         fill(unit.archive)
         put(unit.archive, image(1, "later"))
 
-    told, busy = [], roster.WorkerState("busy", "cpu", None, None)
-    monkeypatch.setattr(roster, "alive", lambda _: [busy])
+    told, busy = [], heartbeats.WorkerState("busy", "cpu", None, None)
+    monkeypatch.setattr(heartbeats, "alive", lambda _: [busy])
     put(unit.archive, image(3, "live"))
-    alone.index_waiting(unit.archive, work)
+    standalone_export.index_waiting(unit.archive, work)
     export = unit.researcher.get(unit.start()).json
     assert (told, export["frames"], export["unindexed"]) == ([1], 4, 1)
 
@@ -188,7 +190,7 @@ def test_an_opt_out_outlives_a_new_id_and_a_deletion(unit):
     assert unit.state(done) == "withdrawn"
     unit.opt_out()
     assert unit.count() == 1
-    removal.delete_patient(archive, TESTER, patient)
+    deletion.delete_patient(archive, TESTER, patient)
     fill(archive, image(0, "again", PatientID="NEW-1"))
     assert unit.count() == 1
     held = unit.admin.get(f"{API}/opt-outs/exports", query_string={"patient_id": ZED["PatientID"]})

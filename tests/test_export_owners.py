@@ -4,9 +4,10 @@ import pytest
 import sqlalchemy as sa
 from alembic import command
 
-from haustra import accounts, schema
+from haustra import accounts
 from haustra.accounts import Role
 from haustra.archive import Archive
+from haustra.db import schema
 from haustra.export import projects, snapshot
 from haustra.settings import Settings
 from haustra_migrations import configuration, upgrade

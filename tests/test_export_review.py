@@ -10,12 +10,13 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 from pyarrow import parquet
 
-from haustra import accounts, removal
+from haustra import accounts
 from haustra.accounts import Kind, Principal, Role
+from haustra.db.schema import exports
 from haustra.export import contact_sheets, projects, sweep
 from haustra.export.gallery import DUPLICATE
 from haustra.export.review import DROPPED
-from haustra.schema import exports
+from haustra.lifecycle import deletion
 from haustra_server.viewer import exports as pages
 from tests.harness.browser import chromium
 from tests.harness.clinic import mark
@@ -163,7 +164,7 @@ def test_an_export_that_ends_in_review_is_cleared_and_never_counts_as_having_lef
     if state == "withdrawn":
         assert unit.opt_out()["exports_withdrawn"] == 1
     elif state == "deleted":
-        removal.delete_patient(unit.archive, TESTER, patient_of(unit.archive, unit.zed))
+        deletion.delete_patient(unit.archive, TESTER, patient_of(unit.archive, unit.zed))
     elif state == "cancelled":
         unit.admin.post(f"{address}/cancel")
     else:

@@ -3,10 +3,12 @@
 import pytest
 from pydicom.encaps import encapsulate
 
-from haustra import errands, failures, refusals, roster
 from haustra.errors import InvalidInputError, StaleError
-from haustra.health import read_health
-from haustra.pictures import encode_jpeg
+from haustra.features.image_files import encode_jpeg
+from haustra.jobs import heartbeats
+from haustra.lifecycle import failed_objects
+from haustra.ops.health import read_health
+from haustra.pacs import outbox, refusal_log
 from tests.harness.clinic import YAMADA, exam, mark, stored, view
 from tests.harness.in_process import indexed, status
 from tests.harness.lesions import write
@@ -31,8 +33,8 @@ def test_a_dismissed_object_stays_failed_and_a_deleted_one_leaves_no_file(archiv
     assert stored(archive, broken).state == "failed"
 
     with pytest.raises(StaleError):
-        failures.discard(archive, TESTER, stored(archive, sound).id)
-    assert failures.discard(archive, TESTER, stored(archive, broken).id).cleared
+        failed_objects.discard(archive, TESTER, stored(archive, sound).id)
+    assert failed_objects.discard(archive, TESTER, stored(archive, broken).id).cleared
     assert stored_files(archive.settings.data) == {stored(archive, sound).sha256}
     assert status(archive).dismissed == 0 and findings(archive) == {}
     assert [event.action for event in events(archive)] == ["edit", "delete"]
@@ -42,19 +44,21 @@ def test_a_failed_object_takes_no_lesion_with_it(archive):
     indexed(archive, broken := damaged("a"))
     mark(archive, broken, histology="adenoma")
     with pytest.raises(InvalidInputError, match="lesion depends"):
-        failures.discard(archive, TESTER, stored(archive, broken).id)
+        failed_objects.discard(archive, TESTER, stored(archive, broken).id)
     assert status(archive).failed == 1
 
 
 def test_refusals_errands_and_a_stuck_reindex_are_troubles(archive):
     def troubles(reindex_error=None):
-        write(archive, roster.beat, roster.WorkerState("one", "cpu", None, reindex_error))
+        write(archive, heartbeats.beat, heartbeats.WorkerState("one", "cpu", None, reindex_error))
         return " ".join(read_health(archive).troubles)
 
     with archive.database.write() as connection:
-        errands.add(connection, errands.Kind.COMMITMENT, "PACS", "1", asked_by="test")
+        outbox.add(connection, outbox.Kind.COMMITMENT, "PACS", "1", asked_by="test")
     assert "peer" not in troubles() and "refused" not in troubles()
-    errands.postpone(archive.database, errands.claim(archive.database, [], 60), "PACS is down")
-    refusals.record(archive.database, refusals.Cause.OBJECT, "TOWER", "127.0.0.1", "cut short")
+    outbox.postpone(archive.database, outbox.claim(archive.database, [], 60), "PACS is down")
+    refusal_log.record(
+        archive.database, refusal_log.Cause.OBJECT, "TOWER", "127.0.0.1", "cut short"
+    )
     assert "has not reached its peer" in troubles() and "was refused" in troubles()
     assert "cannot reindex. No weights" in troubles("No weights")

@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from haustra.features.field_of_view import find_field_of_view
-from haustra.pictures import decode_picture, encode_jpeg
-from haustra.render import FIRST_HELD_OUT_SEED
-from haustra.render.screens import random_screen
-from haustra_dicom.pixels import read_frames
+from haustra.features.image_files import decode_picture, encode_jpeg
+from haustra.synthetic import FIRST_HELD_OUT_SEED
+from haustra.synthetic.screens import random_screen
+from haustra_dicom.pixels.frames import read_frames
 from tests.harness.objects import rendered
 
 FIELD = np.s_[:, 550:1900]

@@ -11,10 +11,10 @@ import pytest
 from pydicom import Dataset, config, uid
 from pynetdicom.pdu_primitives import SOPClassExtendedNegotiation
 
-from haustra.audit import Action
-from haustra.peers import Right
-from haustra_dicom.keys import KEYS
-from haustra_server.web.app import create_app
+from haustra.audit.audit_log import Action
+from haustra.pacs.peers import Right
+from haustra_dicom.query.keys import KEYS
+from haustra_server.web_app import create_app
 from tests.harness import catalogue, dcmtk, web
 from tests.harness.in_process import put
 from tests.harness.listening import associate, listening, register

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 from pydicom import Dataset, uid
 
-from haustra.records import FrameRef
+from haustra.catalog.headers import FrameRef
 from haustra.search.engine import search
 from haustra.search.parameters import Parameters, choices, parse_parameters
-from haustra_dicom import similarity
+from haustra_dicom.query import similarity
 from tests.harness import dcmtk
 from tests.harness.in_process import indexed, put
 from tests.harness.listening import listening

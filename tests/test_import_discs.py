@@ -2,8 +2,8 @@
 
 import pytest
 
-from haustra import catalog
-from haustra.pictures import encode_jpeg
+from haustra.catalog import lookup
+from haustra.features.image_files import encode_jpeg
 from tests.harness.lesions import read
 from tests.harness.objects import encoded, rendered
 from tests.harness.records import ANNA, haustra, still
@@ -22,7 +22,7 @@ def disc(request, tmp_path):
 
 
 def patient_ids(archive):
-    return sorted(exam.patient_id for exam in read(archive, catalog.list_exams, limit=9))
+    return sorted(exam.patient_id for exam in read(archive, lookup.list_exams, limit=9))
 
 
 def test_previews_are_skipped_and_named_however_the_disc_is_given(embedded, disc):

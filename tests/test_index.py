@@ -9,11 +9,11 @@ import sqlalchemy as sa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from haustra import changes
 from haustra.archive import Archive
-from haustra.index.candidates import Candidates, best
+from haustra.catalog import change_log
+from haustra.db.schema import features
 from haustra.index.table import Table
-from haustra.schema import features
+from haustra.scan.top_k import Candidates, best
 from haustra.search.engine import search
 from haustra.search.parameters import Parameters
 from tests.harness.in_process import indexed, put
@@ -71,7 +71,7 @@ def test_a_frame_is_searchable_at_its_commit_and_gone_at_its_deletion(archive):
     [second] = indexed(archive, image(2, number=2))
     with archive.database.write() as connection:
         connection.execute(features.delete().where(features.c.id == 2))
-        changes.record(connection, 1, [2])
+        change_log.record(connection, 1, [2])
     assert [result.sop_instance_uid for result in search(archive, query, EVERYTHING)] == [
         second.uid
     ]
@@ -83,17 +83,17 @@ def test_a_change_never_appears_before_an_earlier_one(archive):
 
     def second_writer():
         with archive.database.write() as connection:
-            changes.record(connection, 1, [20])
+            change_log.record(connection, 1, [20])
 
     with archive.database.write() as connection:
-        changes.record(connection, 1, [10])
+        change_log.record(connection, 1, [10])
         (second := threading.Thread(target=second_writer)).start()
         second.join(0.3)
         with archive.database.read() as reader:
-            assert changes.after(reader, 1, 0, 9) == ([], 0)
+            assert change_log.after(reader, 1, 0, 9) == ([], 0)
     second.join()
     with archive.database.read() as reader:
-        assert changes.after(reader, 1, 0, 9) == ([10, 20], 2)
+        assert change_log.after(reader, 1, 0, 9) == ([10, 20], 2)
         assert reader.scalar(sa.text("SELECT last_change FROM archive")) == 2
 
 

@@ -9,11 +9,11 @@ import pytest
 import sqlalchemy as sa
 from pydicom import uid
 
-from haustra import catalog
+from haustra.catalog import lookup
+from haustra.db.schema import patients, series, workers
 from haustra.errors import InvalidInputError
 from haustra.intake import Outcome
-from haustra.schema import patients, series, workers
-from haustra_dicom.header import MismatchError
+from haustra_dicom.objects.header import MismatchError
 from tests.harness.in_process import put, status
 from tests.harness.objects import encoded, image
 from tests.harness.processes import wait_until
@@ -21,7 +21,7 @@ from tests.harness.processes import wait_until
 
 def exams(archive):
     with archive.database.read() as connection:
-        return sorted(catalog.list_exams(connection, limit=100), key=lambda exam: exam.id)
+        return sorted(lookup.list_exams(connection, limit=100), key=lambda exam: exam.id)
 
 
 def patients_of(archive):
@@ -69,8 +69,8 @@ def test_other_content_under_a_known_uid_is_kept_and_flagged(archive):
     ]
     digests = [hashlib.sha256(data).hexdigest() for data in (first, second)]
     with archive.database.read() as connection:
-        assert catalog.find_instance(connection, "1.2.3").sha256 == digests[0]
-        assert catalog.find_instance(connection, "1.2.3", digests[1]).conflict
+        assert lookup.find_instance(connection, "1.2.3").sha256 == digests[0]
+        assert lookup.find_instance(connection, "1.2.3", digests[1]).conflict
     assert status(archive).conflicts == 1
 
 

@@ -7,16 +7,18 @@ import pytest
 import sqlalchemy as sa
 from pydicom.encaps import encapsulate
 
-from haustra import catalog, clips, ledger, lesions, verdicts, versions, worklist
-from haustra.catalog import FrameKey
-from haustra.ledger import Priority
-from haustra.lesions import Findings, LesionFrame
-from haustra.pictures import decode_picture, encode_jpeg
-from haustra.schema import features
-from haustra.verdicts import Judgement
+from haustra import lesions
+from haustra.catalog import clips, lookup, viewer_queries
+from haustra.catalog.lookup import FrameKey
+from haustra.db.schema import features
+from haustra.features.image_files import decode_picture, encode_jpeg
+from haustra.jobs import feature_versions, job_queue
+from haustra.jobs.job_queue import Priority
+from haustra.lesions import Findings, LesionFrame, verdicts
+from haustra.lesions.verdicts import Judgement
 from haustra_dicom.video import pool
-from haustra_server.web.app import create_app
-from haustra_workers import batch, key_frames
+from haustra_server.web_app import create_app
+from haustra_workers.indexing import batch, key_frames
 from tests.harness.in_process import drain, put, status, work
 from tests.harness.objects import image, multi_frame, rendered
 from tests.harness.videos import (
@@ -35,12 +37,12 @@ from tests.harness.web import bearer
 def indexed(archive, instance_id=1):
     wanted = sa.select(features.c.number).filter_by(instance_id=instance_id)
     with archive.database.read() as connection:
-        return sorted(connection.scalars(wanted.where(features.c.version_id == catalog.SERVING)))
+        return sorted(connection.scalars(wanted.where(features.c.version_id == lookup.SERVING)))
 
 
 def instance(archive, instance_id=1):
     with archive.database.read() as connection:
-        return catalog.find_frame(connection, FrameKey(instance_id))
+        return lookup.find_frame(connection, FrameKey(instance_id))
 
 
 def sharp_scenes(numbers):
@@ -49,7 +51,7 @@ def sharp_scenes(numbers):
 
 
 def claim(archive, lease_seconds=600):
-    return ledger.claim(archive.database, [1], 8, lease_seconds)
+    return job_queue.claim(archive.database, [1], 8, lease_seconds)
 
 
 def as_jpeg_clip(frames):
@@ -152,9 +154,9 @@ def test_a_damaged_video_is_indexed_and_shown_as_failed(archive):
         assert sharp_scenes(indexed(archive))[:2] == [0, 1]
         assert (status(archive).pending, status(archive).failed) == (0, 1)
         with archive.database.write() as connection:
-            assert worklist.reels(connection, 1)[0].waiting == []
-            reason = catalog.find_frame(connection, FrameKey(1)).error
-            ledger.retry_failed(connection)
+            assert viewer_queries.reels(connection, 1)[0].waiting == []
+            reason = lookup.find_frame(connection, FrameKey(1)).error
+            job_queue.retry_failed(connection)
         assert "is damaged" in reason or "ends after frame" in reason
 
 
@@ -192,10 +194,10 @@ def test_marked_frames_are_indexed_and_outlive_a_reindex(archive):
     with archive.database.write() as connection:
         verdicts.record(connection, *pair, Judgement.WRONG_MATCH, "doctor")
 
-    new = versions.start(archive.database, "other", "other weights")
-    assert ledger.claim(archive.database, [new.id], 8, -1).jobs[0].choice is None
+    new = feature_versions.start(archive.database, "other", "other weights")
+    assert job_queue.claim(archive.database, [new.id], 8, -1).jobs[0].choice is None
     drain(archive)
-    assert versions.promote_if_complete(archive.database, new.id)
+    assert feature_versions.promote_if_complete(archive.database, new.id)
     with archive.database.read() as connection:
         assert indexed(archive) == clips.key_frames(connection, 1) == [2, 3, first, 20, second]
         assert all(verdicts.of_pairs(connection, [pair]))

@@ -5,13 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from pydicom.encaps import encapsulate
 
-from haustra import catalog, clips, ledger, settlement, versions
+from haustra.catalog import clips, lookup
+from haustra.db.schema import jobs
 from haustra.errors import UnavailableError
-from haustra.ledger import MAX_ATTEMPTS, Priority
-from haustra.pictures import encode_jpeg
-from haustra.schema import jobs
-from haustra_workers import models
+from haustra.features.image_files import encode_jpeg
+from haustra.jobs import completion, feature_versions, job_queue
+from haustra.jobs.job_queue import MAX_ATTEMPTS, Priority
 from haustra_workers.depth import Estimates
+from haustra_workers.indexing import models
 from haustra_workers.worker import Worker
 from tests.harness.in_process import drain, put, status, work
 from tests.harness.objects import image, multi_frame, rendered
@@ -21,7 +22,7 @@ EXPIRED = -1
 
 
 def claim(archive, frames=8, lease_seconds=600):
-    return ledger.claim(archive.database, [1], frames, lease_seconds)
+    return job_queue.claim(archive.database, [1], frames, lease_seconds)
 
 
 def instances_in(batch):
@@ -69,7 +70,7 @@ def test_a_renewal_does_not_wait_for_a_job_that_is_being_settled(archive):
         settling.execute(jobs.select().filter_by(id=batch.jobs[1].id).with_for_update())
         with archive.database.write() as beating:
             beating.exec_driver_sql("SET LOCAL lock_timeout = '1s'")
-            ledger.renew(beating, batch, 600)
+            job_queue.renew(beating, batch, 600)
     assert instances_in(claim(archive)) == [batch.jobs[1].instance_id]
 
 
@@ -77,7 +78,7 @@ def test_a_renewed_lease_is_kept(archive):
     put(archive, image())
     batch = claim(archive, lease_seconds=EXPIRED)
     with archive.database.write() as connection:
-        ledger.renew(connection, batch, 600)
+        job_queue.renew(connection, batch, 600)
     assert claim(archive) is None
 
 
@@ -89,8 +90,8 @@ def test_a_frame_that_kills_its_workers_fails_alone(archive):
     drain(archive)
     assert (status(archive).frames, status(archive).failed, status(archive).pending) == (2, 1, 0)
     with archive.database.write() as connection:
-        [failed] = catalog.list_instances(connection, state=catalog.Indexing.FAILED, limit=9)
-        assert ledger.retry_failed(connection) == 1
+        [failed] = lookup.list_instances(connection, state=lookup.Indexing.FAILED, limit=9)
+        assert job_queue.retry_failed(connection) == 1
     assert "worker died" in failed.error
     drain(archive)
     assert status(archive).frames == 3
@@ -101,7 +102,7 @@ def test_an_outage_is_not_held_against_a_frame(archive):
     for _ in range(MAX_ATTEMPTS + 1):
         batch = claim(archive)
         with archive.database.write() as connection:
-            ledger.release(connection, batch)
+            job_queue.release(connection, batch)
     drain(archive)
     assert status(archive).frames == 1
 
@@ -125,8 +126,8 @@ def test_only_the_damaged_frame_of_a_clip_is_lost(archive):
         drain(archive)
         assert (status(archive).frames, status(archive).failed) == (3, 1)
         with archive.database.write() as connection:
-            failed = catalog.find_instance(connection, clip.SOPInstanceUID)
-            ledger.retry_failed(connection)
+            failed = lookup.find_instance(connection, clip.SOPInstanceUID)
+            job_queue.retry_failed(connection)
         assert failed.error.startswith("Frame 2 is damaged")
 
 
@@ -134,11 +135,11 @@ def test_a_retry_after_an_object_was_given_up_returns_to_its_first_bad_frame(arc
     put(archive, multi_frame([rendered(0)] * 2))
     batch = claim(archive)
     with archive.database.write() as connection:
-        settlement.settle(connection, batch, batch.jobs[0], 0, "The disk was away")
+        completion.settle(connection, batch, batch.jobs[0], 0, "The disk was away")
     while claim(archive, lease_seconds=EXPIRED):
         pass
     with archive.database.write() as connection:
-        assert ledger.retry_failed(connection) == 1
+        assert job_queue.retry_failed(connection) == 1
     assert list(claim(archive).jobs[0].frames) == [1, 2]
 
 
@@ -211,7 +212,7 @@ def test_neither_outages_nor_new_workers_deaths_add_up_against_one_job(archive, 
     worker = Worker(archive, 0)
     with monkeypatch.context() as patch, pytest.raises(UnavailableError):
         patch.setattr("haustra_workers.worker.work_batch", away)
-        patch.setattr(ledger, "release", away)
+        patch.setattr(job_queue, "release", away)
         worker._step(None)
     assert attempts() == [1, 1]
     monkeypatch.setattr("haustra_workers.worker.work_batch", die)
@@ -222,9 +223,9 @@ def test_neither_outages_nor_new_workers_deaths_add_up_against_one_job(archive, 
 
 def test_a_frame_that_is_marked_during_a_reindex_is_queued_for_both_versions(archive):
     put(archive, image(NumberOfFrames=100))
-    versions.start(archive.database, "another", "weights")
+    feature_versions.start(archive.database, "another", "weights")
     with archive.database.write() as connection:
         connection.execute(jobs.delete())
         clips.record_choice(connection, 1, [1], 100)
-        ledger.queue_frame(connection, 1, 7)
+        job_queue.queue_frame(connection, 1, 7)
         assert sorted(row.version_id for row in connection.execute(jobs.select())) == [1, 2]

@@ -6,13 +6,15 @@ import pytest
 import sqlalchemy as sa
 from openapi_spec_validator import validate
 
-from haustra import accounts, lesions, schema, versions
+from haustra import accounts, lesions
 from haustra.accounts import Kind, Principal, Role
-from haustra.catalog import find_instance
+from haustra.catalog.headers import FrameRef
+from haustra.catalog.lookup import find_instance
+from haustra.db import schema
 from haustra.errors import InvalidInputError
+from haustra.jobs import feature_versions
 from haustra.lesions import Findings, Histology, LesionFrame, Paris, Segment
-from haustra.records import FrameRef
-from haustra_server.web.app import create_app
+from haustra_server.web_app import create_app
 from tests.harness.in_process import put
 from tests.harness.lesions import GREY, exam, lesion, read, write
 from tests.harness.objects import image, multi_frame
@@ -90,7 +92,7 @@ def test_a_filter_needs_one_lesion_with_all_its_terms_in_any_version(archive):
 
     def index(connection):
         """Features of no content, as a reindex would add them."""
-        [serving] = versions.all_versions(connection)
+        [serving] = feature_versions.all_versions(connection)
         blank = {c.name: c.type.python_type() for c in schema.features.c if not c.primary_key}
         rows = [
             blank | {"version_id": serving.id, "instance_id": one.id, "number": 1}

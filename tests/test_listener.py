@@ -8,11 +8,13 @@ import pytest
 from pydicom import dcmread, uid
 from pydicom.encaps import encapsulate
 
-from haustra import catalog, files, refusals
+from haustra import file_store
 from haustra.accounts import Role
-from haustra.peers import Peer, Right, save_peer
-from haustra.refusals import Cause
-from haustra_dicom.pixels import read_frames
+from haustra.catalog import lookup
+from haustra.pacs import refusal_log
+from haustra.pacs.peers import Peer, Right, save_peer
+from haustra.pacs.refusal_log import Cause
+from haustra_dicom.pixels.frames import read_frames
 from haustra_server.dimse.callers import identify
 from tests.harness import dcmtk, pdus, web
 from tests.harness.in_process import status
@@ -32,13 +34,13 @@ def node(tmp_path_factory):
 
 @pytest.fixture
 def port(node):
-    refusals.clear(node.database)
+    refusal_log.clear(node.database)
     return node.settings.dicom_port
 
 
 def stored(node, dataset):
     with node.database.read() as connection:
-        return node.files.path(catalog.find_instance(connection, dataset.SOPInstanceUID).sha256)
+        return node.files.path(lookup.find_instance(connection, dataset.SOPInstanceUID).sha256)
 
 
 def all_files(node):
@@ -149,7 +151,7 @@ def test_each_refused_object_gets_a_status_and_a_line_in_the_list(node, port):
     for data, ae, expected, words in cases:
         response = send(port, dataset, data, ae)
         assert response.Status == expected and words in response.ErrorComment
-        latest = refusals.recent(node.database)[0]
+        latest = refusal_log.recent(node.database)[0]
         assert (latest.ae_title, latest.address) == (ae.decode(), "127.0.0.1")
         assert words in latest.what
     assert latest.command == "haustra peer add READER --host 127.0.0.1 --allow store,query"
@@ -187,7 +189,7 @@ def test_the_disks_reserve_is_kept_and_intake_recovers(node, port, monkeypatch, 
     dataset, before = multi_frame([rendered(0)] * 40, f"full {total} {spare}"), all_files(node)
     response = send(port, dataset)
     assert (response.Status, all_files(node)) == (0xA700, before)
-    assert refusals.recent(node.database)[0].cause is Cause.RESOURCES
+    assert refusal_log.recent(node.database)[0].cause is Cause.RESOURCES
     spare = 6 << 20
     assert send(port, dataset).Status == 0
 
@@ -212,13 +214,13 @@ def test_a_query_past_the_limit_is_refused_and_the_association_goes_on(port):
 
 
 def test_success_follows_the_syncs_of_the_file_and_its_folder(node, port, monkeypatch):
-    synced, fsync = [], files.os.fsync
+    synced, fsync = [], file_store.os.fsync
 
     def note(descriptor):
-        synced.append(files.os.fstat(descriptor).st_ino)
+        synced.append(file_store.os.fstat(descriptor).st_ino)
         fsync(descriptor)
 
-    monkeypatch.setattr(files.os, "fsync", note)
+    monkeypatch.setattr(file_store.os, "fsync", note)
     dataset = image(exam="synced")
     assert send(port, dataset).Status == 0
     path = stored(node, dataset)
@@ -231,7 +233,7 @@ def test_the_page_of_refusals_is_in_plain_words_and_only_an_admin_clears_it(node
     for _ in range(2):
         with Connection(port, worklist, pdus.ECHO, ae=b"<b>TOWER"):
             pass
-    refusals.record(node.database, Cause.UNKNOWN_CALLER, "A; rm x", "192.0.2.7")
+    refusal_log.record(node.database, Cause.UNKNOWN_CALLER, "A; rm x", "192.0.2.7")
     client = web.app_with(node).test_client()
     admin, clinician, researcher = (
         web.bearer(node, role) for role in (Role.ADMIN, Role.CLINICIAN, Role.RESEARCHER)
@@ -247,10 +249,10 @@ def test_the_page_of_refusals_is_in_plain_words_and_only_an_admin_clears_it(node
 
 
 def test_the_list_of_refusals_is_bounded(archive, monkeypatch):
-    monkeypatch.setattr(refusals, "MOST_KEPT", 3)
+    monkeypatch.setattr(refusal_log, "MOST_KEPT", 3)
     for number in range(5):
-        refusals.record(archive.database, Cause.BUSY, f"T{number}", "192.0.2.7")
-    assert [each.ae_title for each in refusals.recent(archive.database)] == ["T4", "T3", "T2"]
+        refusal_log.record(archive.database, Cause.BUSY, f"T{number}", "192.0.2.7")
+    assert [each.ae_title for each in refusal_log.recent(archive.database)] == ["T4", "T3", "T2"]
 
 
 def test_another_machine_must_be_a_registered_peer_at_its_own_address(archive):

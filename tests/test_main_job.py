@@ -8,8 +8,8 @@ import pytest
 from openapi_spec_validator import validate
 from PIL import Image
 
-from haustra import render
-from haustra.pictures import encode_jpeg, encode_png
+from haustra import synthetic
+from haustra.features.image_files import encode_jpeg, encode_png
 from tests.harness import dcmtk
 from tests.harness.objects import image, multi_frame, rendered
 from tests.harness.similar_find import find_similar
@@ -22,7 +22,7 @@ def visits(server):
     """Two visits of one patient to three sites, seen through a tower."""
 
     def frame(site, visit):
-        rgb, _ = render.tower_frame(rendered(site, visit, 320), 1, ["ID 4711"], 640, 360)
+        rgb, _ = synthetic.tower_frame(rendered(site, visit, 320), 1, ["ID 4711"], 640, 360)
         return image(rgb, f"visit {visit}", site, StudyDate=f"202{visit}0101", **SECRETS)
 
     made = [[frame(site, visit) for site in range(3)] for visit in range(2)]
@@ -98,7 +98,7 @@ def test_a_close_up_is_outlined_in_its_overview(server):
 
 def test_depth_covers_the_field_of_view_alone(server, visits):
     frame = f"/instances/{visits[0][0].SOPInstanceUID}/frames/1"
-    _, tissue = render.tower_frame(rendered(0, 0, 320), 1, ["ID 4711"], 640, 360)
+    _, tissue = synthetic.tower_frame(rendered(0, 0, 320), 1, ["ID 4711"], 640, 360)
     depth = picture(server.get(f"{frame}/depth.png"))
     assert (depth.shape, depth.dtype) == ((360, 640), np.uint8)
     assert (depth[~tissue] > 0).mean() < 0.01

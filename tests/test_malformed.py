@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from pydicom import Dataset, uid
 
 from haustra.errors import InvalidInputError
-from haustra_dicom import structure
-from haustra_dicom.header import read_header
-from haustra_dicom.part10 import file_start
+from haustra_dicom.encoding import validation
+from haustra_dicom.encoding.part10 import file_start
+from haustra_dicom.objects.header import read_header
 from tests.harness.objects import encoded, image, multi_frame, rendered
 
 EXPLICIT, IMPLICIT = uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian
@@ -79,8 +79,8 @@ def samples():
     ids=range(11),
 )
 def test_what_claims_too_much_is_refused_in_little_memory(path, monkeypatch, syntax, data, words):
-    monkeypatch.setattr(structure, "MAX_ELEMENTS", 1000)
-    monkeypatch.setattr(structure, "MAX_FRAGMENTS", 2000)
+    monkeypatch.setattr(validation, "MAX_ELEMENTS", 1000)
+    monkeypatch.setattr(validation, "MAX_FRAGMENTS", 2000)
     path.write_bytes(file_start("1.2", "1.2", syntax) + data)
     tracemalloc.start()
     try:
@@ -92,9 +92,9 @@ def test_what_claims_too_much_is_refused_in_little_memory(path, monkeypatch, syn
 
 
 def test_a_query_has_the_same_limits():
-    assert "ContentSequence" in structure.decode(nested(32), IMPLICIT)
+    assert "ContentSequence" in validation.decode(nested(32), IMPLICIT)
     with pytest.raises(InvalidInputError, match="nested more than 32"):
-        structure.decode(nested(33), IMPLICIT)
+        validation.decode(nested(33), IMPLICIT)
 
 
 def test_an_object_that_ends_inside_its_pixel_data_is_refused(samples, path):

@@ -9,12 +9,12 @@ from haustra.features.colour import colour_of
 from haustra.features.field_of_view import find_field_of_view
 from haustra.features.keypoints import Keypoints, keypoints_of
 from haustra.features.view import FieldOfView
-from haustra.index.candidates import Candidates, best
 from haustra.matching import correlation, first_stage
 from haustra.matching.geometry import fit
 from haustra.matching.pairing import nearest_pairs, paper_pairs, rooted
+from haustra.scan.top_k import Candidates, best
+from haustra_workers.datasets import colour_files, read_colour
 from haustra_workers.evaluation.close_ups import corners, cut, overlap
-from haustra_workers.frames import colour_files, read_colour
 from tests.textures import texture
 
 WHOLE = FieldOfView.whole(240, 300)

@@ -8,7 +8,7 @@ from alembic import command
 from haustra.errors import UnavailableError
 from haustra.settings import Settings
 from haustra_migrations import configuration, upgrade
-from haustra_server.cli.opening import open_archive
+from haustra_server.bootstrap import open_archive
 
 
 def test_the_migrations_give_the_schema(archive):

@@ -3,11 +3,12 @@
 import cv2
 import numpy as np
 
-from haustra import accounts, schema
+from haustra import accounts
+from haustra.db import schema
+from haustra.features.image_files import encode_jpeg
 from haustra.features.view import resize
 from haustra.misfiles import check, open_misfiles
-from haustra.pictures import encode_jpeg
-from haustra_server.web.app import create_app
+from haustra_server.web_app import create_app
 from tests.harness.in_process import indexed, status
 from tests.harness.objects import image, rendered
 from tests.harness.processes import wait_until

@@ -9,12 +9,14 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 from pydicom.encaps import encapsulate
 
-from haustra import corrections, removal, roster, uploads
-from haustra.catalog import find_exam
+from haustra.catalog.lookup import find_exam
 from haustra.errors import InvalidInputError
-from haustra.people import Details
-from haustra.pictures import encode_jpeg
-from haustra_server.web.app import create_app
+from haustra.features.image_files import encode_jpeg
+from haustra.jobs import heartbeats
+from haustra.lifecycle import corrections, deletion
+from haustra.lifecycle.patient_details import Details
+from haustra.search import query_images
+from haustra_server.web_app import create_app
 from tests.harness.browser import chromium, log_in
 from tests.harness.clinic import STRANGER, YAMADA, exam, key, lesions_of, mark, stored, view
 from tests.harness.in_process import drain, indexed, put
@@ -43,15 +45,15 @@ def browser():
 def page(archive, browser, monkeypatch):
     """An admin's. What a request asks of a worker is done at once, and all else by `indexed`."""
     with served(create_app(archive)) as url, ThreadPoolExecutor(1) as worker:
-        monkeypatch.setattr(uploads, "_require_worker", lambda _: None)
+        monkeypatch.setattr(query_images, "_require_worker", lambda _: None)
         monkeypatch.setattr(archive.waker, "wake", lambda: None)
-        waited_for = uploads._wait
+        waited_for = query_images._wait
 
         def work_and_wait(*arguments):
             worker.submit(drain, archive).result()
             waited_for(*arguments)
 
-        monkeypatch.setattr(uploads, "_wait", work_and_wait)
+        monkeypatch.setattr(query_images, "_wait", work_and_wait)
         context = browser.new_context(base_url=url, viewport={"width": 1440, "height": 900})
         context.set_default_timeout(PATIENCE_MS)
         log_in(context, SimpleNamespace(archive=archive, url=url))
@@ -178,7 +180,7 @@ def test_an_open_page_never_shows_one_patients_history_under_anothers_name(page,
 
     page.wait_for_load_state()
     page.evaluate("window.seen = true")
-    removal.delete_patient(archive, TESTER, ours.patient_key)
+    deletion.delete_patient(archive, TESTER, ours.patient_key)
     expect(name).to_have_text("Not Found")
 
 
@@ -199,7 +201,7 @@ def test_a_damaged_frame_troubles_the_status_until_it_is_dismissed_or_deleted(pa
 
     def condition():
         with archive.database.write() as connection:
-            roster.beat(connection, roster.WorkerState("one", "cpu", None, None))
+            heartbeats.beat(connection, heartbeats.WorkerState("one", "cpu", None, None))
         page.goto("/status")
         return page.get_by_label("Condition").inner_text()
 

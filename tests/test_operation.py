@@ -10,12 +10,12 @@ import sqlalchemy as sa
 from click.testing import CliRunner
 from prometheus_client.parser import text_string_to_metric_families
 
-from haustra import roster
 from haustra.accounts import Role
+from haustra.db.schema import jobs, versions
 from haustra.index.table import Table
-from haustra.ledger import Priority
-from haustra.peers import Peer, save_peer
-from haustra.schema import jobs, versions
+from haustra.jobs import heartbeats
+from haustra.jobs.job_queue import Priority
+from haustra.pacs.peers import Peer, save_peer
 from haustra_server.cli import main
 from tests.harness.in_process import indexed, put
 from tests.harness.objects import image
@@ -60,7 +60,9 @@ def change(archive, statement):
 
 @pytest.fixture
 def worker(monkeypatch):
-    monkeypatch.setattr(roster, "alive", lambda _: [roster.WorkerState("w:1", "cpu", None, None)])
+    monkeypatch.setattr(
+        heartbeats, "alive", lambda _: [heartbeats.WorkerState("w:1", "cpu", None, None)]
+    )
 
 
 def test_the_doctor_finds_each_fault_and_no_other(archive, worker, disk, tmp_path):

@@ -7,11 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from playwright.sync_api import expect
 
-from haustra import audit, corrections, schema
+from haustra.audit import audit_log
+from haustra.db import schema
 from haustra.export import opt_outs
 from haustra.export.opt_out_file import read_opt_outs
 from haustra.export.opt_outs import PatientId
-from haustra_server.web.app import create_app
+from haustra.lifecycle import corrections
+from haustra_server.web_app import create_app
 from tests.harness.browser import chromium
 from tests.harness.exporting import PROJECT, add_project, fill, patient_of, work_next
 from tests.harness.in_process import put
@@ -166,7 +168,7 @@ def test_a_list_that_is_imported_again_still_names_the_exports(archive, tmp_path
 def test_an_export_of_the_first_release_is_found_by_an_id_with_rare_marks(embedded):
     name = exported(embedded, "A:17")
     with embedded.database.write() as connection:
-        [digest] = audit.patient_digests(connection, ["a:17"])
+        [digest] = audit_log.patient_digests(connection, ["a:17"])
         connection.execute(schema.export_patients.update().values(digest=digest))
     assert read(embedded, opt_outs.exports_that_held, "a17") == [name]
 

@@ -3,9 +3,9 @@
 import shlex
 from dataclasses import replace
 
-from haustra import refusals
-from haustra.peers import Peer, Right, all_peers, remove_peer, save_peer
-from haustra.refusals import Cause
+from haustra.pacs import refusal_log
+from haustra.pacs.peers import Peer, Right, all_peers, remove_peer, save_peer
+from haustra.pacs.refusal_log import Cause
 from tests.harness.in_process import put
 from tests.harness.records import ANNA, haustra, still
 
@@ -13,9 +13,9 @@ TOWER = Peer("TOWER", "192.0.2.7", 104, frozenset({Right.STORE}), "NORTH", tls=T
 
 
 def suggestion(archive, ae_title, address, cause=Cause.UNKNOWN_CALLER, detail=""):
-    refusals.clear(archive.database)
-    refusals.record(archive.database, cause, ae_title, address, detail)
-    return refusals.recent(archive.database)[0]
+    refusal_log.clear(archive.database)
+    refusal_log.record(archive.database, cause, ae_title, address, detail)
+    return refusal_log.recent(archive.database)[0]
 
 
 def follow(archive, refusal, *more, status=0):

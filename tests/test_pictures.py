@@ -16,9 +16,9 @@ from pydicom import dcmread, uid
 from pydicom.encaps import get_frame
 
 from haustra.errors import InvalidInputError, TooLargeError, UndecodableError
-from haustra.pictures import decode_picture, encode_jpeg, encode_png
-from haustra_dicom.pictures import Exam, wrap_picture
-from haustra_dicom.pixels import read_frames
+from haustra.features.image_files import decode_picture, encode_jpeg, encode_png
+from haustra_dicom.derived.imported_image import Exam, wrap_picture
+from haustra_dicom.pixels.frames import read_frames
 
 RGB = np.full((17, 33, 3), (200, 80, 60), np.uint8)
 RGB[:, 16:] = 40, 90, 210

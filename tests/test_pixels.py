@@ -15,8 +15,8 @@ from pydicom.encaps import encapsulate, encapsulate_extended, get_frame
 from pydicom.pixels import apply_color_lut
 
 from haustra.errors import TooLargeError, UndecodableError
-from haustra.pictures import decode_picture
-from haustra_dicom.pixels import read_frames
+from haustra.features.image_files import decode_picture
+from haustra_dicom.pixels.frames import read_frames
 
 SALMON = np.full((32, 48, 3), (200, 80, 60), np.uint8)
 BARS = [

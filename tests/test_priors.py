@@ -4,10 +4,12 @@ import socket
 
 import pytest
 
-from haustra import corrections, errands, fetches, schema
-from haustra.errands import Kind
-from haustra.ledger import Priority
-from haustra.people import Details
+from haustra.db import schema
+from haustra.jobs.job_queue import Priority
+from haustra.lifecycle import corrections
+from haustra.lifecycle.patient_details import Details
+from haustra.pacs import outbox, prefetch
+from haustra.pacs.outbox import Kind
 from haustra_server.pacs.runner import Runner
 from tests.harness import pacs as harness
 from tests.harness.in_process import indexed, put
@@ -96,7 +98,7 @@ def test_only_a_live_endoscopy_asks(unit):
     put(unit, exam("import", "20240501")[0], Priority.BACKFILL)
     put(unit, exam("ultrasound", "20240501", Modality="US")[0])
     [moved] = exam("moved", "20240501")
-    fetches.expect(unit.database, moved.StudyInstanceUID, TESTER, "ORTHANC")
+    prefetch.expect(unit.database, moved.StudyInstanceUID, TESTER, "ORTHANC")
     put(unit, moved)
     assert all_errands(unit) == []
 
@@ -133,7 +135,7 @@ def test_a_pacs_that_hangs_holds_up_neither_intake_nor_other_errands(unit):
         with silent.accept()[0]:
             indexed(unit, *exam("next", "20240502"))
             with unit.database.write() as connection:
-                errands.add(connection, Kind.COMMITMENT, "TOWER", "1", asked_by="TOWER")
+                outbox.add(connection, Kind.COMMITMENT, "TOWER", "1", asked_by="TOWER")
             wait_until(lambda: all_errands(unit)[-1].state != "waiting", "the other is tried")
             assert [errand.state for errand in all_errands(unit)[:2]] == ["waiting"] * 2
 
@@ -141,14 +143,14 @@ def test_a_pacs_that_hangs_holds_up_neither_intake_nor_other_errands(unit):
 def test_an_errand_outlives_the_process_that_held_it(archive):
     def add():
         with archive.database.write() as connection:
-            return errands.add(connection, Kind.PRIORS, "PACS", "1", asked_by="test")
+            return outbox.add(connection, Kind.PRIORS, "PACS", "1", asked_by="test")
 
     database, first = archive.database, add()
-    dead = errands.claim(database, (), -1)
-    assert errands.claim(database, [dead.lane], 600) is None
-    heir = errands.claim(database, (), 600)
-    assert errands.claim(database, (), 600) is None
-    errands.end(database, dead, errands.State.DONE, "late")
+    dead = outbox.claim(database, (), -1)
+    assert outbox.claim(database, [dead.lane], 600) is None
+    heir = outbox.claim(database, (), 600)
+    assert outbox.claim(database, (), 600) is None
+    outbox.end(database, dead, outbox.State.DONE, "late")
     assert (all_errands(archive)[0].state, heir.errand.attempts) == ("waiting", 2)
-    errands.end(database, heir, errands.State.FAILED, "refused")
-    assert (write(archive, errands.retry), add()) == (1, first)
+    outbox.end(database, heir, outbox.State.FAILED, "refused")
+    assert (write(archive, outbox.retry), add()) == (1, first)

@@ -8,9 +8,10 @@ import pytest
 import trustme
 from pydicom import dcmread
 
-from haustra import removal, schema
-from haustra.ledger import Priority
-from haustra_dicom.readmission import undo_note
+from haustra.db import schema
+from haustra.jobs.job_queue import Priority
+from haustra.lifecycle import deletion
+from haustra_dicom.objects.undo_rejection import undo_note
 from haustra_server.dimse.listener import Listener
 from haustra_server.pacs import pulling
 from tests.harness import dcmtk
@@ -99,7 +100,7 @@ def test_other_modalities_come_when_named(unit):
 
 def test_an_exam_that_was_deleted_here_stays_away(unit):
     pull(unit, "2023-01-01")
-    removal.delete_exam(unit, TESTER, 1)
+    deletion.delete_exam(unit, TESTER, 1)
     assert ("Deleted here" in pull(unit, "2023-01-01").stdout, stored(unit)) == (True, [])
     assert counts(pull(unit, "2023-01-01", "--deleted"), "Fetched") == [1, 3]
 

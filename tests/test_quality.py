@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis.extra.numpy import arrays
 
 from haustra.features.field_of_view import find_field_of_view
+from haustra.features.image_files import decode_picture, encode_jpeg
 from haustra.features.light import LightMode, light_mode
 from haustra.features.quality import GOOD, quality
 from haustra.features.view import FieldOfView, square_view
-from haustra.pictures import decode_picture, encode_jpeg
-from haustra.render import clean_look, random_scene, render
+from haustra.synthetic import clean_look, random_scene, render
 
 
 def view(rgb):

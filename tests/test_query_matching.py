@@ -11,15 +11,15 @@ from hypothesis import strategies as st
 from pydicom import Dataset, uid
 from pydicom.filereader import read_dataset
 
+from haustra.catalog.patient_identity import fold_name
+from haustra.db.schema import patients, series, studies
 from haustra.errors import InvalidInputError, TooLargeError
-from haustra.patients import fold_name
-from haustra.schema import patients, series, studies
 from haustra.settings import Settings
-from haustra_dicom.answers import Field, data_set_encoder, json_encoder
-from haustra_dicom.keys import Level
-from haustra_dicom.matching import Options
-from haustra_dicom.query import Query
-from haustra_server.cli.opening import open_archive
+from haustra_dicom.query.execution import Query
+from haustra_dicom.query.keys import Level
+from haustra_dicom.query.matching import Options
+from haustra_dicom.query.responses import Field, data_set_encoder, json_encoder
+from haustra_server.bootstrap import open_archive
 
 # Few letters, so that keys often match; among them SQL's wild cards and our escape.
 LETTERS = "aAж%_/-"

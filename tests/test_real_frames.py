@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 from pydicom import dcmread, uid
 
-from haustra_dicom.pixels import read_frames
+from haustra_dicom.pixels.frames import read_frames
 from tests.harness import dcmtk
 from tests.harness.deployment import Deployment
 from tests.harness.objects import image

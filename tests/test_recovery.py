@@ -4,8 +4,8 @@ import psutil
 import pytest
 import sqlalchemy as sa
 
-from haustra.pictures import encode_png
-from haustra.schema import changes, features, jobs
+from haustra.db.schema import changes, features, jobs
+from haustra.features.image_files import encode_png
 from tests.harness import dcmtk
 from tests.harness.deployment import Deployment
 from tests.harness.objects import image, rendered

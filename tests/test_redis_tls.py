@@ -6,10 +6,10 @@ import pytest
 import trustme
 from kombu.exceptions import OperationalError
 
-from haustra.blobs import Blobs
 from haustra.errors import UnavailableError
+from haustra.index.feature_cache import Blobs
+from haustra.jobs.dispatch import WAKE_TASK, celery_app
 from haustra.settings import Settings
-from haustra.wake import WAKE_TASK, celery_app
 from tests.harness.processes import free_port
 from tests.harness.services import Redis
 

@@ -2,9 +2,10 @@
 
 import pytest
 
-from haustra import conflicts, corrections, schema
-from haustra.ledger import Priority
-from haustra.people import Details
+from haustra.db import schema
+from haustra.jobs.job_queue import Priority
+from haustra.lifecycle import corrections, uid_conflicts
+from haustra.lifecycle.patient_details import Details
 from tests.harness import pacs as harness
 from tests.harness.in_process import put, status
 from tests.harness.pacs import command, exam, run_errands, stored, with_settings
@@ -61,7 +62,7 @@ def test_a_pull_takes_it_to_the_review(unit, pacs, keep_source):
 
     if not keep_source:
         for instance_id in 1, 2:
-            conflicts.discard(unit, TESTER, instance_id)
+            uid_conflicts.discard(unit, TESTER, instance_id)
         assert "Already here 1 2" in (said := pull(unit)) and IN_REVIEW not in said
 
 

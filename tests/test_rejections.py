@@ -4,11 +4,13 @@ import highdicom
 import pytest
 from pydicom import uid
 
-from haustra import erasure, lesions, removal, verdicts
-from haustra.catalog import FrameKey
+from haustra import lesions
+from haustra.catalog.lookup import FrameKey
 from haustra.errors import ForbiddenError, InvalidInputError
-from haustra.rejections import managing
-from haustra_server.tending import Tender
+from haustra.lesions import verdicts
+from haustra.lifecycle import deletion, purge
+from haustra.lifecycle.iocm import managing
+from haustra_server.runtime.housekeeping import Tender
 from tests.harness import dcmtk
 from tests.harness.exporting import fill
 from tests.harness.in_process import put, status
@@ -106,7 +108,7 @@ def test_the_order_of_arrival_makes_no_difference(archive):
     assert stored_uids(archive) == kept and status(archive).pending == len(kept)
     assert len(all_rows(archive)["patients"]) == len(kept)
     before = stored_files(archive.settings.data)
-    assert removal.delete_patient(archive, TESTER, exam_of(archive, good).patient_key).objects == 4
+    assert deletion.delete_patient(archive, TESTER, exam_of(archive, good).patient_key).objects == 4
     assert len(before - stored_files(archive.settings.data)) == 4 and findings(archive) == {}
 
 
@@ -169,7 +171,7 @@ def test_an_undoing_that_fails_deletes_nothing_and_can_be_repeated(embedded):
     path.write_bytes(whole[::-1])
     assert "1 objects stay withheld" in haustra(embedded.settings, *undo, status=1)
     Tender(embedded).tend()
-    erasure.finish(embedded)
+    purge.finish(embedded)
     assert stored_files(embedded.settings.data) == before and status(embedded).instances == 1
     path.write_bytes(whole)
     haustra(embedded.settings, *undo)

@@ -9,10 +9,11 @@ from pathlib import Path
 import pytest
 from pydicom import dcmread
 
-from haustra import accounts, verdicts
-from haustra.catalog import FrameKey
+from haustra import accounts
+from haustra.catalog.lookup import FrameKey
+from haustra.lesions import verdicts
 from haustra.settings import Settings
-from haustra_server.cli.opening import open_archive
+from haustra_server.bootstrap import open_archive
 from tests.harness.lesions import read
 from tests.harness.records import all_rows, findings, haustra
 from tests.harness.web import app_with

@@ -12,18 +12,20 @@ from PIL import Image
 from pydicom import uid
 from werkzeug.serving import make_server
 
-from haustra import catalog, lesions, verdicts
+from haustra import lesions
 from haustra.accounts import Role
-from haustra.catalog import FrameKey
+from haustra.catalog import lookup
+from haustra.catalog.headers import FrameRef
+from haustra.catalog.lookup import FrameKey
 from haustra.errors import InvalidInputError
-from haustra.ledger import Priority
-from haustra.peers import Right
-from haustra.records import FrameRef
-from haustra.results import asking
-from haustra.results.confirmed import confirmed_frames
-from haustra.verdicts import Judgement
+from haustra.jobs.job_queue import Priority
+from haustra.lesions import verdicts
+from haustra.lesions.verdicts import Judgement
+from haustra.pacs.peers import Right
+from haustra.pacs.results import requesting
+from haustra.pacs.results.confirmed_priors import confirmed_frames
 from haustra_server.pacs.runner import Runner
-from haustra_server.web.app import create_app
+from haustra_server.web_app import create_app
 from tests.harness import pacs as harness
 from tests.harness.browser import chromium, log_in
 from tests.harness.in_process import indexed, put, status
@@ -52,7 +54,7 @@ def unit(pacs, tmp_path):
 
 def frame_of(archive, dataset, number=1):
     put(archive, dataset)
-    return FrameKey(read(archive, catalog.find_instance, dataset.SOPInstanceUID).id, number)
+    return FrameKey(read(archive, lookup.find_instance, dataset.SOPInstanceUID).id, number)
 
 
 def judge(archive, a, b, judgement=Judgement.SAME_LESION):
@@ -105,7 +107,7 @@ def test_a_depth_map_reaches_the_pacs_once_and_is_not_indexed_when_it_returns(un
 def test_a_header_that_breaks_the_standard_still_gives_a_valid_result(unit, pacs, tmp_path, odd):
     [source] = exam(f"odd {len(repr(odd))}", "20240501", picture=0, **odd)
     [frame] = indexed(unit, source)
-    asking.ask_for_depth_map(unit.database, TESTER, frame, None)
+    requesting.ask_for_depth_map(unit.database, TESTER, frame, None)
     assert run_errands(unit)[0].state == "done"
     [sent] = pacs.objects(StudyInstanceUID=source.StudyInstanceUID)
     assert errors_of(sent, tmp_path) == []
@@ -125,7 +127,7 @@ def test_confirmed_priors_name_only_this_patients_earlier_frames(archive, pacs, 
     judge(archive, here, frame_of(archive, still))
     judge(archive, frame_of(archive, clip, 2), here)
     frame_of(archive, linked)
-    ends = [read(archive, catalog.find_instance, each.SOPInstanceUID) for each in (now, linked)]
+    ends = [read(archive, lookup.find_instance, each.SOPInstanceUID) for each in (now, linked)]
     write(archive, lesions.link, *(lesion(archive, end).id for end in ends))
     for unfit in (
         one("other ID", "20200101", PatientID="P8"),
@@ -164,7 +166,7 @@ def test_confirmed_priors_name_only_this_patients_earlier_frames(archive, pacs, 
 def test_a_uid_that_another_patient_shares_is_never_named(unit, shared):
     [now], [prior] = exam("now", "20240501", **PATIENT), exam("prior", "20230101", **PATIENT)
     judge(unit, frame_of(unit, now), frame_of(unit, prior))
-    asking.ask_for_confirmed_priors(unit.database, TESTER, 1, None)
+    requesting.ask_for_confirmed_priors(unit.database, TESTER, 1, None)
     put(unit, exam("stranger", "20230101", **{shared: prior[shared].value})[0])
     with pytest.raises(InvalidInputError, match="Another patient's"):
         read(unit, confirmed_frames, 1)
@@ -212,7 +214,7 @@ def test_a_uid_that_breaks_the_standard_is_not_mended_into_another(unit):
     [source] = exam("zero", "20240501", picture=0, SOPInstanceUID="1.2.03")
     indexed(unit, source)
     with pytest.raises(InvalidInputError, match="SOP Instance UID breaks"):
-        asking.ask_for_depth_map(unit.database, TESTER, FrameRef("1.2.03"), None)
+        requesting.ask_for_depth_map(unit.database, TESTER, FrameRef("1.2.03"), None)
 
 
 def test_the_viewers_button_sends_and_shows_how_it_went(unit, pacs):

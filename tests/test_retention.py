@@ -1,10 +1,11 @@
 import time
 from datetime import UTC, datetime, timedelta
 
-from haustra import retention, schema
+from haustra.db import schema
+from haustra.lifecycle import retention
 from haustra.settings import Settings
-from haustra_server import tending
-from haustra_server.cli.opening import open_archive
+from haustra_server.bootstrap import open_archive
+from haustra_server.runtime import housekeeping
 from tests.harness.in_process import put, status
 from tests.harness.lesions import GREY, lesion, read
 from tests.harness.records import (
@@ -76,8 +77,8 @@ def test_a_placeholder_date_makes_no_exam_old(tmp_path):
 def test_nothing_goes_without_a_policy_or_in_a_dry_run(tmp_path, monkeypatch):
     archive = open_archive(Settings(data=tmp_path / "data"))
     oldest, _, _ = (exam(archive, str(age), age) for age in (9000, 900, 90))
-    monkeypatch.setattr(tending, "_FIRST_SECONDS", 0)
-    tending.Tender(archive).tend()
+    monkeypatch.setattr(housekeeping, "_FIRST_SECONDS", 0)
+    housekeeping.Tender(archive).tend()
     assert "No retention policy" in haustra(archive.settings, "retention", "--apply", status=1)
     said = haustra(archive.settings, "retention", retention_days=1000)
     assert oldest.StudyInstanceUID in said and "1 exams would go" in said
@@ -85,5 +86,5 @@ def test_nothing_goes_without_a_policy_or_in_a_dry_run(tmp_path, monkeypatch):
 
     assert "Deleted 1" in haustra(archive.settings, "retention", "--days", 1000, "--apply")
     archive.settings = archive.settings.model_copy(update={"retention_days": 365})
-    tending.Tender(archive).tend()
+    housekeeping.Tender(archive).tend()
     assert status(archive).exams == 1 and events(archive, action="delete")[-1].actor == "retention"

@@ -10,13 +10,13 @@ from pydicom import Dataset, dcmread, uid
 from pydicom.encaps import encapsulate
 from pynetdicom.dsutils import encode
 
-from haustra import refusals
-from haustra.audit import Action
-from haustra.peers import Right
-from haustra.schema import instances, jobs, patients
-from haustra_dicom.part10 import file_start
-from haustra_dicom.pixels import read_frames
-from haustra_dicom.uncompressed import uncompressed
+from haustra.audit.audit_log import Action
+from haustra.db.schema import instances, jobs, patients
+from haustra.pacs import refusal_log
+from haustra.pacs.peers import Right
+from haustra_dicom.encoding.part10 import file_start
+from haustra_dicom.pixels.frames import read_frames
+from haustra_dicom.pixels.transcoding import uncompressed
 from haustra_server.dimse.contexts import STORAGE_CLASSES
 from tests.harness import dcmtk, pdus, web
 from tests.harness.in_process import put
@@ -99,7 +99,7 @@ def test_a_receiver_without_compression_gets_true_colours_and_no_video(
     responses, log = move(node, tmp_path, of(exam[0]), receiver)
     assert responses[-1] == ("B000", "none/3/1/0")
     assert f"(0008,0058) UI [{exam[3].SOPInstanceUID}]" in log
-    assert "does not take" in refusals.recent(node.database)[0].what
+    assert "does not take" in refusal_log.recent(node.database)[0].what
     still = received(tmp_path)[exam[0].SOPInstanceUID]
     assert (still.PhotometricInterpretation, still.LossyImageCompression) == ("RGB", "01")
     assert still.PatientName == "Müller^Ann"
@@ -114,7 +114,7 @@ def test_a_frame_that_killed_workers_is_not_decoded_for_a_receiver(node, tmp_pat
         connection.execute(jobs.update().where(*own).values(deadly="[[1, 1]]"))
     responses, _ = move(node, tmp_path, of(still), "+x=")
     assert responses[-1] == ("A702", "none/0/1/0")
-    assert "crashes the decoder" in refusals.recent(node.database)[0].what
+    assert "crashes the decoder" in refusal_log.recent(node.database)[0].what
 
 
 def test_an_uncompressed_object_is_never_made_lossy(node, exam, tmp_path):
@@ -194,7 +194,7 @@ def test_retrievals_that_are_refused_say_why(node, exam):
     ]:
         responses, _ = retrieve(node, "movescu", "-aem", destination, keys=keys, ae=ae)
         assert [each for each, _ in responses] == [status]
-        assert words in refusals.recent(node.database)[0].what
+        assert words in refusal_log.recent(node.database)[0].what
 
 
 def test_a_move_of_nothing_succeeds_without_a_call(node):

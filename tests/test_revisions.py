@@ -3,10 +3,11 @@
 import pytest
 from playwright.sync_api import expect
 
-from haustra import accounts, corrections, lesions, people
+from haustra import accounts, lesions
 from haustra.accounts import Changes, Kind, Principal, Role
 from haustra.lesions import Region
-from haustra.people import Details
+from haustra.lifecycle import corrections, patient_details
+from haustra.lifecycle.patient_details import Details
 from tests.harness.browser import chromium
 from tests.harness.in_process import put
 from tests.harness.lesions import exam, lesion, read, write
@@ -120,7 +121,7 @@ def test_a_patients_open_form_does_not_undo_a_later_correction(embedded, page):
     page.get_by_label("Name", exact=True).fill("Quillfeather^Anne")
     page.get_by_role("button", name="Save").click()
     expect(page.get_by_text("saved.")).to_be_visible()
-    person = read(embedded, people.find_person, 1)
+    person = read(embedded, patient_details.find_person, 1)
     assert (person.patient_name, person.birth_date) == ("Quillfeather^Anne", "19471103")
 
 
@@ -152,4 +153,4 @@ def test_an_open_review_does_not_release_a_namesake_who_came_later(embedded, pag
     put(embedded, still(ANNA | {"PatientBirthDate": "19490311"}, "third"))
     page.get_by_role("button", name="Different people").click()
     expect(page.get_by_text("has changed")).to_be_visible()
-    assert read(embedded, people.find_person, 3).held
+    assert read(embedded, patient_details.find_person, 3).held

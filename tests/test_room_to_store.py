@@ -8,10 +8,12 @@ import pytest
 from pydicom import Dataset, uid
 from pynetdicom.dsutils import encode
 
-from haustra.peers import Peer, Right, save_peer
-from haustra_server import checkup, demo
-from haustra_server.dimse import acse, contexts, finding, listener
-from haustra_server.dimse.wire import Wire
+from haustra.pacs.peers import Peer, Right, save_peer
+from haustra_server.demo import studies
+from haustra_server.dimse import contexts, find_service, listener
+from haustra_server.dimse.protocol import acse
+from haustra_server.dimse.protocol.pdu_stream import Wire
+from haustra_server.runtime import checks
 from tests.harness import pdus
 from tests.harness.in_process import put, status
 from tests.harness.listening import listening, register
@@ -85,7 +87,7 @@ def test_queries_that_hang_in_the_database_leave_room_to_store(urls, tmp_path, m
             go_on.wait()
         raise TimeoutError
 
-    monkeypatch.setattr(finding, "find", slow)
+    monkeypatch.setattr(find_service, "find", slow)
     with listening(tmp_path, **urls()) as archive, ExitStack() as stack:
         stack.callback(go_on.set)
         for _ in range(64):
@@ -132,7 +134,7 @@ def test_a_resolver_that_fails_is_no_final_rejection(tmp_path, monkeypatch, fail
         save_peer(archive.database, Peer("TOWER", "tower.invalid", None, frozenset({Right.STORE})))
         tower.send(pdus.request(ECHO))
         assert tower.read() == answer
-        assert any(words in finding.text for finding in checkup.check_peers(archive))
+        assert any(words in finding.text for finding in checks.check_peers(archive))
 
 
 def test_the_demo_goes_on_however_long_a_frame_takes_to_render(tmp_path, monkeypatch):
@@ -151,5 +153,5 @@ def test_the_demo_goes_on_however_long_a_frame_takes_to_render(tmp_path, monkeyp
 
     monkeypatch.setattr(listener.Listener, "_attend", watched)
     with listening(tmp_path) as archive:
-        demo.send(archive.settings, map(SlowFrame, (1, 2, 3)))
+        studies.send(archive.settings, map(SlowFrame, (1, 2, 3)))
         assert status(archive).instances == 3

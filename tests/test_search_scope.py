@@ -3,12 +3,12 @@
 import cv2
 import pytest
 
+from haustra.catalog.headers import FrameRef
 from haustra.errors import InvalidInputError, NotIndexedError, UnavailableError
-from haustra.records import FrameRef
 from haustra.search.engine import search
 from haustra.search.parameters import Mode, parse_parameters
 from haustra.settings import Settings
-from haustra_server.cli.opening import open_archive
+from haustra_server.bootstrap import open_archive
 from tests.harness.in_process import indexed, put
 from tests.harness.objects import image, rendered
 

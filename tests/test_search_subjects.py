@@ -12,16 +12,17 @@ from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
-from haustra import accounts, lesions, roster
+from haustra import accounts, lesions
 from haustra.errors import InvalidInputError
+from haustra.features.image_files import encode_png
 from haustra.features.view import FieldOfView
-from haustra.pictures import encode_png
+from haustra.jobs import heartbeats
 from haustra.search import engine, exam
 from haustra.search.region import Region
 from haustra.settings import Settings
-from haustra_server.cli.opening import open_archive
+from haustra_server.bootstrap import open_archive
 from haustra_server.cli.search import search_command
-from haustra_server.web.app import create_app
+from haustra_server.web_app import create_app
 from tests.harness.clinic import mark
 from tests.harness.in_process import drain, indexed, put
 from tests.harness.objects import image, rendered
@@ -50,7 +51,7 @@ def unit(urls, tmp_path_factory):
     def work():
         while not done.is_set():
             with archive.database.write() as connection:
-                roster.beat(connection, roster.WorkerState("test", "cpu", None, None))
+                heartbeats.beat(connection, heartbeats.WorkerState("test", "cpu", None, None))
             drain(archive)
             done.wait(0.1)
 

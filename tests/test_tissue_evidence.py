@@ -10,17 +10,17 @@ from hypothesis import strategies as st
 
 from benchmarks.instruments import instrument, with_instrument
 from haustra import matching
+from haustra.catalog.headers import FrameRef
+from haustra.features.image_files import decode_picture, encode_jpeg
 from haustra.features.keypoints import keypoints_of
 from haustra.features.view import FieldOfView, resize
 from haustra.matching.tissue import evidence_beside_band
-from haustra.pictures import decode_picture, encode_jpeg
-from haustra.records import FrameRef
-from haustra.render import tower_frame
 from haustra.search.engine import search
 from haustra.search.pairing import pair
 from haustra.search.parameters import Parameters
 from haustra.search.results import Grade
-from haustra_workers.frames import read_colour
+from haustra.synthetic import tower_frame
+from haustra_workers.datasets import read_colour
 from tests.harness.in_process import indexed
 from tests.harness.objects import image, rendered
 from tests.textures import texture

@@ -10,18 +10,10 @@ from scipy.spatial.distance import cdist
 
 from haustra.errors import InvalidInputError
 from haustra.features.depth_lines import depth_lines
-from haustra.index.candidates import Candidates
-from haustra.topology import (
-    COLUMNS,
-    Distance,
-    Shape,
-    columns,
-    distances,
-    nearest,
-    shape_of,
-    similarity,
-)
-from haustra.topology.disc import turned
+from haustra.features.disc import turned
+from haustra.features.shape import Shape, shape_of
+from haustra.scan.top_k import Candidates
+from haustra.topology import COLUMNS, Distance, columns, distances, nearest, similarity
 
 S = 256
 SEEDS = st.integers(0, 2**32 - 1)

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file
 
 from haustra.errors import HaustraError, InvalidInputError, TooLargeError
-from haustra.render import FIRST_HELD_OUT_SEED
 from haustra.settings import Settings
+from haustra.synthetic import FIRST_HELD_OUT_SEED
 from haustra_server.cli.train import train as train_command
 from haustra_workers.depth import densenet, load_estimator, pix2pix
 from haustra_workers.training.densenet import DenseNetRecipe, depth_loss

@@ -6,15 +6,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from playwright.sync_api import expect
 
-from haustra import audit, catalog, corrections, pathology, people, removal
-from haustra.audit import Action, Actor
-from haustra.database import Database
-from haustra.people import Details
-from haustra.pictures import encode_jpeg
+from haustra import pathology
+from haustra.audit import audit_log
+from haustra.audit.audit_log import Action, Actor
+from haustra.catalog import lookup
+from haustra.db.engine import Database
+from haustra.features.image_files import encode_jpeg
+from haustra.lifecycle import corrections, deletion, patient_details
+from haustra.lifecycle.patient_details import Details
 from haustra.settings import Settings
 from haustra_migrations import configuration
-from haustra_server.cli.opening import open_archive
-from haustra_server.web.app import create_app
+from haustra_server.bootstrap import open_archive
+from haustra_server.web_app import create_app
 from tests.harness.browser import chromium
 from tests.harness.in_process import put
 from tests.harness.lesions import as_csv, lesion, read
@@ -27,7 +30,7 @@ def admit(archive, identifier, name, **elements):
     """One exam with a lesion, which a user with the patient's name has viewed."""
     put(archive, dataset := still({"PatientID": identifier, "PatientName": name}, name, **elements))
     lesion(archive, entry(archive, dataset))
-    audit.record(archive.database, Actor(name), Action.VIEW, [dataset.StudyInstanceUID])
+    audit_log.record(archive.database, Actor(name), Action.VIEW, [dataset.StudyInstanceUID])
     return exam_of(archive, dataset)
 
 
@@ -38,7 +41,7 @@ def viewers(archive, typed, *more, status=0):
 
 
 def listed(archive, typed):
-    return {exam.patient_key for exam in read(archive, catalog.list_exams, text=typed, limit=9)}
+    return {exam.patient_key for exam in read(archive, lookup.list_exams, text=typed, limit=9)}
 
 
 def lab_row(archive, typed, **more):
@@ -58,7 +61,9 @@ def test_every_spelling_finds_the_patient_everywhere(archive):
         exam = exams[identifier]
         typed = "0" * zeros + case(identifier).lstrip("0").replace("-", mark)
         assert exam.patient_key in listed(archive, typed)
-        assert [one.key for one in read(archive, people.people_with, typed)] == [exam.patient_key]
+        assert [one.key for one in read(archive, patient_details.people_with, typed)] == [
+            exam.patient_key
+        ]
         assert lab_row(archive, typed) == exam.id
         assert viewers(archive, typed) == {exam.patient_name}
 
@@ -82,7 +87,7 @@ def test_an_old_id_leads_to_the_patient_through_merges_corrections_and_deletion(
     other = admit(archive, "TMP-7", "Other", PatientBirthDate="19500101")
     assert lab_row(archive, "TMP-7") == "ambiguous"
     assert listed(archive, "TMP-7") == {heir.patient_key, other.patient_key}
-    removal.delete_patient(archive, TESTER, heir.patient_key)
+    deletion.delete_patient(archive, TESTER, heir.patient_key)
     assert viewers(archive, "417") == viewers(archive, "n9") == {"Before", "After"}
 
 
@@ -105,7 +110,7 @@ def test_the_trail_keeps_people_apart_and_knows_an_id_that_nobody_has(archive):
             answers = [client.get(f"{path}?patient={n}", headers=headers) for n in (417, 418)]
             assert [answer.status_code for answer in answers] == [400, 404]
         if listed(archive, "South"):
-            removal.delete_patient(archive, TESTER, south.patient_key)
+            deletion.delete_patient(archive, TESTER, south.patient_key)
     assert "No patient has this ID" in viewers(archive, "418", status=1)
 
 
@@ -137,7 +142,7 @@ def test_a_command_never_acts_on_a_guess(archive, tmp_path):
     assert "another ID" in run("patient", "delete", "417", "--key", heir.patient_key, "--yes")
     run("patient", "delete", "00417", "--yes", status=0)
     run("patient", "delete", "tmp7", "--key", heir.patient_key, "--yes", status=0)
-    assert [exam.patient_id for exam in read(archive, catalog.list_exams, limit=9)] == ["417"]
+    assert [exam.patient_id for exam in read(archive, lookup.list_exams, limit=9)] == ["417"]
 
 
 def test_imported_pictures_split_no_patient_in_two(embedded, tmp_path):
@@ -151,9 +156,9 @@ def test_imported_pictures_split_no_patient_in_two(embedded, tmp_path):
     for typed in ["TMP-7"], ["00417"], ["00417", "--issuer", "North"]:
         assert "--new-patient" in run("--patient-id", *typed, status=1)
     run("--patient-id", "00417", "--issuer", "NORTH")
-    assert [one.exams for one in read(embedded, people.people_with, "00417")] == [3]
+    assert [one.exams for one in read(embedded, patient_details.people_with, "00417")] == [3]
     run("--patient-id", "00417", "--issuer", "SOUTH")
-    assert [one.exams for one in read(embedded, people.people_with, "00417")] == [3, 1]
+    assert [one.exams for one in read(embedded, patient_details.people_with, "00417")] == [3, 1]
 
 
 def test_a_date_in_the_worklist_is_not_taken_for_an_id(embedded):
@@ -193,7 +198,7 @@ def store_as_first_release(connection):
     ]:
         event(name, "view", uid)
         event("admin", "delete", uid, f"{what}, 1 objects")
-        [digest] = audit.patient_digests(connection, [identifier])
+        [digest] = audit_log.patient_digests(connection, [identifier])
         add("audit_patients", digest=digest, study_uid=uid)
 
 

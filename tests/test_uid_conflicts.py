@@ -5,11 +5,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from haustra import catalog, conflicts, lesions, verdicts
-from haustra.catalog import FrameKey
+from haustra import lesions
+from haustra.catalog import lookup
+from haustra.catalog.lookup import FrameKey
 from haustra.errors import InvalidInputError
-from haustra.lesions import Findings, LesionFrame, Region
-from haustra.verdicts import Judgement
+from haustra.lesions import Findings, LesionFrame, Region, verdicts
+from haustra.lesions.verdicts import Judgement
+from haustra.lifecycle import uid_conflicts
 from tests.harness.in_process import put, status
 from tests.harness.lesions import GREY, read, write
 from tests.harness.objects import multi_frame
@@ -22,7 +24,7 @@ BOX = Region(4, 8, 20, 10)
 
 def stored(archive, dataset):
     put(archive, dataset)
-    return max(read(archive, catalog.list_instances, limit=100), key=lambda one: one.id)
+    return max(read(archive, lookup.list_instances, limit=100), key=lambda one: one.id)
 
 
 def picture(archive, patient, exam="a", number=1, pixels=GREY, **elements):
@@ -51,7 +53,7 @@ def test_marks_boxes_and_verdicts_go_to_the_object_that_stays(archive, leaving):
         frames = FrameKey(gone.id, 1), FrameKey(other.id, 1)
         write(archive, verdicts.record, *frames, Judgement.SAME_LESION, "doctor")
 
-    conflicts.discard(archive, TESTER, gone.id)
+    uid_conflicts.discard(archive, TESTER, gone.id)
     [kept] = shown_on(archive, heir)
     assert (kept.id, kept.histology) == (lesion.id, "adenoma")
     assert [mark.region for mark in kept.frames] == [
@@ -86,7 +88,7 @@ def test_a_lesion_that_other_frames_still_show_is_in_both_exams(archive):
     shared, own = picture(archive, ANNA), picture(archive, ANNA, number=2)
     heir = picture(archive, ANNA, "b", SOPInstanceUID=shared.sop_instance_uid)
     lesion = marked(archive, shared, own, histology="adenoma")
-    conflicts.discard(archive, TESTER, shared.id)
+    uid_conflicts.discard(archive, TESTER, shared.id)
     [copy], [original] = shown_on(archive, heir), shown_on(archive, own)
     assert (copy.histology, copy.exam_id, original.id) == ("adenoma", heir.exam_id, lesion.id)
     assert [one.id for one in copy.linked] == [original.id]
@@ -102,7 +104,7 @@ def test_nothing_is_deleted_where_the_lesion_would_not_fit(archive):
     before = all_rows(archive)
     for instance, cause in (hers, "another patient's exam"), (long, "frame 3"):
         with pytest.raises(InvalidInputError, match=cause):
-            conflicts.discard(archive, TESTER, instance.id)
+            uid_conflicts.discard(archive, TESTER, instance.id)
     assert all_rows(archive) == before
 
 
@@ -120,7 +122,7 @@ def test_no_order_of_deleting_loses_a_histology_or_a_mark(tmp_path_factory, mark
             found = read(archive, lesions.list_lesions, limit=100)
             shown = [(one, mark) for one in found for mark in one.frames]
             for one, mark in shown:
-                assert read(archive, catalog.find_frame, mark.frame).exam_id == one.exam_id
+                assert read(archive, lookup.find_frame, mark.frame).exam_id == one.exam_id
             boxes = {(one.histology_text, m.sop_instance_uid, m.region) for one, m in shown}
             return {one.histology_text for one in found}, boxes
 
@@ -131,5 +133,5 @@ def test_no_order_of_deleting_loses_a_histology_or_a_mark(tmp_path_factory, mark
             marked(archive, *shown, exam_id=old[0].exam_id, histology_text=f"Jar {jar}")
         before = recorded()
         for place in order:
-            conflicts.discard(archive, TESTER, (old if sides[place] else new)[place].id)
+            uid_conflicts.discard(archive, TESTER, (old if sides[place] else new)[place].id)
             assert recorded() == before

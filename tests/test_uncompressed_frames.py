@@ -6,7 +6,7 @@ from PIL import Image
 from pydicom import Dataset, FileMetaDataset, dcmread, uid
 from pydicom.pixels import apply_color_lut, convert_color_space
 
-from haustra_dicom.pixels import read_frames
+from haustra_dicom.pixels.frames import read_frames
 from tests.harness import dcmtk
 from tests.harness.objects import encoded, image, multi_frame, rendered, saved
 from tests.test_dicomweb import OCTETS, PLAIN, address, parts, serve

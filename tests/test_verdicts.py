@@ -2,10 +2,11 @@
 
 import pytest
 
-from haustra import lesions, verdicts
-from haustra.catalog import FrameKey
+from haustra import lesions
+from haustra.catalog.lookup import FrameKey
 from haustra.errors import StaleError
-from haustra.verdicts import Judgement
+from haustra.lesions import verdicts
+from haustra.lesions.verdicts import Judgement
 from tests.harness.clinic import YAMADA, exam, lesions_of, mark, stored
 from tests.harness.in_process import put
 from tests.harness.lesions import GREY, read, write

@@ -3,13 +3,14 @@ import os
 import numpy as np
 import pytest
 
-from haustra import removal, schema
+from haustra.batching import failing
+from haustra.db import schema
 from haustra.index.rows import DTYPES
+from haustra.lifecycle import deletion
+from haustra.ops.verify.problems import Fault
+from haustra.ops.verify.verification import verify
 from haustra.settings import Settings
-from haustra.threads import failing
-from haustra.verify.audit import verify
-from haustra.verify.findings import Fault
-from haustra_server.cli.opening import open_archive
+from haustra_server.bootstrap import open_archive
 from tests.harness.exporting import fill
 from tests.harness.in_process import status
 from tests.harness.records import ANNA, BRUNO, entry, exam_of, findings, haustra, still
@@ -56,7 +57,7 @@ def test_objects_that_come_and_go_during_the_check_raise_no_alarm(archive, monke
     fill(archive, *STILLS)
 
     def busy(names):
-        removal.delete_exam(archive, TESTER, exam_of(archive, STILLS[2]).id)
+        deletion.delete_exam(archive, TESTER, exam_of(archive, STILLS[2]).id)
         fill(archive, arrival := still(BRUNO, "c"))
         os.utime(archive.files.path(entry(archive, arrival).sha256), (0, 0))
         return names
@@ -67,7 +68,7 @@ def test_objects_that_come_and_go_during_the_check_raise_no_alarm(archive, monke
         monkeypatch.undo()
         before = columns(version_id)
         fill(archive, still(BRUNO, "d"))
-        removal.delete_exam(archive, TESTER, exam_of(archive, STILLS[0]).id)
+        deletion.delete_exam(archive, TESTER, exam_of(archive, STILLS[0]).id)
         return before
 
     assert verify(archive, track=busy).findings == {}

@@ -14,9 +14,9 @@ import pytest
 from pydicom.encaps import encapsulate
 
 from haustra.errors import TooLargeError, UndecodableError
-from haustra.pictures import encode_jpeg
-from haustra_dicom.aspect import pixel_aspect
-from haustra_dicom.pixels import open_frames, read_frames
+from haustra.features.image_files import encode_jpeg
+from haustra_dicom.pixels.aspect import pixel_aspect
+from haustra_dicom.pixels.frames import open_frames, read_frames
 from tests.harness import videos
 from tests.harness.fields import field_coded
 from tests.harness.objects import image, saved

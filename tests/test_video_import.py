@@ -9,8 +9,8 @@ from click.testing import CliRunner
 from pydicom import dcmread, uid
 from pydicom.encaps import generate_fragments
 
-from haustra_dicom.pixels import read_frames
-from haustra_dicom.video import wrapping
+from haustra_dicom.derived import imported_video
+from haustra_dicom.pixels.frames import read_frames
 from haustra_server.cli import main
 from tests.harness.videos import counting, encode, number_on, numbered
 
@@ -53,7 +53,7 @@ def test_an_mp4_file_is_stored_unchanged_as_valid_dicom(tmp_path, how, syntax):
 
 
 def test_a_file_too_long_for_one_fragment_gets_many(tmp_path, monkeypatch):
-    monkeypatch.setattr(wrapping, "LONGEST_FRAGMENT", 1000)
+    monkeypatch.setattr(imported_video, "LONGEST_FRAGMENT", 1000)
     _, [path] = imported(tmp_path, counting())
     assert dcmread(path).file_meta.TransferSyntaxUID == uid.MPEG4HP41F
     assert [*map(number_on, read_frames(path, [50]))] == [50]

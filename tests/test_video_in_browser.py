@@ -11,11 +11,11 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from haustra import uploads
+from haustra.search import query_images
 from haustra.settings import Settings
-from haustra_dicom.pixels import read_frames
-from haustra_server.cli.opening import open_archive
-from haustra_server.web.app import create_app
+from haustra_dicom.pixels.frames import read_frames
+from haustra_server.bootstrap import open_archive
+from haustra_server.web_app import create_app
 from tests.harness.browser import chromium, log_in
 from tests.harness.clinic import STRANGER, YAMADA, stored
 from tests.harness.in_process import drain, indexed
@@ -67,7 +67,7 @@ def site(tmp_path_factory):
     indexed(archive, *clips.values(), own, stranger, earlier)
     app = create_app(archive)
     with served(app) as url, chromium() as browser, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(uploads, "_require_worker", lambda _: None)
+        patch.setattr(query_images, "_require_worker", lambda _: None)
         # The request's own thread is the worker.
         with ThreadPoolExecutor(1) as worker:
             patch.setattr(archive.waker, "wake", lambda: worker.submit(drain, archive).result())

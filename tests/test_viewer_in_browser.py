@@ -11,7 +11,7 @@ from PIL import Image
 from playwright.sync_api import expect
 from pydicom.encaps import encapsulate
 
-from haustra.pictures import encode_jpeg
+from haustra.features.image_files import encode_jpeg
 from tests.harness.browser import chromium, log_in
 from tests.harness.clinic import (
     MARKUP,

@@ -11,19 +11,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from haustra import accounts, lesions, roster, uploads
+from haustra import accounts, lesions
 from haustra.accounts import Kind, Principal, Role
+from haustra.catalog.headers import FrameRef
+from haustra.features.image_files import decode_picture, encode_png
+from haustra.jobs import heartbeats
 from haustra.lesions import Region
 from haustra.misfiles.check import check_next
-from haustra.pictures import decode_picture, encode_png
-from haustra.records import FrameRef
+from haustra.search import query_images
 from haustra.search.query import stored_query
 from haustra.settings import Settings
-from haustra_server import stills
-from haustra_server.cli.opening import open_archive
+from haustra_server.bootstrap import open_archive
 from haustra_server.viewer import shortlist, wording
 from haustra_server.viewer.typed_days import split_days
-from haustra_server.web.app import create_app
+from haustra_server.web import frame_images
+from haustra_server.web_app import create_app
 from tests.harness.clinic import (
     MARKUP,
     STRANGER,
@@ -105,7 +107,8 @@ def accessions(answer):
         ("quixley, z", ["zed"]),
         ("qz-9", ["zed"]),
         ("00417", ["today", "prior"]),
-        ("417", []),
+        ("417", ["today", "prior"]),
+        ("41", []),
         ("%", []),
         ("acc-pri", ["prior"]),
         ("2024-04-03", ["today"]),
@@ -249,7 +252,7 @@ def test_strangers_never_crowd_out_the_patients_own_exams(archive, monkeypatch):
     indexed(archive, *crowd, prior, query)
     with archive.database.read() as connection:
         features = stored_query(connection, FrameRef(query.SOPInstanceUID)).features
-    monkeypatch.setattr(uploads, "measure", lambda *_: features)
+    monkeypatch.setattr(query_images, "measure", lambda *_: features)
     monkeypatch.setattr(shortlist, "_FRAMES", 1)
     monkeypatch.setattr(shortlist, "OTHERS", 1)
     client, exam_id = client_of(archive), stored(archive, query).exam_id
@@ -384,7 +387,7 @@ def test_the_pulse_tells_of_arrivals_and_of_a_missing_worker_or_model(archive):
     assert len({empty["stamp"], arrived, client.get("/pulse").json["stamp"]}) == 3
     for error, expected in ("No weights", "The model cannot load: No weights"), (None, ""):
         with archive.database.write() as connection:
-            roster.beat(connection, roster.WorkerState("one", "cpu", error, None))
+            heartbeats.beat(connection, heartbeats.WorkerState("one", "cpu", error, None))
         assert client.get("/pulse").json["trouble"].partition(".")[0] == expected
 
 
@@ -401,7 +404,7 @@ def test_each_frame_has_a_private_thumbnail_that_is_drawn_once(archive, monkeypa
     assert client.get(f"/frames/{instance.id}/sheet").json["aspect"] == pytest.approx(64 / 45)
     assert client.get(f"/frames/{instance.id}-3").status_code == 404
 
-    monkeypatch.delattr(stills, "read_frames")
+    monkeypatch.delattr(frame_images, "read_frames")
     assert client.get(addresses[0]).data == first[0].data
     assert (
         client.get(addresses[0], headers={"If-None-Match": first[0].get_etag()[0]}).status_code

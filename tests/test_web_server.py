@@ -23,11 +23,11 @@ from schemathesis.errors import FailureGroup
 
 from haustra.errors import InvalidInputError
 from haustra.settings import Settings
-from haustra_server.cli.opening import open_archive
+from haustra_server.bootstrap import open_archive
 from haustra_server.web import limits, worker
-from haustra_server.web.app import create_app
-from haustra_server.web.failures import Problem
+from haustra_server.web.error_responses import Problem
 from haustra_server.web.tls import check_transport
+from haustra_server.web_app import create_app
 from tests.harness.deployment import Deployment
 from tests.harness.web import address_part, bearer, identifiers, routes, two_patients, web_server
 

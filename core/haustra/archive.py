@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
-from haustra import schema
-from haustra.database import Database
+from haustra.db import schema
+from haustra.db.engine import Database
 from haustra.errors import UnavailableError
-from haustra.files import FileStore, sync_folder
+from haustra.file_store import FileStore, sync_folder
+from haustra.jobs.dispatch import Waker
 from haustra.settings import Settings
-from haustra.wake import Waker
 
 if TYPE_CHECKING:
-    from haustra.blobs import Blobs
+    from haustra.index.feature_cache import Blobs
     from haustra.index.sync import Index
 
 
@@ -64,7 +64,7 @@ class Archive:
 
     @cached_property
     def blobs(self) -> "Blobs":
-        from haustra.blobs import Blobs
+        from haustra.index.feature_cache import Blobs
 
         return Blobs(self.settings, self.database, self._life)
 

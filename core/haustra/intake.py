@@ -8,15 +8,17 @@ from weakref import WeakKeyDictionary
 
 import sqlalchemy as sa
 
-from haustra import changes, commitment, fetches, ledger, versions
-from haustra.aliases import resolve_renamed
 from haustra.archive import Archive
-from haustra.database import Database, Now, fill_blanks
-from haustra.files import Spool
-from haustra.patients import fold_name, resolve_patient
-from haustra.records import Header
-from haustra.rejections.applying import withhold
-from haustra.schema import aliases, features, instances, rejections, series, studies
+from haustra.catalog import change_log
+from haustra.catalog.headers import Header
+from haustra.catalog.patient_aliases import resolve_renamed
+from haustra.catalog.patient_identity import fold_name, resolve_patient
+from haustra.db.engine import Database, Now, fill_blanks
+from haustra.db.schema import aliases, features, instances, rejections, series, studies
+from haustra.file_store import Spool
+from haustra.jobs import feature_versions, job_queue
+from haustra.lifecycle.iocm.applying import withhold
+from haustra.pacs import prefetch, storage_commitment
 
 # Building a statement costs several times as much as running it.
 _SIGNS = sa.select(
@@ -25,7 +27,7 @@ _SIGNS = sa.select(
     sa.exists()
     .where(series.c.id == sa.bindparam("series_id"), series.c.uid == sa.bindparam("series_uid"))
     .label("filed"),
-    fetches.AWAITED.label("awaited"),
+    prefetch.AWAITED.label("awaited"),
 ).subquery()
 _NAMESAKES = sa.select(_SIGNS, instances.c.sha256, instances.c.id).outerjoin(
     instances, instances.c.uid == sa.bindparam("uid")
@@ -61,7 +63,7 @@ def admit(
     header: Header,
     *,
     source: str,
-    priority: ledger.Priority,
+    priority: job_queue.Priority,
     same_content: Callable[[Path, Path], bool],
 ) -> Outcome:
     """Store a finished spool. On return its file and its rows are durable."""
@@ -83,9 +85,9 @@ def admit(
         namesakes = {row.sha256: row.id for row in known if row.id}
         if sha256 in namesakes:  # A resend mends a lost or damaged file.
             archive.files.keep(spool, sha256)
-            ledger.retry_failed(connection, namesakes[sha256])
+            job_queue.retry_failed(connection, namesakes[sha256])
         if twin := next(filter(repeats.get, namesakes), None):
-            commitment.note_resend(connection, namesakes[twin], source)
+            storage_commitment.note_resend(connection, namesakes[twin], source)
             return Outcome.DUPLICATE
         if unseen := namesakes.keys() - repeats.keys():
             return unseen
@@ -104,10 +106,10 @@ def admit(
         }
         instance_id = connection.execute(_ADD_INSTANCE, row).scalar_one()
         if header.instance.indexable:
-            urgency = ledger.Priority.BACKFILL if known[0].awaited else priority
-            if urgency is ledger.Priority.LIVE and archive.settings.priors_from:
-                fetches.ask_for_priors(connection, archive.settings.priors_from, instance_id)
-            ledger.queue_instance(connection, instance_id, urgency)
+            urgency = job_queue.Priority.BACKFILL if known[0].awaited else priority
+            if urgency is job_queue.Priority.LIVE and archive.settings.priors_from:
+                prefetch.ask_for_priors(connection, archive.settings.priors_from, instance_id)
+            job_queue.queue_instance(connection, instance_id, urgency)
         archive.files.keep(spool, sha256)  # Last, so that a row that fails leaves no file.
         return Outcome.CONFLICT if namesakes else Outcome.STORED
 
@@ -130,9 +132,9 @@ def _resolve_series(connection: sa.Connection, header: Header, *, renamed: bool)
     if learnt or more:  # The index holds dates and devices.
         of_exam = sa.select(features.c.id).select_from(features.join(instances).join(series))
         of_exam = of_exam.where(series.c.study_id == study_id)
-        for version in versions.all_versions(connection):
+        for version in feature_versions.all_versions(connection):
             ids = connection.scalars(of_exam.where(features.c.version_id == version.id)).all()
-            changes.record(connection, version.id, sorted(ids))
+            change_log.record(connection, version.id, sorted(ids))
     return series_id
 
 

@@ -8,7 +8,7 @@ from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from haustra.database import Database, Lock, require_utf8
+from haustra.db.engine import Database, Lock, require_utf8
 from haustra.errors import UnavailableError
 
 

@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from haustra.schema import metadata
+from haustra.db.schema import metadata
 
 context.configure(
     connection=context.config.attributes["connection"],

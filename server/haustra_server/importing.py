@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import IO, cast
 
 from haustra.archive import Archive
+from haustra.catalog.patient_identity import is_placeholder
 from haustra.errors import HaustraError, InvalidInputError, TooLargeError
 from haustra.intake import Outcome
-from haustra.ledger import Priority
-from haustra.patients import is_placeholder
-from haustra_dicom.pictures import Exam, derived_uid, wrap_picture
-from haustra_dicom.receive import receive
+from haustra.jobs.job_queue import Priority
+from haustra_dicom.derived.imported_image import Exam, derived_uid, wrap_picture
+from haustra_dicom.objects.receive import receive
 
 MAX_PICTURE_BYTES = 256 << 20
 _PICTURES = {".jpg", ".jpeg", ".jpe", ".png"}
@@ -67,7 +67,7 @@ def import_file(archive: Archive, path: Path, exam: Exam) -> Outcome | None:
                 raise TooLargeError(f"A picture may have up to {MAX_PICTURE_BYTES >> 20} MiB")
             spool.write(wrap_picture(file.read(), _exam_of(path, exam), _number_of(path)))
         elif path.suffix.lower() in _VIDEOS:
-            from haustra_dicom.video.wrapping import wrap_video
+            from haustra_dicom.derived.imported_video import wrap_video
 
             for piece in wrap_video(file, _exam_of(path, exam), _number_of(path)):
                 spool.write(piece)

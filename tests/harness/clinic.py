@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import cv2
 
-from haustra import catalog, lesions
+from haustra import lesions
+from haustra.catalog import lookup
+from haustra.catalog.headers import FrameRef
 from haustra.lesions import Findings, LesionFrame
-from haustra.records import FrameRef
 from tests.harness.objects import image, rendered
 
 SIDE = 384
@@ -70,7 +71,7 @@ class Clinic:
 
 def stored(archive, dataset):
     with archive.database.read() as connection:
-        return catalog.find_frame(connection, FrameRef(dataset.SOPInstanceUID))
+        return lookup.find_frame(connection, FrameRef(dataset.SOPInstanceUID))
 
 
 def key(archive, dataset):

@@ -8,9 +8,9 @@ from pyarrow import parquet
 
 from haustra import accounts
 from haustra.accounts import Role
+from haustra.db.schema import export_exams, export_frames
 from haustra.export import projects
-from haustra.schema import export_exams, export_frames
-from haustra_server.web.app import create_app
+from haustra_server.web_app import create_app
 from tests.harness.exporting import PROJECT, add_project, fill, patient_in, work_next
 from tests.harness.objects import image
 from tests.harness.web import TESTER

@@ -12,16 +12,16 @@ import pytest
 import sqlalchemy as sa
 from pyarrow import parquet
 
-from haustra import ledger, versions
 from haustra.cleaning.findings import Cleaned, HeldBack
+from haustra.db.schema import studies
 from haustra.export import leases, projects, snapshot, sweep
 from haustra.export.cohort import parse_order
 from haustra.export.pseudonyms import Pseudonyms
 from haustra.export.splits import Split
-from haustra.schema import studies
-from haustra_workers.batch import work_batch
+from haustra.jobs import feature_versions, job_queue
 from haustra_workers.depth import Estimates
 from haustra_workers.exporting import job
+from haustra_workers.indexing.batch import work_batch
 from tests.harness.in_process import put
 from tests.harness.web import TESTER
 
@@ -72,9 +72,9 @@ def fill(archive, *datasets):
     for dataset in datasets:
         put(archive, dataset)
     with archive.database.read() as connection:
-        serving = versions.serving(connection).id
+        serving = feature_versions.serving(connection).id
     with ThreadPoolExecutor(1) as pool:
-        while batch := ledger.claim(archive.database, [serving], 8, 600):
+        while batch := job_queue.claim(archive.database, [serving], 8, 600):
             work_batch(archive, batch, Brightness(), pool)
 
 

@@ -18,10 +18,10 @@ import psutil
 import requests
 import sqlalchemy as sa
 
-from haustra import roster, versions
+from haustra.db.schema import features, instances, jobs
 from haustra.errors import UnavailableError
-from haustra.schema import features, instances, jobs
-from haustra_dicom.part10 import read_syntax
+from haustra.jobs import feature_versions, heartbeats
+from haustra_dicom.encoding.part10 import read_syntax
 from tests.harness import dcmtk
 from tests.harness.deployment import Deployment
 from tests.harness.objects import encoded, image, rendered
@@ -180,7 +180,7 @@ class FaultRun:
             self.random.choice(wait_until(holders, "the port is held")).kill()
 
     def _worker(self):
-        for worker in self._read(roster.alive) or ():
+        for worker in self._read(heartbeats.alive) or ():
             with suppress(psutil.NoSuchProcess):
                 process = psutil.Process(int(worker.name.rpartition(":")[2]))
                 if worker.device and is_running(process):
@@ -279,7 +279,7 @@ def assert_nothing_lost(deployment, tally):
 
     rows = sa.select(instances.c.uid, instances.c.sha256, features.c.id).join(features)
     with archive.database.read() as connection:
-        stored, version = connection.execute(rows).all(), versions.serving(connection)
+        stored, version = connection.execute(rows).all(), feature_versions.serving(connection)
     assert sorted(row.uid for row in stored) == sorted(tally.acknowledged)
     for row in stored:
         with archive.files.path(row.sha256).open("rb") as file:

@@ -4,13 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import cache
 
-from haustra import ledger, versions
+from haustra.catalog.headers import FrameRef
 from haustra.cleaning import scheduling
-from haustra.records import FrameRef
-from haustra.status import read_status
-from haustra_dicom.receive import receive
-from haustra_workers.batch import work_batch
+from haustra.jobs import feature_versions, job_queue
+from haustra.ops.counts import read_status
+from haustra_dicom.objects.receive import receive
 from haustra_workers.depth import load_estimator
+from haustra_workers.indexing.batch import work_batch
 from tests.harness.objects import encoded
 from tests.harness.processes import wait_until
 
@@ -20,7 +20,7 @@ def estimator():
     return load_estimator("haustra")
 
 
-def put(archive, dataset, priority=ledger.Priority.LIVE, issuer=""):
+def put(archive, dataset, priority=job_queue.Priority.LIVE, issuer=""):
     """Store a data set, or a file's bytes, and return the outcome."""
     with closing(archive.files.spool()) as spool:
         spool.write(dataset if isinstance(dataset, bytes) else encoded(dataset))
@@ -35,15 +35,15 @@ def work(archive, batch):
 def drain(archive):
     """Work every job that is due."""
     with archive.database.read() as connection:
-        ids = [version.id for version in versions.all_versions(connection)]
-    while batch := ledger.claim(archive.database, ids, 8, 600):
+        ids = [version.id for version in feature_versions.all_versions(connection)]
+    while batch := job_queue.claim(archive.database, ids, 8, 600):
         work(archive, batch)
 
 
 def clean_all(archive):
     """Do what an idle worker does with a small archive."""
     scheduling.queue_ahead(archive, 1, 0)
-    while batch := ledger.claim(archive.database, [1], 8, 600, ahead=True):
+    while batch := job_queue.claim(archive.database, [1], 8, 600, ahead=True):
         work(archive, batch)
 
 

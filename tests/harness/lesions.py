@@ -6,7 +6,8 @@ from io import BytesIO, StringIO
 import numpy as np
 from openpyxl import Workbook
 
-from haustra import catalog, lesions
+from haustra import lesions
+from haustra.catalog import lookup
 from haustra.lesions import Findings, LesionFrame
 from tests.harness.in_process import put
 from tests.harness.objects import image
@@ -19,7 +20,7 @@ def exam(archive, accession, patient="P7", date="20240115", **elements):
     given = {"AccessionNumber": accession, "PatientID": patient, "StudyDate": date, **elements}
     dataset = image(GREY, repr(given), **given)
     put(archive, dataset)
-    return read(archive, catalog.find_instance, dataset.SOPInstanceUID)
+    return read(archive, lookup.find_instance, dataset.SOPInstanceUID)
 
 
 def lesion(archive, instance, **findings):

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from pydicom import dcmread
 from pynetdicom import AE
 
-from haustra.peers import Peer, Right, save_peer
+from haustra.pacs.peers import Peer, Right, save_peer
 from haustra.settings import Settings
-from haustra_server.cli.opening import open_archive
+from haustra_server.bootstrap import open_archive
 from haustra_server.dimse.listener import Listener
 from tests.harness import dcmtk
 from tests.harness.processes import free_port, is_listening, wait_until

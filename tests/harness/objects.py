@@ -6,19 +6,19 @@ from io import BytesIO
 import numpy as np
 from pydicom import config, dcmread, uid
 
-from haustra import render
-from haustra.pictures import encode_jpeg
-from haustra_dicom.pictures import Exam, derived_uid, wrap_picture
+from haustra import synthetic
+from haustra.features.image_files import encode_jpeg
+from haustra_dicom.derived.imported_image import Exam, derived_uid, wrap_picture
 
 
 @cache
 def rendered(site, visit=0, size=192):
     """A site's RGB frame. Each visit sees it from a slightly different place."""
-    seed = render.FIRST_HELD_OUT_SEED + 700_000 + site
-    scene = render.polyp_scene(seed)
+    seed = synthetic.FIRST_HELD_OUT_SEED + 700_000 + site
+    scene = synthetic.polyp_scene(seed)
     if visit:
-        scene = render.revisit(scene, visit, shift=0.03, degrees=2)
-    return render.render(scene, render.clean_look(seed), size).rgb
+        scene = synthetic.revisit(scene, visit, shift=0.03, degrees=2)
+    return synthetic.render(scene, synthetic.clean_look(seed), size).rgb
 
 
 def image(picture=0, exam="exam", number=1, **elements):

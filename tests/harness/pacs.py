@@ -7,11 +7,12 @@ from io import BytesIO
 from click.testing import CliRunner
 from pydicom import dcmread
 
-from haustra import errands, schema
 from haustra.archive import Archive
+from haustra.db import schema
+from haustra.pacs import outbox
 from haustra.settings import Settings
+from haustra_server.bootstrap import open_archive
 from haustra_server.cli import main
-from haustra_server.cli.opening import open_archive
 from haustra_server.pacs.runner import attempt
 from tests.harness.lesions import GREY
 from tests.harness.listening import register
@@ -82,14 +83,14 @@ def run_errands(archive):
         waiting = schema.errands.c.state == "waiting"
         connection.execute(schema.errands.update().where(waiting).values(due_at=0))
     for errand in all_errands(archive):
-        if claim := errands.claim(archive.database, (), 600, errand.id):
+        if claim := outbox.claim(archive.database, (), 600, errand.id):
             attempt(archive, claim)
     return all_errands(archive)
 
 
 def all_errands(archive):
     with archive.database.read() as connection:
-        return sorted(errands.list_errands(connection, limit=1000), key=lambda one: one.id)
+        return sorted(outbox.list_errands(connection, limit=1000), key=lambda one: one.id)
 
 
 def stored(archive, column=schema.instances.c.uid):

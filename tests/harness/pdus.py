@@ -7,7 +7,7 @@ from io import BytesIO
 from pydicom import Dataset, uid
 from pynetdicom.dsutils import decode, encode
 
-from haustra_dicom.part10 import read_syntax
+from haustra_dicom.encoding.part10 import read_syntax
 
 ACCEPT, REJECT, DATA, RELEASED, ABORT = 2, 3, 4, 6, 7
 VERIFICATION = "1.2.840.10008.1.1"

@@ -7,9 +7,10 @@ import sqlalchemy as sa
 from click.testing import CliRunner
 from pydicom import Dataset, FileMetaDataset, uid
 
-from haustra import catalog, schema
-from haustra.verify.audit import verify
-from haustra_dicom.pictures import derived_uid
+from haustra.catalog import lookup
+from haustra.db import schema
+from haustra.ops.verify.verification import verify
+from haustra_dicom.derived.imported_image import derived_uid
 from haustra_server.cli import main
 from tests.harness.lesions import read
 from tests.harness.objects import image
@@ -70,15 +71,15 @@ def rejection_note(*images, code="113001", **elements):
 
 
 def entry(archive, dataset):
-    return read(archive, catalog.find_instance, dataset.SOPInstanceUID)
+    return read(archive, lookup.find_instance, dataset.SOPInstanceUID)
 
 
 def exam_of(archive, dataset):
-    return read(archive, catalog.find_exam, entry(archive, dataset).exam_id)
+    return read(archive, lookup.find_exam, entry(archive, dataset).exam_id)
 
 
 def stored_uids(archive):
-    return {one.sop_instance_uid for one in read(archive, catalog.list_instances, limit=1000)}
+    return {one.sop_instance_uid for one in read(archive, lookup.list_instances, limit=1000)}
 
 
 def stored_files(folder):

@@ -8,17 +8,18 @@ from threading import Thread
 
 from werkzeug.serving import make_server
 
-from haustra import accounts, audit, trail
+from haustra import accounts
 from haustra.accounts import Kind, Principal, Role
 from haustra.archive import Archive
-from haustra_server.web.app import create_app
+from haustra.audit import audit_log, audit_search
+from haustra_server.web_app import create_app
 from tests.harness.clinic import mark
 from tests.harness.in_process import indexed
 from tests.harness.objects import image, rendered
 from tests.harness.processes import is_listening, wait_until
 
 PASSWORD = "a long enough password"
-TESTER = audit.system("test")
+TESTER = audit_log.system("test")
 
 _WEB_SERVER = """
 from haustra.logs import configure_logging
@@ -59,7 +60,7 @@ def log_in(client, name="doctor", password=PASSWORD, path="/login"):
 
 def events(archive, **wanted):
     """Oldest first, without the test's own reading of them."""
-    found = trail.read(archive.database, TESTER, trail.Filter(**wanted), 1000)
+    found = audit_search.read(archive.database, TESTER, audit_search.Filter(**wanted), 1000)
     return [one for one in found[::-1] if (one.actor, one.action) != ("test", "read-audit")]
 
 

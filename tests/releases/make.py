@@ -11,17 +11,20 @@ from contextlib import chdir
 from importlib.metadata import version
 from pathlib import Path
 
-from haustra import accounts, corrections, lesions, verdicts, versions
+from haustra import accounts, lesions
 from haustra.accounts import Role
-from haustra.catalog import FrameKey
+from haustra.catalog.headers import FrameRef
+from haustra.catalog.lookup import FrameKey
 from haustra.export import opt_outs
-from haustra.records import FrameRef
+from haustra.jobs import feature_versions
+from haustra.lesions import verdicts
+from haustra.lifecycle import corrections
 from haustra.search.engine import search
 from haustra.search.parameters import Parameters
 from haustra.settings import Settings
 from haustra_server.backup.taking import take_backup
-from haustra_server.cli.opening import open_archive
-from haustra_workers.pipeline import fingerprint
+from haustra_server.bootstrap import open_archive
+from haustra_workers.indexing.pipeline import fingerprint
 from tests.harness.in_process import estimator, indexed, put
 from tests.harness.lesions import lesion, read, write
 from tests.harness.listening import register
@@ -36,7 +39,9 @@ def furnish(archive):
     before = still(ANNA | {"PatientID": "TMP-7"}, "before", site=rendered(0), date="20220301")
     now, blurred = still(ANNA, "now", site=rendered(0, visit=1)), still(ANNA, "now", 2, site=1)
     other = still(BRUNO, "other", site=2, date="20230601")
-    versions.bind(archive.database, read(archive, versions.serving), fingerprint(estimator()))
+    feature_versions.bind(
+        archive.database, read(archive, feature_versions.serving), fingerprint(estimator())
+    )
     indexed(archive, before, now, blurred, other)
     corrections.merge_patients(archive.database, TESTER, 1, 2)
     put(archive, rejection_note(blurred))

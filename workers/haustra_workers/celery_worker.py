@@ -5,7 +5,7 @@ import os
 import threading
 
 from haustra.archive import Archive
-from haustra.wake import WAKE_TASK, celery_app
+from haustra.jobs.dispatch import WAKE_TASK, celery_app
 from haustra_workers.worker import Worker
 
 log = logging.getLogger(__name__)

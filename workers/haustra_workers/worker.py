@@ -11,16 +11,17 @@ from contextlib import nullcontext, suppress
 
 import cv2
 
-from haustra import ledger, roster, uploads, versions
 from haustra.archive import Archive
 from haustra.errors import ModelError, UnavailableError
-from haustra.ledger import Batch
+from haustra.jobs import feature_versions, heartbeats, job_queue
+from haustra.jobs.feature_versions import State
+from haustra.jobs.job_queue import Batch
 from haustra.logs import log_failure
-from haustra.versions import State
-from haustra_workers.batch import work_batch
+from haustra.search import query_images
 from haustra_workers.cleaning.ahead import CleaningAhead
 from haustra_workers.exporting.background import exporting
-from haustra_workers.models import Models
+from haustra_workers.indexing.batch import work_batch
+from haustra_workers.indexing.models import Models
 
 log = logging.getLogger(__name__)
 
@@ -83,11 +84,13 @@ class Worker:
         """Work one batch, if there is one."""
         database = self._archive.database
         with database.read() as connection:
-            current = versions.all_versions(connection)
+            current = feature_versions.all_versions(connection)
         self._models.follow(current)
         loaded = self._models.loaded
         for building in current[1:]:
-            if building.id in loaded and versions.promote_if_complete(database, building.id):
+            if building.id in loaded and feature_versions.promote_if_complete(
+                database, building.id
+            ):
                 log.info("The features of %r are complete, and now serve", building.model)
                 return True
 
@@ -115,7 +118,7 @@ class Worker:
 
     def _claim(self, *, untried: bool = False, ahead: bool = False) -> Batch | None:
         loaded = self._models.loaded
-        return ledger.claim(
+        return job_queue.claim(
             self._archive.database,
             loaded,
             min((self._frames.get(version_id, 1) for version_id in loaded), default=1),
@@ -145,14 +148,14 @@ class Worker:
         if not count:
             return
         fitting = int(count * _BATCH_SECONDS / (time.monotonic() - began))
-        size = max(1, min(fitting, 2 * count, ledger.MOST_FRAMES))
+        size = max(1, min(fitting, 2 * count, job_queue.MOST_FRAMES))
         self._frames[batch.version_id] = size // self._cores * self._cores or size
 
     def _release(self) -> None:
         """Tried until the database is back, or its outage would count as a death."""
         if self._to_release:
             with self._archive.database.write() as connection:
-                ledger.release(connection, self._to_release)
+                job_queue.release(connection, self._to_release)
             self._to_release = None
 
     def _beat_until(self, done: threading.Event) -> None:
@@ -160,16 +163,16 @@ class Worker:
         while not done.is_set():
             device = next((model.device for model in list(self._models.loaded.values())), "")
             errors = map(self._models.errors.get, [State.SERVING, State.BUILDING])
-            state = roster.WorkerState(self._name, device, *errors)
+            state = heartbeats.WorkerState(self._name, device, *errors)
             try:
                 with self._archive.database.write() as connection:
                     if batch := self._batch:
-                        ledger.renew(connection, batch, lease_seconds)
-                    roster.beat(connection, state)
+                        job_queue.renew(connection, batch, lease_seconds)
+                    heartbeats.beat(connection, state)
                 self.registered.set()
-                uploads.sweep(self._archive)
+                query_images.sweep(self._archive)
             except Exception as error:
                 log_failure(log, "The worker's heartbeat failed", error)
-            done.wait(min(roster.BEAT_SECONDS, lease_seconds / 4))
+            done.wait(min(heartbeats.BEAT_SECONDS, lease_seconds / 4))
         with suppress(UnavailableError), self._archive.database.write() as connection:
-            roster.leave(connection, self._name)
+            heartbeats.leave(connection, self._name)

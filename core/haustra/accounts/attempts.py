@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from haustra.database import Database, Lock, Now
+from haustra.db.engine import Database, Lock, Now
+from haustra.db.schema import login_attempts as attempts
 from haustra.errors import TooManyAttemptsError
-from haustra.schema import login_attempts as attempts
 
 WINDOW_SECONDS = 15 * 60
 FOR_ACCOUNT_AT_ADDRESS = 10

@@ -9,15 +9,15 @@ from functools import cache
 import sqlalchemy as sa
 from werkzeug.security import check_password_hash, generate_password_hash
 
-from haustra import audit
 from haustra.accounts.attempts import Attempt, network
 from haustra.accounts.principals import NAME, Principal, Role, folded, unexpired
 from haustra.accounts.users import end_tokens, normalised
 from haustra.archive import Archive
-from haustra.audit import Action, Actor
-from haustra.database import Database, Lock
+from haustra.audit import audit_log
+from haustra.audit.audit_log import Action, Actor
+from haustra.db.engine import Database, Lock
+from haustra.db.schema import tokens, users
 from haustra.errors import TooManyAttemptsError
-from haustra.schema import tokens, users
 
 _USER = sa.select(users, unexpired(users).label("current"))
 
@@ -36,7 +36,7 @@ def log_in(
     try:
         attempt.begin(database)
     except TooManyAttemptsError:
-        audit.record(database, who, Action.DENIED, detail="too many wrong passwords")
+        audit_log.record(database, who, Action.DENIED, detail="too many wrong passwords")
         raise
     # An unknown name takes as long as a wrong password, so that timing reveals no names.
     stored = (user.password_hash if user else "") or _decoy_hash()
@@ -46,7 +46,7 @@ def log_in(
         user = connection.execute(_USER.filter_by(name=name, password_hash=stored)).first()
     if not (user and right and user.current):
         detail = "expired" if user and right else ""
-        audit.record(database, who, Action.FAILED_LOG_IN, detail=detail)
+        audit_log.record(database, who, Action.FAILED_LOG_IN, detail=detail)
         return None
     attempt.succeed(database)
     return Principal(user.name, Role(user.role), user.id, address=address)
@@ -67,14 +67,16 @@ def log_in_from_provider(
             end_tokens(connection, user.id)
         if role is None or (user and not user.current):
             detail = f"single sign-on: {'expired' if role else 'no role'}"
-            audit.record_in(connection, who, Action.FAILED_LOG_IN, detail=detail)
+            audit_log.record_in(connection, who, Action.FAILED_LOG_IN, detail=detail)
             return None
         if user and user.role == role:
             return Principal(name, role, user.id, address=address)
         new = users.insert().values(name=name, subject=subject, password_hash="")
         save = users.update().filter_by(id=user.id) if user else new
         user_id = connection.execute(save.values(role=role).returning(users.c.id)).scalar_one()
-        audit.record_in(connection, who, Action.ACCOUNT, detail=f"single sign-on gave role {role}")
+        audit_log.record_in(
+            connection, who, Action.ACCOUNT, detail=f"single sign-on gave role {role}"
+        )
         return Principal(name, role, user_id, address=address)
 
 

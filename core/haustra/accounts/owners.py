@@ -10,7 +10,7 @@ import secrets
 import sqlalchemy as sa
 
 from haustra.accounts.principals import Role, folded, unexpired
-from haustra.schema import tokens, users
+from haustra.db.schema import tokens, users
 
 
 def account_of_user(user_id: int) -> str:

@@ -10,8 +10,8 @@ from typing import Annotated
 import sqlalchemy as sa
 from pydantic import Field
 
-from haustra.audit import Actor
-from haustra.database import Now
+from haustra.audit.audit_log import Actor
+from haustra.db.engine import Now
 from haustra.errors import InvalidInputError
 
 NAME = re.compile(r"\w[\w .@'+-]{0,63}")

@@ -8,7 +8,6 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-from haustra import audit
 from haustra.accounts.owners import account_for_token
 from haustra.accounts.principals import (
     Kind,
@@ -20,10 +19,11 @@ from haustra.accounts.principals import (
     lifetime,
     unexpired,
 )
-from haustra.audit import Action, Actor, ActorKind
-from haustra.database import Database, Lock, Now
+from haustra.audit import audit_log
+from haustra.audit.audit_log import Action, Actor, ActorKind
+from haustra.db.engine import Database, Lock, Now
+from haustra.db.schema import tokens, users
 from haustra.errors import NotFoundError, StaleError, UnavailableError
-from haustra.schema import tokens, users
 
 TOKEN_DAYS = 365
 _USE_SECONDS = 30
@@ -68,7 +68,7 @@ def create_api_token(
     with database.write(Lock.ACCOUNTS) as connection:
         id_, secret = _insert(connection, holder, Kind.API, in_days(days))
         detail = f"created token {id_} ({name}): {role}, {lifetime(days)}"
-        audit.record_in(connection, by, Action.ACCOUNT, detail=detail)
+        audit_log.record_in(connection, by, Action.ACCOUNT, detail=detail)
     return id_, secret
 
 
@@ -128,7 +128,9 @@ def revoke_api_tokens(database: Database, by: Actor, which: str | int) -> None:
         if not (ended := connection.execute(revoke.returning(tokens.c.id, tokens.c.name)).all()):
             raise NotFoundError("There is no such token")
         for id_, name in ended:
-            audit.record_in(connection, by, Action.ACCOUNT, detail=f"revoked token {id_} ({name})")
+            audit_log.record_in(
+                connection, by, Action.ACCOUNT, detail=f"revoked token {id_} ({name})"
+            )
 
 
 def _insert(

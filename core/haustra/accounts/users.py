@@ -11,7 +11,6 @@ import sqlalchemy as sa
 from pydantic import BaseModel, ConfigDict, Field
 from werkzeug.security import generate_password_hash
 
-from haustra import audit
 from haustra.accounts.owners import account_of_user
 from haustra.accounts.principals import (
     USER_ROLES,
@@ -25,11 +24,12 @@ from haustra.accounts.principals import (
     lifetime,
     unexpired,
 )
-from haustra.audit import Action, Actor
-from haustra.database import Database, Lock
+from haustra.audit import audit_log
+from haustra.audit.audit_log import Action, Actor
+from haustra.db.engine import Database, Lock
+from haustra.db.revisions import require_revision
+from haustra.db.schema import projects, tokens, users
 from haustra.errors import InvalidInputError, NotFoundError
-from haustra.revisions import require_revision
-from haustra.schema import projects, tokens, users
 
 MIN_PASSWORD_LENGTH = 12
 _MAX_PASSWORD_LENGTH = 1000
@@ -82,7 +82,7 @@ def add_user(
             raise InvalidInputError(f"There is already a user called {name}")
         connection.execute(users.insert().values(name=name, **values))
         detail = f"added user {name}: {role}, {lifetime(days)}"
-        audit.record_in(connection, by, Action.ACCOUNT, detail=detail)
+        audit_log.record_in(connection, by, Action.ACCOUNT, detail=detail)
         return _described(_find(connection, name))
 
 
@@ -113,7 +113,7 @@ def change_user(
         if values:
             connection.execute(users.update().filter_by(id=user.id).values(values))
             detail = f"changed user {user.name}: {', '.join(said)}"
-            audit.record_in(connection, by, Action.ACCOUNT, detail=detail)
+            audit_log.record_in(connection, by, Action.ACCOUNT, detail=detail)
         return _described(_find(connection, name))
 
 
@@ -123,7 +123,7 @@ def remove_user(database: Database, by: Actor, name: str, revision: int | None =
         connection.execute(users.delete().filter_by(id=user.id))
         theirs = projects.update().filter_by(owner=account_of_user(user.id))
         connection.execute(theirs.values(owner=""))
-        audit.record_in(connection, by, Action.ACCOUNT, detail=f"removed user {user.name}")
+        audit_log.record_in(connection, by, Action.ACCOUNT, detail=f"removed user {user.name}")
 
 
 def end_tokens(connection: sa.Connection, user_id: int, *, sessions_only: bool = False) -> None:

@@ -5,14 +5,15 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 
-from haustra import changes, ledger, roster
 from haustra.archive import Archive
-from haustra.catalog import SERVING, FrameKey
+from haustra.catalog import change_log
+from haustra.catalog.lookup import SERVING, FrameKey
 from haustra.cleaning import store
 from haustra.cleaning.pool import Pooled
+from haustra.db.schema import features, jobs
 from haustra.errors import NotIndexedError, UnavailableError, UndecodableError
-from haustra.ledger import Priority
-from haustra.schema import features, jobs
+from haustra.jobs import heartbeats, job_queue
+from haustra.jobs.job_queue import Priority
 
 WAIT_SECONDS = 45
 _LOOK_SECONDS = 0.05
@@ -32,7 +33,7 @@ def request(archive: Archive, frames: Collection[FrameKey]) -> bool:
     with archive.database.read() as connection:
         waiting = [row for row in connection.execute(due) if row.error is None]
     if new := [row.id for row in waiting if row.priority != Priority.QUERY]:
-        ledger.queue_cleaning(archive.database, new, Priority.QUERY)
+        job_queue.queue_cleaning(archive.database, new, Priority.QUERY)
         archive.waker.wake()
     return bool(waiting)
 
@@ -47,7 +48,7 @@ def wait_for(archive: Archive, frame: FrameKey, *, with_exam: bool) -> Pooled:
     deadline = time.monotonic() + WAIT_SECONDS
     while request(archive, [frame, *witnesses]):
         with archive.database.read() as connection:
-            roster.require_worker(connection, "cleaning a picture")
+            heartbeats.require_worker(connection, "cleaning a picture")
         if time.monotonic() > deadline:
             raise UnavailableError(f"No worker cleaned the picture within {WAIT_SECONDS} seconds")
         time.sleep(_LOOK_SECONDS)
@@ -63,11 +64,11 @@ def wait_for(archive: Archive, frame: FrameKey, *, with_exam: bool) -> Pooled:
 def queue_ahead(archive: Archive, version_id: int, position: int) -> int:
     """Queue some unexamined frames from a position in the change log on. Returns the next one."""
     with archive.database.read() as connection:
-        ids, reached = changes.after(connection, version_id, position, _CHANGES_AT_ONCE)
+        ids, reached = change_log.after(connection, version_id, position, _CHANGES_AT_ONCE)
         due = sa.select(features.c.id).where(features.c.id.in_(ids), ~store.IS_EXAMINED)
         unexamined = connection.scalars(due).all() if ids else []
     if unexamined:
-        ledger.queue_cleaning(archive.database, unexamined, Priority.CLEAN_AHEAD)
+        job_queue.queue_cleaning(archive.database, unexamined, Priority.CLEAN_AHEAD)
     return reached
 
 

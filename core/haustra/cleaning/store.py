@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
-from haustra import changes
-from haustra.catalog import SERVING, FrameKey
+from haustra.catalog import change_log
+from haustra.catalog.lookup import SERVING, FrameKey
 from haustra.cleaning.findings import REVISION, Findings, HeldBack
 from haustra.cleaning.pool import GRID, Pool, Pooled
+from haustra.db.schema import cleanings, features, instances, jobs, series
 from haustra.features.packed_masks import pack_mask, unpack_mask
 from haustra.features.view import FieldOfView
-from haustra.ledger import Priority
-from haustra.schema import cleanings, features, instances, jobs, series
+from haustra.jobs.job_queue import Priority
 
 MOST_POOLED = 64
 """A pool is a sample of this many frames, so its cost does not grow with the archive."""
@@ -175,4 +175,4 @@ def _set_outside_body(connection: sa.Connection, judged: dict[FrameKey, bool]) -
         update = wrong.values(outside_body=outside_body)
         corrected += connection.execute(update.returning(features.c.version_id, features.c.id))
     for version_id, feature_id in corrected:
-        changes.record(connection, version_id, [feature_id])
+        change_log.record(connection, version_id, [feature_id])

@@ -6,11 +6,11 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from haustra.catalog.headers import Procedure
 from haustra.errors import InvalidInputError, explain
 from haustra.export import allowed
 from haustra.features.light import LightMode
 from haustra.lesions import Histology, Paris, Segment
-from haustra.records import Procedure
 from haustra.search.parameters import Quality, Spelt
 
 _Text = Annotated[str, Field(max_length=256, pattern=r"^[^\x00-\x1f]*$")]

@@ -5,8 +5,8 @@ import numpy as np
 
 from haustra.arrays import U8
 from haustra.export.sinks import Sink
+from haustra.features.image_files import encode_jpeg
 from haustra.features.view import resize
-from haustra.pictures import encode_jpeg
 
 _SIDE, _CAPTION = 384, 24
 _ACROSS, _DOWN = 5, 4

@@ -11,7 +11,7 @@ from haustra.export.contact_sheets import ContactSheets
 from haustra.export.entries import Entry, Mark
 from haustra.export.feature_arrays import FeatureArrays
 from haustra.export.sinks import Sink
-from haustra.export.stage import Stage
+from haustra.export.staging import Stage
 from haustra.export.tables import Table
 from haustra.features.record import Features
 

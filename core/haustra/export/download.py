@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 import sqlalchemy as sa
 
-from haustra import audit
 from haustra.archive import Archive
-from haustra.audit import Action, Actor
-from haustra.database import Now
+from haustra.audit import audit_log
+from haustra.audit.audit_log import Action, Actor
+from haustra.db.engine import Now
+from haustra.db.schema import exports
 from haustra.errors import GoneError
 from haustra.export.listing import Export
 from haustra.export.snapshot import exam_uids
-from haustra.export.stage import Stage
+from haustra.export.staging import Stage
 from haustra.export.states import ON_SERVER
-from haustra.schema import exports
 
 CHUNK_BYTES = 1 << 20
 
@@ -30,7 +30,7 @@ def begin(
         # A client may fetch thousands of ranges, so only the first event names every exam.
         whole = connection.execute(first.values(downloaded_at=Now())).rowcount or not span.start
         exams = exam_uids(connection, export.id) if whole else []
-        audit.record_in(connection, who, Action.DOWNLOAD, exams, detail)
+        audit_log.record_in(connection, who, Action.DOWNLOAD, exams, detail)
     return _chunks(archive, export, stage, span)
 
 

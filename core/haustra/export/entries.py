@@ -10,10 +10,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from haustra.database import Database
-from haustra.export import allowed
-from haustra.export.pseudonyms import Pseudonyms, age
-from haustra.schema import (
+from haustra.db.engine import Database
+from haustra.db.schema import (
     export_exams,
     export_frames,
     export_marks,
@@ -21,6 +19,8 @@ from haustra.schema import (
     instances,
     project_frames,
 )
+from haustra.export import allowed
+from haustra.export.pseudonyms import Pseudonyms, age
 
 _SIZE = re.compile(r"(?:~|ca?\.? ?|about )?(\d{1,3}(?:[.,]\d)?) ?(mm|cm)\.?", re.I | re.ASCII)
 _LARGEST_MM = 200

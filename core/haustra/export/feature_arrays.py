@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from haustra.export.tables import Array
 from haustra.features.colour import BINS, PARTS
 from haustra.features.depth_lines import LINES
+from haustra.features.disc import RINGS, SECTORS
 from haustra.features.record import EMBEDDING_LENGTH, Features
 from haustra.features.sift import LENGTH
 from haustra.features.view import SIZE
-from haustra.topology.disc import RINGS, SECTORS
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,11 @@ from haustra import matching
 from haustra.errors import GoneError
 from haustra.export.entries import Entry
 from haustra.export.splits import Split
-from haustra.export.stage import Stage
+from haustra.export.staging import Stage
 from haustra.features.record import Features
-from haustra.index.candidates import Candidates
 from haustra.index.rows import DTYPES, as_columns
 from haustra.index.table import Columns, State, Table
+from haustra.scan.top_k import Candidates
 from haustra.search.gallery import Gallery
 
 DUPLICATE = "it is a verified duplicate of a frame in another split"

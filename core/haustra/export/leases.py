@@ -7,13 +7,13 @@ from typing import Any
 import sqlalchemy as sa
 
 from haustra.archive import Archive
-from haustra.database import Lock, Now
-from haustra.deadlines import has_passed
+from haustra.db.deadlines import has_passed
+from haustra.db.engine import Lock, Now
+from haustra.db.schema import export_frames, exports, studies
 from haustra.errors import GoneError
 from haustra.export import opt_outs, projects, splits
 from haustra.export.projects import Project
 from haustra.export.states import UNDER_WAY, State, end
-from haustra.schema import export_frames, exports, studies
 from haustra.settings import Settings
 
 MAX_ATTEMPTS = 5

@@ -7,16 +7,17 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from haustra import audit, roster
 from haustra.archive import Archive
-from haustra.audit import Action, Actor
-from haustra.database import Now
+from haustra.audit import audit_log
+from haustra.audit.audit_log import Action, Actor
+from haustra.db.engine import Now
+from haustra.db.schema import exports, projects
 from haustra.errors import GoneError, NotFoundError, NotReadyError
 from haustra.export.projects import is_trusted, open_to
-from haustra.export.stage import Stage
+from haustra.export.staging import Stage
 from haustra.export.states import ON_SERVER, State, end
 from haustra.export.withdrawal import sweep, withdraw_if_refused
-from haustra.schema import exports, projects
+from haustra.jobs import heartbeats
 
 _EXPORTS = sa.select(
     exports, projects.c.name.label("project"), (exports.c.expires_at < Now()).label("overdue")
@@ -110,7 +111,7 @@ def cancel(archive: Archive, who: Actor, name: str) -> None:
     """Stop an export, or take a finished one off the server."""
     with archive.database.write() as connection:
         if end(connection, exports.c.id == _row(connection, who, name).id, State.CANCELLED):
-            audit.record_in(connection, who, Action.EXPORT, detail=f"export {name} cancelled")
+            audit_log.record_in(connection, who, Action.EXPORT, detail=f"export {name} cancelled")
     sweep(archive)
 
 
@@ -128,7 +129,7 @@ def _row(connection: sa.Connection, who: Actor, name: str) -> Any:
 def _described(connection: sa.Connection, row: Any) -> Export:
     state = State.EXPIRED if row.overdue and row.state in _PACKED else State(row.state)
     remark = row.remark
-    if state is State.QUEUED and all(worker.error for worker in roster.alive(connection)):
+    if state is State.QUEUED and all(worker.error for worker in heartbeats.alive(connection)):
         remark = "It waits for a worker, and none is ready"
     if state is State.IN_REVIEW:
         remark = "It waits for an admin to look through it and release it"

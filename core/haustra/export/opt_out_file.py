@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from haustra.database import Database
+from haustra.db.engine import Database
 from haustra.errors import InvalidInputError
 from haustra.export.opt_out_ids import NOT_ONE_ID, doubtful, written_alike
 from haustra.export.opt_outs import PatientId

@@ -10,9 +10,9 @@ from itertools import groupby
 
 import sqlalchemy as sa
 
-from haustra import patient_ids
-from haustra.patients import fold_id
-from haustra.schema import patients
+from haustra.catalog import patient_ids
+from haustra.catalog.patient_identity import fold_id
+from haustra.db.schema import patients
 from haustra.spreadsheets.dates import is_date
 
 _PART = re.compile(r"[^\W_]+")

@@ -12,24 +12,18 @@ from typing import Self
 
 import sqlalchemy as sa
 
-from haustra import audit, patient_ids
-from haustra.audit import Action, Actor
-from haustra.database import Database, Lock, Now
+from haustra.audit import audit_log
+from haustra.audit.audit_log import Action, Actor
+from haustra.batching import batches
+from haustra.catalog import patient_ids
+from haustra.catalog.patient_identity import fold_id, is_placeholder
+from haustra.catalog.patient_ids import KNOWN_IDS, MAX_LENGTH
+from haustra.db.engine import Database, Lock, Now
+from haustra.db.schema import export_exams, export_patients, exports, opt_outs, patients, studies
 from haustra.errors import InvalidInputError, NotFoundError
 from haustra.export import unidentified
 from haustra.export.opt_out_ids import NOT_ONE_ID, doubtful
 from haustra.export.states import State, end
-from haustra.patient_ids import KNOWN_IDS, MAX_LENGTH
-from haustra.patients import fold_id, is_placeholder
-from haustra.schema import (
-    export_exams,
-    export_patients,
-    exports,
-    opt_outs,
-    patients,
-    studies,
-)
-from haustra.threads import batches
 
 _AT_ONCE = 5000
 _OPTED_OUT_SINCE = "It holds a patient who has since opted out. Start it again"
@@ -111,7 +105,7 @@ def add(database: Database, who: Actor, given: Sequence[PatientId]) -> Recorded:
         theirs = sa.select(studies.c.patient_id, studies.c.uid)
         theirs = theirs.where(studies.c.patient_id.in_(OPTED_OUT))
         exams = [uid for patient, uid in connection.execute(theirs) if patient not in before]
-        audit.record_in(connection, who, Action.OPT_OUT, exams, f"{added} added")
+        audit_log.record_in(connection, who, Action.OPT_OUT, exams, f"{added} added")
         absent = sa.select(*opt_outs.c["identifier", "issuer"]).where(~_IN_ARCHIVE)
         unmatched = len(pairs.intersection(map(tuple, connection.execute(absent))))
         past = exports_that_held(connection, *(identifier for identifier, _ in pairs))
@@ -130,7 +124,7 @@ def remove(database: Database, who: Actor, opt_out_id: int) -> bool:
             raise NotFoundError("There is no such opt-out")
         theirs = set(connection.scalars(OPTED_OUT.where(opt_outs.c.id == opt_out_id)))
         exams = connection.scalars(sa.select(studies.c.uid).where(studies.c.patient_id.in_(theirs)))
-        audit.record_in(connection, who, Action.OPT_OUT, exams, "1 taken back")
+        audit_log.record_in(connection, who, Action.OPT_OUT, exams, "1 taken back")
         ids, is_theirs = {opt_out_id}, KNOWN_IDS.c.patient_id.in_(theirs)
         if len(theirs) == 1:
             others = sa.select(opt_outs.c.id).join(KNOWN_IDS, _FITS)
@@ -171,7 +165,7 @@ def exports_that_held(connection: sa.Connection, *identifiers: str) -> list[str]
     for some_keys in batches(keys, _AT_ONCE):
         theirs = sa.select(KNOWN_IDS.c.identifier).where(KNOWN_IDS.c.patient_id.in_(some_keys))
         every_id.update(connection.scalars(theirs))
-    digests = audit.patient_digests(connection, _noted_forms(every_id))
+    digests = audit_log.patient_digests(connection, _noted_forms(every_id))
     held = sa.select(*exports.c["id", "name"]).join(export_patients).distinct()
     found: dict[int, str] = {}
     for some in batches(digests, _AT_ONCE):
@@ -184,7 +178,10 @@ def note_patients(connection: sa.Connection, export_id: int, keys: sa.Select[int
     names = sa.select(KNOWN_IDS.c.folded_identifier).where(KNOWN_IDS.c.patient_id.in_(keys))
     noted = sa.select(export_patients.c.digest).filter_by(export_id=export_id)
     known = set(connection.scalars(noted))
-    if digests := set(audit.patient_digests(connection, connection.scalars(names).all())) - known:
+    if (
+        digests := set(audit_log.patient_digests(connection, connection.scalars(names).all()))
+        - known
+    ):
         rows = [{"export_id": export_id, "digest": digest} for digest in digests]
         connection.execute(export_patients.insert(), rows)
 

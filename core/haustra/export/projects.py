@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from haustra import audit
 from haustra.accounts import Principal, Role, account_named, researchers_accounts
-from haustra.audit import Action, Actor
-from haustra.database import Database, Lock, Now
+from haustra.audit import audit_log
+from haustra.audit.audit_log import Action, Actor
+from haustra.db.engine import Database, Lock, Now
+from haustra.db.schema import projects
 from haustra.errors import ForbiddenError, InvalidInputError, NotFoundError
 from haustra.export.pseudonyms import Pseudonyms, new_secret
-from haustra.schema import projects
 
 _NAME = re.compile(r"\w[\w .+-]{0,63}")
 
@@ -88,7 +88,7 @@ def give(database: Database, who: Actor, name: str, owner: str) -> None:
         update = projects.update().filter_by(name=_folded(name))
         if not connection.execute(update.values(owner=account)).rowcount:
             raise NotFoundError("There is no such project")
-        audit.record_in(connection, who, Action.CONFIGURE, detail=f"project {name} to {owner}")
+        audit_log.record_in(connection, who, Action.CONFIGURE, detail=f"project {name} to {owner}")
 
 
 def _project(row: sa.Row[*tuple[object, ...]]) -> Project:

@@ -10,17 +10,17 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from haustra import audit
 from haustra.archive import Archive
-from haustra.audit import Action, Actor
+from haustra.audit import audit_log
+from haustra.audit.audit_log import Action, Actor
 from haustra.cleaning.findings import HeldBack
-from haustra.database import Lock, Now
+from haustra.db.engine import Lock, Now
+from haustra.db.schema import export_frames, exports
 from haustra.errors import GoneError, NotFoundError, NotReadyError, StaleError
 from haustra.export import leases, listing
 from haustra.export.snapshot import exam_uids, exam_uids_of_frames
-from haustra.export.stage import Stage, still_there
+from haustra.export.staging import Stage, still_there
 from haustra.export.states import State
-from haustra.schema import export_frames, exports
 
 DROPPED = "an admin dropped it in review"
 
@@ -102,7 +102,7 @@ class Review:
             connection.execute(choice)
             detail = f"export {self.export.id}: {'kept' if keep else 'dropped'} frame {frame_id}"
             exams = exam_uids_of_frames(connection, [frame.id])
-            audit.record_in(connection, self._who, Action.EXPORT, exams, detail)
+            audit_log.record_in(connection, self._who, Action.EXPORT, exams, detail)
             return _described(self._find(connection, frame_id))
 
     def release(self) -> None:
@@ -125,7 +125,7 @@ class Review:
                 f"{tally.dropped} frames dropped, {tally.restored} restored"
             )
             exams = exam_uids(connection, self.export.id)
-            audit.record_in(connection, self._who, Action.EXPORT, exams, detail)
+            audit_log.record_in(connection, self._who, Action.EXPORT, exams, detail)
         if not changed:
             self._stage.drop_files()
 
@@ -163,7 +163,7 @@ class Review:
         with self._archive.database.read() as connection:
             exams = exam_uids_of_frames(connection, frames)
         detail = f"review of export {self.export.id}"
-        audit.record(self._archive.database, self._who, Action.VIEW, exams, detail)
+        audit_log.record(self._archive.database, self._who, Action.VIEW, exams, detail)
 
 
 def _described(row: Any) -> ReviewFrame:

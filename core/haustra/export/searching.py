@@ -11,10 +11,12 @@ import numpy as np
 import sqlalchemy as sa
 from pydantic import Field, ValidationError
 
-from haustra import audit, uploads, versions
 from haustra.archive import Archive
 from haustra.arrays import U8
-from haustra.audit import Action, Actor
+from haustra.audit import audit_log
+from haustra.audit.audit_log import Action, Actor
+from haustra.catalog.study_datetime import UNDATED
+from haustra.db.schema import export_exams, export_frames, exports
 from haustra.errors import GoneError, InvalidInputError, NotFoundError, explain
 from haustra.export import entries, projects
 from haustra.export.entries import Entry
@@ -22,10 +24,9 @@ from haustra.export.gallery import Frames
 from haustra.export.listing import open_finished
 from haustra.export.snapshot import exam_uids_of_frames
 from haustra.export.splits import EXAM_OF_FRAME
-from haustra.export.stage import still_there
-from haustra.moments import UNDATED
-from haustra.schema import export_exams, export_frames, exports
-from haustra.search import scope
+from haustra.export.staging import still_there
+from haustra.jobs import feature_versions
+from haustra.search import query_images, scope
 from haustra.search.engine import RANKINGS
 from haustra.search.parameters import Group, Mode, Parameters, Quality, Scope, Spelt
 from haustra.search.query import Origin, Query
@@ -130,7 +131,7 @@ class Finished:
         with self._archive.database.read() as connection:
             exams = exam_uids_of_frames(connection, frames)
         detail = f"de-identified, in export {self.export.id}"
-        audit.record(self._archive.database, self._who, action, exams, detail)
+        audit_log.record(self._archive.database, self._who, action, exams, detail)
 
     def _stored(self, frames: Frames, frame: int) -> Query:
         columns = frames.columns
@@ -141,10 +142,10 @@ class Finished:
 
     def _measured(self, rgb: U8) -> Query:
         with self._archive.database.read() as connection:
-            serving = versions.serving(connection)
+            serving = feature_versions.serving(connection)
         if serving.fingerprint not in (None, self._row.model):
             raise GoneError("The model has changed since this export. Search in a new one")
-        return Query(serving.id, uploads.measure(self._archive, serving.id, rgb), None)
+        return Query(serving.id, query_images.measure(self._archive, serving.id, rgb), None)
 
     def _find(self, frame_id: str) -> int:
         kept = sa.select(export_frames.c.id).filter_by(export_id=self._row.id, left_out=None)

@@ -6,17 +6,10 @@ import numpy as np
 import sqlalchemy as sa
 
 from haustra.archive import Archive
-from haustra.audit import Actor
-from haustra.catalog import SERVING
-from haustra.errors import ForbiddenError, NotFoundError, UnavailableError
-from haustra.export import allowed, projects, unidentified
-from haustra.export.cohort import Cohort, Order
-from haustra.export.opt_outs import REFUSED_EXAMS
-from haustra.export.projects import Project
-from haustra.features.quality import GOOD
-from haustra.index.candidates import Candidates
-from haustra.records import FrameRef
-from haustra.schema import (
+from haustra.audit.audit_log import Actor
+from haustra.catalog.headers import FrameRef
+from haustra.catalog.lookup import SERVING
+from haustra.db.schema import (
     features,
     instances,
     jobs,
@@ -26,6 +19,13 @@ from haustra.schema import (
     series,
     studies,
 )
+from haustra.errors import ForbiddenError, NotFoundError, UnavailableError
+from haustra.export import allowed, projects, unidentified
+from haustra.export.cohort import Cohort, Order
+from haustra.export.opt_outs import REFUSED_EXAMS
+from haustra.export.projects import Project
+from haustra.features.quality import GOOD
+from haustra.scan.top_k import Candidates
 from haustra.search import combined
 from haustra.search.gallery import Gallery, StaleIndexError
 from haustra.search.parameters import Parameters, Quality

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO
 from zipfile import ZipFile, ZipInfo
 
-from haustra.export.stage import check_room
+from haustra.export.staging import check_room
 
 _MOMENT = 2000, 1, 1, 0, 0, 0
 _CHUNK = 1 << 20

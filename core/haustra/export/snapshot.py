@@ -5,17 +5,11 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from haustra import audit
 from haustra.archive import Archive
-from haustra.audit import Action, Actor
-from haustra.database import Lock, Now
-from haustra.errors import InvalidInputError
-from haustra.export import listing, projects, selection
-from haustra.export.cohort import Order
-from haustra.export.projects import Project
-from haustra.export.selection import FRAMES, Selection
-from haustra.export.states import NAME_BYTES, State
-from haustra.schema import (
+from haustra.audit import audit_log
+from haustra.audit.audit_log import Action, Actor
+from haustra.db.engine import Lock, Now
+from haustra.db.schema import (
     export_exams,
     export_frames,
     export_marks,
@@ -28,6 +22,12 @@ from haustra.schema import (
     series,
     studies,
 )
+from haustra.errors import InvalidInputError
+from haustra.export import listing, projects, selection
+from haustra.export.cohort import Order
+from haustra.export.projects import Project
+from haustra.export.selection import FRAMES, Selection
+from haustra.export.states import NAME_BYTES, State
 
 MAX_ON_SERVER = 20
 """For each researcher: exports that wait, run, are in review or can be downloaded."""
@@ -68,7 +68,7 @@ def start(archive: Archive, who: Actor, order: Order, *, served: bool = True) ->
         counted = exports.update().filter_by(id=export_id).values(total=total.scalar_subquery())
         connection.execute(counted)
         detail = f"export {name}: {order.cohort.in_words()}"
-        audit.record_in(connection, who, Action.EXPORT, exam_uids(connection, name), detail)
+        audit_log.record_in(connection, who, Action.EXPORT, exam_uids(connection, name), detail)
     return name
 
 

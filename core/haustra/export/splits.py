@@ -9,10 +9,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from haustra.database import Database, Lock
-from haustra.export.projects import Project
-from haustra.patients import is_placeholder
-from haustra.schema import (
+from haustra.catalog.patient_identity import is_placeholder
+from haustra.db.engine import Database, Lock
+from haustra.db.schema import (
     export_exams,
     export_frames,
     exports,
@@ -23,6 +22,7 @@ from haustra.schema import (
     series,
     studies,
 )
+from haustra.export.projects import Project
 
 OTHER_SPLIT = "it was exported in another split, before its exam passed to this patient"
 

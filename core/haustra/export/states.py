@@ -5,7 +5,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from haustra.schema import exports
+from haustra.db.schema import exports
 from haustra.settings import Settings
 
 

@@ -2,9 +2,9 @@
 
 import sqlalchemy as sa
 
+from haustra.catalog.patient_identity import is_placeholder
+from haustra.db.schema import export_exams, exports, opt_outs, patients, studies
 from haustra.export.states import State, end
-from haustra.patients import is_placeholder
-from haustra.schema import export_exams, exports, opt_outs, patients, studies
 
 _WITHDRAWN = (
     "It holds frames of no identifiable patient, and someone has since opted out. Start it again"

@@ -6,12 +6,12 @@ from collections.abc import Collection, Sequence
 import sqlalchemy as sa
 
 from haustra.archive import Archive
-from haustra.audit import Actor
-from haustra.database import Lock, Now
+from haustra.audit.audit_log import Actor
+from haustra.db.engine import Lock, Now
+from haustra.db.schema import export_exams, export_frames, exports, studies
 from haustra.export import opt_outs
 from haustra.export.opt_outs import PatientId, Recorded
 from haustra.export.states import NAME_BYTES, ON_SERVER, UNDER_WAY, State, end, root
-from haustra.schema import export_exams, export_frames, exports, studies
 
 Ids = Collection[int] | sa.Select[int]
 

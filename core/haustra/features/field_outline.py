@@ -60,9 +60,10 @@ def _without_border(hull: Bools, like_border: Bools) -> Bools:
     """
     lit = _convex_body(hull & ~like_border)
     doubtful = hull & ~lit
-    count, pieces = cv2.connectedComponents(doubtful.view(np.uint8))
+    count, numbered = cv2.connectedComponents(doubtful.view(np.uint8))
+    pieces = np.asarray(numbered, np.uint16)
     # Each piece's number is spread over the strip of `lit` beside it.
-    beside = cv2.dilate(pieces.astype(np.uint16), np.ones((_STRIP, _STRIP), np.uint8)) * lit
+    beside = cv2.dilate(pieces, np.ones((_STRIP, _STRIP), np.uint8)) * lit
     strip = np.bincount(beside.ravel(), minlength=count)
     dark = np.bincount(beside[like_border], minlength=count)
     return lit | doubtful & (dark > strip / 2)[pieces]

@@ -12,8 +12,8 @@ from haustra.features.colour import Colour
 from haustra.features.keypoints import Keypoints
 from haustra.features.light import LightMode
 from haustra.features.packed_masks import pack_mask, unpack_mask
+from haustra.features.shape import Shape
 from haustra.features.view import SIZE, FieldOfView
-from haustra.topology import Shape
 
 EMBEDDING_LENGTH = 384
 

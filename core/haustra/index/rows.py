@@ -9,14 +9,15 @@ import numpy as np
 import sqlalchemy as sa
 
 from haustra import matching, topology
+from haustra.catalog.study_datetime import latest_moment
+from haustra.db.schema import features, instances, series, studies
 from haustra.features.colour import Colour
 from haustra.features.keypoints import Keypoints
 from haustra.features.quality import GOOD
 from haustra.features.record import unpack_embedding
+from haustra.features.shape import Shape
+from haustra.index import appearance
 from haustra.index.table import Columns
-from haustra.moments import latest_moment
-from haustra.schema import features, instances, series, studies
-from haustra.search import appearance
 
 
 class Standing(IntEnum):
@@ -73,7 +74,7 @@ def as_columns(rows: Sequence[Any]) -> Columns:
         "procedure": np.array([label_key(row.procedure) for row in rows]),
         "light": np.array([label_key(row.light) for row in rows]),
         **appearance.columns([unpack_embedding(row.embedding) for row in rows]),
-        **topology.columns([topology.Shape.from_bytes(row.shape) for row in rows]),
+        **topology.columns([Shape.from_bytes(row.shape) for row in rows]),
         **matching.columns(
             [Colour.from_bytes(row.colour) for row in rows],
             [Keypoints.from_bytes(row.keypoints) for row in rows],

@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
-from haustra import changes, versions
-from haustra.database import Database
+from haustra.catalog import change_log
+from haustra.db.engine import Database
 from haustra.index.rows import DTYPES, read_rows
 from haustra.index.table import Columns, State, Table
+from haustra.jobs import feature_versions
 
 _CHANGES_AT_ONCE = 500
 _CHANGES_PER_COMMIT = 20_000
@@ -45,7 +46,7 @@ class Index:
     def refresh(self) -> None:
         """Catch up on every version, so that no search has to, and drop those that are gone."""
         with self._database.read() as connection:
-            current = {version.id for version in versions.all_versions(connection)}
+            current = {version.id for version in feature_versions.all_versions(connection)}
         for version_id in current:
             self.columns(version_id)
         for folder in self._folder.glob("version-*/"):
@@ -64,7 +65,7 @@ class Index:
 
     def _latest(self, version_id: int) -> int:
         with self._database.read() as connection:
-            return changes.latest(connection, version_id)
+            return change_log.latest(connection, version_id)
 
     def _catch_up(self, table: Table, version_id: int) -> State:
         state = committed = table.state()
@@ -75,7 +76,7 @@ class Index:
         highest = int(table.columns(state)["feature"].max(initial=0))
         while state.position < latest:
             with self._database.read() as connection:
-                ids, position = changes.after(
+                ids, position = change_log.after(
                     connection, version_id, state.position, _CHANGES_AT_ONCE
                 )
                 new = read_rows(connection, ids)

@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from haustra.arrays import I64
-from haustra.files import written_atomically
+from haustra.file_store import written_atomically
 
 Columns = Mapping[str, NDArray[Any]]
 

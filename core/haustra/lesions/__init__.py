@@ -17,8 +17,8 @@ from haustra.lesions.reading import (
     lesions_of_frames,
     list_lesions,
 )
-from haustra.lesions.records import Findings, Lesion, LesionFrame, LinkedLesion, Region
 from haustra.lesions.terms import Histology, Paris, Segment
+from haustra.lesions.types import Findings, Lesion, LesionFrame, LinkedLesion, Region
 
 __all__ = [
     "Findings",

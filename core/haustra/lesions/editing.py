@@ -10,15 +10,15 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from haustra import ledger
-from haustra.catalog import InstanceEntry, find_frame
+from haustra.catalog.headers import FrameRef
+from haustra.catalog.lookup import InstanceEntry, find_frame
+from haustra.db.revisions import require_revision
+from haustra.db.schema import lesion_frames, lesions, patients, studies
 from haustra.errors import InvalidInputError, NotFoundError
+from haustra.jobs import job_queue
 from haustra.lesions.reading import find_lesion
-from haustra.lesions.records import MAX_NUMBER, Findings, Lesion, LesionFrame, Region
 from haustra.lesions.terms import Histology
-from haustra.records import FrameRef
-from haustra.revisions import require_revision
-from haustra.schema import lesion_frames, lesions, patients, studies
+from haustra.lesions.types import MAX_NUMBER, Findings, Lesion, LesionFrame, Region
 
 _NO_REGION = dict.fromkeys(["x", "y", "width", "height"])
 
@@ -172,7 +172,7 @@ def _mark(
     box = asdict(region) if region else _NO_REGION
     if not connection.execute(lesion_frames.update().filter_by(**mark).values(box)).rowcount:
         connection.execute(lesion_frames.insert(), mark | box)
-        ledger.queue_frame(connection, instance.id, frame.number)
+        job_queue.queue_frame(connection, instance.id, frame.number)
 
 
 def _check_region(region: Region, instance: InstanceEntry) -> None:

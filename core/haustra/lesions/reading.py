@@ -6,12 +6,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from haustra.catalog.headers import FrameRef
+from haustra.catalog.study_datetime import earliest_moment, latest_moment
+from haustra.db.schema import features, instances, lesion_frames, lesions, studies
 from haustra.errors import NotFoundError
-from haustra.lesions.records import Lesion, LesionFrame, LinkedLesion, Region
 from haustra.lesions.terms import Histology, Paris, Segment
-from haustra.moments import earliest_moment, latest_moment
-from haustra.records import FrameRef
-from haustra.schema import features, instances, lesion_frames, lesions, studies
+from haustra.lesions.types import Lesion, LesionFrame, LinkedLesion, Region
 
 _Row = sa.Row[*tuple[Any, ...]]
 _LESIONS = sa.select(lesions, *studies.c["uid", "date", "time"]).join(studies)

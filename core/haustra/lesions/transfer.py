@@ -2,12 +2,12 @@
 
 import sqlalchemy as sa
 
-from haustra.catalog import InstanceEntry, find_exam, find_frame, list_instances
+from haustra.catalog.lookup import InstanceEntry, find_exam, find_frame, list_instances
+from haustra.db.schema import instances, lesions, series
 from haustra.errors import InvalidInputError
 from haustra.lesions.editing import add_frame, remove_frame, unlink
 from haustra.lesions.reading import find_lesion, lesions_of_exam
-from haustra.lesions.records import Lesion, LesionFrame, Region
-from haustra.schema import instances, lesions, series
+from haustra.lesions.types import Lesion, LesionFrame, Region
 
 _Handover = tuple[LesionFrame, InstanceEntry, InstanceEntry]
 """A mark, the object that it is on, and the object that it goes to."""

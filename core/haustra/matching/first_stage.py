@@ -7,8 +7,8 @@ import numpy as np
 from haustra.arrays import F32, I64
 from haustra.features.colour import Colour
 from haustra.features.keypoints import Keypoints
-from haustra.index.candidates import Candidates, best
 from haustra.matching import correlation, hellinger, sketch
+from haustra.scan.top_k import Candidates, best
 
 COLUMNS: dict[str, np.dtype] = {
     sketch.COLUMN: sketch.DTYPE,

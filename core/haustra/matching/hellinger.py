@@ -11,7 +11,7 @@ from numba import njit
 
 from haustra.arrays import F32, I64, U8
 from haustra.features.colour import BINS, SATURATIONS, Colour
-from haustra.topology.simd import gap
+from haustra.scan.simd import gap
 
 COLUMN = "hellinger"
 _HUES = 6

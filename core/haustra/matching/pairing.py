@@ -6,7 +6,7 @@ from numba import njit
 from haustra.arrays import F32, I32, I64, U8
 from haustra.features.keypoints import CONTRAST, Keypoints
 from haustra.features.sift import LENGTH
-from haustra.topology.simd import gap
+from haustra.scan.simd import gap
 
 _PAPER_RATIO = 0.8
 _INDEX_BITS = 16

@@ -3,16 +3,18 @@
 import numpy as np
 import sqlalchemy as sa
 
-from haustra import changes, matching, schema
+from haustra import matching
 from haustra.archive import Archive
 from haustra.arrays import F32
-from haustra.catalog import SERVING
+from haustra.catalog import change_log
+from haustra.catalog.lookup import SERVING
+from haustra.db import schema
 from haustra.features.keypoints import Keypoints
-from haustra.index.candidates import Candidates, best
 from haustra.index.rows import Standing
 from haustra.index.table import Columns
 from haustra.matching import tissue
 from haustra.misfiles.flags import flag
+from haustra.scan.top_k import Candidates, best
 from haustra.search import likeness
 from haustra.search.gallery import Gallery, StaleIndexError
 from haustra.search.likeness import Looks
@@ -33,7 +35,7 @@ def check_next(archive: Archive) -> bool:
     with archive.database.read() as connection:
         cursor = sa.select(*versions.c["id", "checked_position"]).where(versions.c.id == SERVING)
         version_id, start = connection.execute(cursor).one()
-        ids, end = changes.after(connection, version_id, start, _BATCH)
+        ids, end = change_log.after(connection, version_id, start, _BATCH)
     if not ids:
         return False
     columns = archive.index.columns(version_id)

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from haustra.database import Now
+from haustra.catalog.headers import FrameRef
+from haustra.db.engine import Now
+from haustra.db.schema import features, instances, misfiles
 from haustra.errors import NotFoundError
-from haustra.records import FrameRef
-from haustra.schema import features, instances, misfiles
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from haustra import patient_ids
+from haustra.batching import batches
+from haustra.catalog import patient_ids
+from haustra.catalog.patient_identity import fold_id, is_placeholder
+from haustra.db.schema import patients, studies
 from haustra.pathology.reading import LabRow
-from haustra.pathology.records import Column, Outcome, Refusal
-from haustra.patients import fold_id, is_placeholder
-from haustra.schema import patients, studies
-from haustra.threads import batches
+from haustra.pathology.types import Column, Outcome, Refusal
 
 _NUMBERS = {Column.STUDY_UID: studies.c.uid, Column.ACCESSION: studies.c.accession}
 _KEYS = *_NUMBERS, Column.PATIENT_ID

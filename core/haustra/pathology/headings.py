@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from haustra.errors import InvalidInputError
-from haustra.pathology.records import Column
+from haustra.pathology.types import Column
 from haustra.spreadsheets.cells import Cell
 from haustra.spreadsheets.headings import ISSUER, NUMBER, PATIENT_ID, Headings
 

@@ -7,19 +7,19 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
-from haustra import audit
 from haustra.archive import Archive
-from haustra.database import Lock
+from haustra.audit import audit_log
+from haustra.audit.studies_accessed import exams_in
+from haustra.batching import batches
+from haustra.db.engine import Lock
 from haustra.errors import StaleError
 from haustra.lesions import Findings, Histology, Lesion, lesions_of_exams, update_lesion
-from haustra.lesions.records import MAX_LABEL
-from haustra.mentions import exams_in
+from haustra.lesions.types import MAX_LABEL
 from haustra.pathology.exams import Exam, Exams
 from haustra.pathology.reading import LabFile, LabRow, read_file
-from haustra.pathology.records import Column, Options, Outcome, Plan, PlannedRow, Refusal, Target
 from haustra.pathology.specimens import Match, find_lesions
+from haustra.pathology.types import Column, Options, Outcome, Plan, PlannedRow, Refusal, Target
 from haustra.pathology.wording import categorise, is_result, same_words
-from haustra.threads import batches
 
 _DEFAULTS = Options()
 _EXAMS_AT_ONCE = 200
@@ -37,7 +37,7 @@ def apply(
     data: bytes,
     token: str,
     options: Options = _DEFAULTS,
-    by: audit.Actor | None = None,
+    by: audit_log.Actor | None = None,
 ) -> Plan:
     """Record the results of the plan that has this token: all of them, or none."""
     file = read_file(data, options)
@@ -57,8 +57,8 @@ def apply(
                 )
                 update_lesion(connection, row.target.lesion_id, result, row.target.revision)
         exams = exams_in(connection, plan.rows)
-        audit.record_in(
-            connection, by or audit.command_line(), audit.Action.EDIT, exams, "pathology"
+        audit_log.record_in(
+            connection, by or audit_log.command_line(), audit_log.Action.EDIT, exams, "pathology"
         )
     return plan
 

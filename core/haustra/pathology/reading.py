@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from haustra.errors import InvalidInputError, TooLargeError
-from haustra.lesions.records import MAX_TEXT
+from haustra.lesions.types import MAX_TEXT
 from haustra.pathology.headings import LabHeadings
-from haustra.pathology.records import Column, Options, Outcome, Refusal
+from haustra.pathology.types import Column, Options, Outcome, Refusal
 from haustra.spreadsheets.cells import Cell, Unreadable, read_identifier
 from haustra.spreadsheets.dates import read_dates
 from haustra.spreadsheets.sheets import HEADER_WITHIN, MAX_ROWS, read_sheets

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from haustra.lesions import Lesion
 from haustra.pathology.reading import LabRow
-from haustra.pathology.records import Column, Outcome, Refusal
+from haustra.pathology.types import Column, Outcome, Refusal
 from haustra.pathology.wording import bare_label, is_untargeted, site_named
 
 _FIRST_JARS = "", "a", "1"

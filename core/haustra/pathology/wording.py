@@ -10,7 +10,7 @@ import unicodedata
 from dataclasses import dataclass
 
 from haustra.lesions import Histology, Segment
-from haustra.lesions.records import MAX_TEXT
+from haustra.lesions.types import MAX_TEXT
 
 _SEGMENTS = {
     Segment.TERMINAL_ILEUM: "ileum|ileal",

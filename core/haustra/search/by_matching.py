@@ -3,7 +3,7 @@
 import numpy as np
 
 from haustra import matching
-from haustra.index.candidates import Candidates, best
+from haustra.scan.top_k import Candidates, best
 from haustra.search.gallery import Gallery
 from haustra.search.pairing import outline
 from haustra.search.parameters import Method, Mode, Parameters

@@ -7,7 +7,7 @@ import numpy as np
 
 from haustra import matching
 from haustra.arrays import F32, I32, I64, Bools
-from haustra.index.candidates import Candidates, best
+from haustra.scan.top_k import Candidates, best
 from haustra.search import diffusion, likeness
 from haustra.search.gallery import Gallery
 from haustra.search.likeness import Looks

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from haustra import uploads, versions
 from haustra.archive import Archive
 from haustra.arrays import U8
-from haustra.catalog import instances_of_features
+from haustra.catalog.headers import ExamRef, FrameRef
+from haustra.catalog.lookup import instances_of_features
 from haustra.errors import UnavailableError
 from haustra.features.field_of_view import find_field_of_view
-from haustra.index.candidates import Candidates, best
-from haustra.records import ExamRef, FrameRef
-from haustra.search import by_matching, by_topology, combined, scope
+from haustra.jobs import feature_versions
+from haustra.scan.top_k import Candidates, best
+from haustra.search import by_matching, by_topology, combined, query_images, scope
 from haustra.search.exam import exam_queries
 from haustra.search.gallery import Gallery, StaleIndexError
 from haustra.search.parameters import Mode, Parameters
@@ -69,7 +69,7 @@ def _queries(archive: Archive, subject: Subject, parameters: Parameters) -> list
         return [frame_query(archive, subject, region)]
 
     with archive.database.read() as connection:
-        version_id = versions.serving(connection).id
+        version_id = feature_versions.serving(connection).id
     if isinstance(subject, ExamRef):
         scope.check_exam_scope(parameters)
         columns = archive.index.columns(version_id)
@@ -80,7 +80,9 @@ def _queries(archive: Archive, subject: Subject, parameters: Parameters) -> list
     if region:
         region.check_inside(subject.shape[1], subject.shape[0])
     part = region.within(find_field_of_view(subject)) if region else None
-    return [Query(version_id, uploads.measure(archive, version_id, subject, part), None, region)]
+    return [
+        Query(version_id, query_images.measure(archive, version_id, subject, part), None, region)
+    ]
 
 
 def _merged(
@@ -105,7 +107,7 @@ def _describe(
     wanted = {id_ for id_ in [*ids, *asked] if id_}
     with archive.database.read() as connection:
         frames = instances_of_features(connection, list(wanted))
-        if len(frames) < len(wanted) or versions.serving(connection).id != version_id:
+        if len(frames) < len(wanted) or feature_versions.serving(connection).id != version_id:
             raise StaleIndexError
     results = []
     for (query, hit), id_, query_id in zip(found, ids, asked, strict=True):

@@ -6,12 +6,12 @@ import numpy as np
 import sqlalchemy as sa
 
 from haustra.arrays import I64
-from haustra.catalog import SERVING, find_exam
+from haustra.catalog.headers import ExamRef
+from haustra.catalog.lookup import SERVING, find_exam
+from haustra.db.schema import features, lesion_frames, lesions, studies
 from haustra.errors import NotFoundError, NotIndexedError
 from haustra.index.rows import Standing
 from haustra.index.table import Columns
-from haustra.records import ExamRef
-from haustra.schema import features, lesion_frames, lesions, studies
 from haustra.search.gallery import StaleIndexError
 from haustra.search.likeness import Looks
 from haustra.search.query import Query, read_queries

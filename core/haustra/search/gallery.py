@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from haustra.arrays import I64
+from haustra.db.schema import features
 from haustra.features.colour import Colour
 from haustra.features.keypoints import Keypoints
-from haustra.index.candidates import Candidates
 from haustra.index.table import Columns
-from haustra.schema import features
+from haustra.scan.top_k import Candidates
 
 
 class StaleIndexError(Exception):

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from haustra import topology
 from haustra.arrays import F32, I64, U8, Bools
 from haustra.features.record import EMBEDDING_LENGTH, Features
+from haustra.index import appearance
 from haustra.index.table import Columns
 from haustra.matching import hellinger
-from haustra.search import appearance
+from haustra.scan.simd import gap
 from haustra.topology.kernels import COARSE
-from haustra.topology.simd import gap
 
 SIGNALS = "appearance", "colour", "topology"
 

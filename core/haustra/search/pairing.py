@@ -7,7 +7,7 @@ import numpy as np
 
 from haustra import matching
 from haustra.archive import Archive
-from haustra.records import FrameRef
+from haustra.catalog.headers import FrameRef
 from haustra.search.query import Query, stored_query
 from haustra.search.region import Region
 

@@ -16,10 +16,10 @@ from pydantic import (
 )
 from pydantic.fields import FieldInfo
 
+from haustra.catalog.headers import Procedure
 from haustra.errors import InvalidInputError, explain
 from haustra.features.light import LightMode
 from haustra.lesions import Histology, Paris, Segment
-from haustra.records import Procedure
 from haustra.search.region import Region
 from haustra.topology import Distance
 

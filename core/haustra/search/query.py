@@ -5,14 +5,16 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from haustra import clips, uploads, versions
 from haustra.archive import Archive
-from haustra.catalog import SERVING, Indexing, find_frame
+from haustra.catalog import clips
+from haustra.catalog.headers import AnyFrame, FrameRef
+from haustra.catalog.lookup import SERVING, Indexing, find_frame
+from haustra.catalog.study_datetime import earliest_moment
+from haustra.db.schema import features, instances, series, studies
 from haustra.errors import NotIndexedError, NotKeyFrameError
 from haustra.features.record import Features
-from haustra.moments import earliest_moment
-from haustra.records import AnyFrame, FrameRef
-from haustra.schema import features, instances, series, studies
+from haustra.jobs import feature_versions
+from haustra.search import query_images
 from haustra.search.region import Region
 
 
@@ -57,7 +59,7 @@ def frame_query(archive: Archive, frame: FrameRef, region: Region | None = None)
         return query
     region.check_inside(query.features.width, query.features.height)
     tissue = region.within(query.features.field)
-    measured = uploads.measure(archive, query.version_id, frame, tissue)
+    measured = query_images.measure(archive, query.version_id, frame, tissue)
     return replace(query, features=measured, region=region)
 
 
@@ -71,9 +73,9 @@ def _whole_frame_query(archive: Archive, frame: FrameRef) -> Query:
             of_clip = indexable and clips.is_clip(connection, instance.id)
             if not (of_clip and isinstance(frame, AnyFrame)):
                 raise
-        version_id = versions.serving(connection).id
+        version_id = feature_versions.serving(connection).id
         origin = origin_of(connection, instance.exam_id)
-    return Query(version_id, uploads.measure(archive, version_id, frame), origin)
+    return Query(version_id, query_images.measure(archive, version_id, frame), origin)
 
 
 def stored_query(connection: sa.Connection, frame: FrameRef) -> Query:

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from pydantic import BaseModel, Field
 
-from haustra.records import FrameRef
+from haustra.catalog.headers import FrameRef
 
 
 class Grade(StrEnum):

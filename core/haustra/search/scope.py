@@ -3,12 +3,12 @@
 import numpy as np
 import sqlalchemy as sa
 
+from haustra.catalog.study_datetime import UNDATED, earliest_moment, latest_moment
 from haustra.errors import InvalidInputError
-from haustra.index.candidates import Candidates
 from haustra.index.rows import Standing, label_key
 from haustra.index.table import Columns
 from haustra.lesions import lesion_features
-from haustra.moments import UNDATED, earliest_moment, latest_moment
+from haustra.scan.top_k import Candidates
 from haustra.search.parameters import Group, Parameters, Quality, Scope
 from haustra.search.query import Origin
 

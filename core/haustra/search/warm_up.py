@@ -8,6 +8,7 @@ from haustra.features.colour import colour_of
 from haustra.features.keypoints import keypoints_of
 from haustra.features.light import LightMode
 from haustra.features.record import EMBEDDING_LENGTH, Features
+from haustra.features.shape import shape_of
 from haustra.features.view import SIZE, FieldOfView, resize
 from haustra.index.rows import DTYPES, as_columns
 from haustra.search.engine import RANKINGS
@@ -15,7 +16,6 @@ from haustra.search.gallery import Gallery
 from haustra.search.parameters import Mode, Parameters
 from haustra.search.query import Query
 from haustra.search.scope import candidates
-from haustra.topology import shape_of
 
 
 def warm_up() -> None:

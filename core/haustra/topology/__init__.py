@@ -2,17 +2,14 @@
 
 from haustra.topology.distance import Distance, distances, similarity
 from haustra.topology.nearest import Neighbours, nearest
-from haustra.topology.shape import Shape, shape_of
 from haustra.topology.table import COLUMNS, columns
 
 __all__ = [
     "COLUMNS",
     "Distance",
     "Neighbours",
-    "Shape",
     "columns",
     "distances",
     "nearest",
-    "shape_of",
     "similarity",
 ]

@@ -9,7 +9,7 @@ from numba import njit
 
 from haustra.arrays import I32, I64, U8, Bools
 from haustra.features.view import SIZE
-from haustra.topology.simd import gap, prefetch
+from haustra.scan.simd import gap, prefetch
 
 COARSE = 32
 """The width of a table that is read in full: one AVX2 register."""

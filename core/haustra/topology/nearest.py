@@ -6,10 +6,10 @@ import numpy as np
 
 from haustra.arrays import F32, I64
 from haustra.errors import InvalidInputError
-from haustra.index.candidates import Candidates, best
+from haustra.features.shape import Shape
+from haustra.scan.top_k import Candidates, best
 from haustra.topology.distance import POWERS, Distance
 from haustra.topology.scans import LineScan, RollScan, Scan
-from haustra.topology.shape import Shape
 from haustra.topology.table import Columns, checked
 
 # The first block is measured in full. Later ones are larger, since the limit is tighter by then.

@@ -9,8 +9,8 @@ import numpy as np
 
 from haustra.arrays import F32, I32, I64, U8, Bools
 from haustra.features.depth_lines import LINES
+from haustra.features.disc import RINGS, SECTORS, STEPS, TURNS, turned
 from haustra.topology import jensen_shannon, kernels
-from haustra.topology.disc import RINGS, SECTORS, STEPS, TURNS, turned
 from haustra.topology.distance import POWERS, Distance, distances_at, from_gaps
 from haustra.topology.table import Columns, pooled, ring_quantiles, rounded, segment_means
 

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from haustra.arrays import F32, U8
 from haustra.errors import InvalidInputError
 from haustra.features.depth_lines import LINES
+from haustra.features.disc import RINGS, SECTORS
+from haustra.features.shape import Shape
 from haustra.features.view import SIZE
-from haustra.topology.disc import RINGS, SECTORS
 from haustra.topology.kernels import COARSE, POOLED
-from haustra.topology.shape import Shape
 
 Columns = Mapping[str, NDArray[Any]]
 

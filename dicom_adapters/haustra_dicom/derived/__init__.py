@@ -1,1 +1,1 @@
-"""Objects that Haustra makes for a PACS. Only `marks` is light to import."""
+"""Objects that Haustra makes: from imported files, for a PACS, and for an export."""

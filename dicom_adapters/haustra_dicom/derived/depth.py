@@ -6,10 +6,10 @@ import highdicom
 from pydicom import Dataset
 
 from haustra.arrays import U8
-from haustra.results.sources import Source
-from haustra_dicom.derived import marks
+from haustra.pacs.results.sources import Source
+from haustra_dicom.derived import provenance
 from haustra_dicom.derived.identity import Edition, common_arguments, identify
-from haustra_dicom.pictures import derived_uid
+from haustra_dicom.derived.imported_image import derived_uid
 
 _SERIES_NUMBER = 9001
 _MEANING = (
@@ -28,7 +28,7 @@ def depth_image(source: Source, grey: U8, aspect: float, edition: Edition) -> Da
         "PATIENT",
         series_instance_uid=derived_uid("depth maps", source.filing.study_uid),
         series_number=_SERIES_NUMBER,
-        series_description=marks.DEPTH_SERIES,
+        series_description=provenance.DEPTH_SERIES,
         sop_instance_uid=edition.uid(),
         instance_number=max(source.instance_number or 1, 1),
         patient_orientation=("L", "F"),

@@ -10,9 +10,9 @@ from typing import Any
 
 from pydicom import Dataset, uid
 
-from haustra.results.sources import Filing
-from haustra_dicom.derived import marks
-from haustra_dicom.pictures import derived_uid
+from haustra.pacs.results.sources import Filing
+from haustra_dicom.derived import provenance
+from haustra_dicom.derived.imported_image import derived_uid
 
 _SHORT, _LONG = 16, 64
 _SEXES = {"M": "M", "MALE": "M", "F": "F", "FEMALE": "F", "O": "O", "OTHER": "O"}
@@ -33,8 +33,8 @@ def common_arguments(filing: Filing, edition: Edition) -> dict[str, Any]:
     """For highdicom's constructors."""
     return {
         "study_instance_uid": filing.study_uid,
-        "manufacturer": marks.MANUFACTURER,
-        "manufacturer_model_name": marks.MODEL,
+        "manufacturer": provenance.MANUFACTURER,
+        "manufacturer_model_name": provenance.MODEL,
         "software_versions": version("haustra"),
         "content_date": edition.made_at.date(),
         "content_time": edition.made_at.time(),

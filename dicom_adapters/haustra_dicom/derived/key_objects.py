@@ -7,8 +7,8 @@ import highdicom
 from highdicom.sr.utils import collect_evidence
 from pydicom import Dataset, uid
 
-from haustra.results.sources import Filing, Source
-from haustra_dicom.derived import marks
+from haustra.pacs.results.sources import Filing, Source
+from haustra_dicom.derived import provenance
 from haustra_dicom.derived.identity import Edition, common_arguments, identify
 
 _SERIES_NUMBER = 9002
@@ -36,7 +36,7 @@ def _document(filing: Filing, frames: Sequence[Source], edition: Edition) -> Dat
     document = highdicom.SOPClass(
         series_instance_uid=edition.uid("series", filing.study_uid),
         series_number=_SERIES_NUMBER,
-        series_description=marks.PRIORS_SERIES,
+        series_description=provenance.PRIORS_SERIES,
         sop_instance_uid=edition.uid(filing.study_uid),
         sop_class_uid=uid.KeyObjectSelectionDocumentStorage,
         instance_number=1,

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 import av
 
-from haustra.clips import MAX_FRAMES
+from haustra.catalog.clips import MAX_FRAMES
 from haustra.errors import TooLargeError, UndecodableError
 
 MAX_PIXELS = 4096 * 2304

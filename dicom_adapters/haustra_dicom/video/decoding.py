@@ -11,8 +11,8 @@ from av.video.reformatter import Colorspace, Interpolation, VideoReformatter
 
 from haustra.arrays import U8
 from haustra.errors import UndecodableError
-from haustra_dicom.fragments import Fragments
-from haustra_dicom.pixel_data import check_number, credible_rate, open_pixel_data
+from haustra_dicom.encoding.fragments import Fragments
+from haustra_dicom.encoding.pixel_data import check_number, credible_rate, open_pixel_data
 from haustra_dicom.video.containers import Container, Entry, Packet, check_video_size
 from haustra_dicom.video.timeline import Timeline, scan
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from haustra.errors import HaustraError
-from haustra.files import cache_path
+from haustra.file_store import cache_path
 from haustra_dicom.video.decoding import Video
 
 _AT_ONCE = threading.BoundedSemaphore(2)

@@ -18,9 +18,9 @@ import av
 import numpy as np
 
 from haustra.arrays import I64, Bools
-from haustra.clips import MAX_FRAMES
+from haustra.catalog.clips import MAX_FRAMES
 from haustra.errors import TooLargeError, UndecodableError
-from haustra.files import write_cache
+from haustra.file_store import write_cache
 from haustra_dicom.video.containers import Container, Entry, Packet, is_mpeg2_b_picture
 
 _NO_TIME = -(1 << 62)

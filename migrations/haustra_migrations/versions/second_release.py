@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from alembic import op
 
 from haustra.accounts.principals import folded
-from haustra.patients import fold_id, is_placeholder
+from haustra.catalog.patient_identity import fold_id, is_placeholder
 
 revision = "0002"
 down_revision = "0001"

@@ -5,12 +5,14 @@ from functools import partial
 from flask import Response, send_file
 from pydantic import Field, RootModel
 
-from haustra import catalog, failures, ledger
 from haustra.accounts import Role
-from haustra.audit import Action
-from haustra.catalog import ExamEntry, Indexing, InstanceEntry
-from haustra.status import Status, read_status
-from haustra_dicom.outgoing import outgoing_file
+from haustra.audit.audit_log import Action
+from haustra.catalog import lookup
+from haustra.catalog.lookup import ExamEntry, Indexing, InstanceEntry
+from haustra.jobs import job_queue
+from haustra.lifecycle import failed_objects
+from haustra.ops.counts import Status, read_status
+from haustra_dicom.objects.outgoing import outgoing_file
 from haustra_server.api.common import (
     Choice,
     InstancePath,
@@ -70,7 +72,7 @@ def status() -> Response:
 def studies(query: ExamFilter) -> Response:
     """List exams, newest first"""
     with archive().database.read() as connection:
-        return as_json(Exams.of(query, partial(catalog.list_exams, connection, text=query.q)))
+        return as_json(Exams.of(query, partial(lookup.list_exams, connection, text=query.q)))
 
 
 @blueprint.get("/instances", responses={200: Instances})
@@ -78,7 +80,7 @@ def instances(query: InstanceFilter) -> Response:
     """List instances, with their state and the reason for any failure"""
     with archive().database.read() as connection:
         fetch = partial(
-            catalog.list_instances,
+            lookup.list_instances,
             connection,
             study_uid=query.study,
             state=query.state,
@@ -110,7 +112,7 @@ def retry(path: InstancePath, query: Choice) -> Response:
     """Queue a failed instance again"""
     instance_id = _find(path, query).id
     with archive().database.write() as connection:
-        ledger.retry_failed(connection, instance_id)
+        job_queue.retry_failed(connection, instance_id)
     archive().waker.wake()
     return as_json(Instance(_find(path, query)))
 
@@ -119,10 +121,10 @@ def retry(path: InstancePath, query: Choice) -> Response:
 @unrecorded
 def dismiss(path: InstancePath, query: Choice) -> Response:
     """Take a failed instance off the review"""
-    failures.dismiss(archive().database, principal(), _find(path, query).id)
+    failed_objects.dismiss(archive().database, principal(), _find(path, query).id)
     return Response(status=204)
 
 
 def _find(path: InstancePath, query: Choice) -> InstanceEntry:
     with archive().database.read() as connection:
-        return catalog.find_instance(connection, path.uid, query.sha256)
+        return lookup.find_instance(connection, path.uid, query.sha256)

@@ -4,8 +4,8 @@ from functools import partial
 
 from flask import Response
 
-from haustra import trail
 from haustra.accounts import Role
+from haustra.audit import audit_search
 from haustra_server.api.common import Page, Paging, Strict, api_blueprint, as_json
 from haustra_server.web.access import allow
 from haustra_server.web.auditing import unrecorded
@@ -14,15 +14,15 @@ from haustra_server.web.context import archive, principal
 blueprint = api_blueprint("audit")
 
 
-class Events(Page[trail.Event]):
+class Events(Page[audit_search.Event]):
     pass
 
 
-class EventFilter(Strict, trail.Filter):
+class EventFilter(Strict, audit_search.Filter):
     pass
 
 
-class EventPage(Paging, trail.Filter):
+class EventPage(Paging, audit_search.Filter):
     pass
 
 
@@ -35,7 +35,9 @@ def events(query: EventPage) -> Response:
     For admins. Each event lists up to 100 of its exams. Reading the trail is itself recorded.
     A patient ID that nobody has or had is 404. One that fits several is 400, which names the keys.
     """
-    return as_json(Events.of(query, partial(trail.read, archive().database, principal(), query)))
+    return as_json(
+        Events.of(query, partial(audit_search.read, archive().database, principal(), query))
+    )
 
 
 @blueprint.get("/audit.csv", responses={200: {"content": {"text/csv": {}}}})
@@ -44,7 +46,7 @@ def events(query: EventPage) -> Response:
 def spreadsheet(query: EventFilter) -> Response:
     """Fetch the audit trail as CSV, with a row for each exam of each event"""
     return Response(
-        trail.as_csv(archive().database, principal(), query),
+        audit_search.as_csv(archive().database, principal(), query),
         mimetype="text/csv",
         headers={"Content-Disposition": "attachment; filename=audit.csv"},
     )

@@ -10,9 +10,9 @@ from flask_openapi3.blueprint import APIBlueprint
 from flask_openapi3.types import ResponseDict
 from pydantic import BaseModel, ConfigDict, Field
 
-from haustra.records import FrameRef
+from haustra.catalog.headers import FrameRef
 from haustra_server.web import auditing
-from haustra_server.web.failures import Problem
+from haustra_server.web.error_responses import Problem
 
 T = TypeVar("T")
 

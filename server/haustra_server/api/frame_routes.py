@@ -4,14 +4,14 @@ from flask import Response
 from flask_openapi3.types import ResponseDict
 from pydantic import BaseModel, Field
 
-from haustra.catalog import InstanceEntry, find_frame
+from haustra.catalog.headers import FrameRef
+from haustra.catalog.lookup import InstanceEntry, find_frame
 from haustra.features.depth_map import in_frame
+from haustra.features.image_files import encode_png
 from haustra.features.record import Features
-from haustra.pictures import encode_png
-from haustra.records import FrameRef
 from haustra.search.query import stored_query
-from haustra_server import stills
 from haustra_server.api.common import FRAME, Choice, FramePath, api_blueprint, as_json
+from haustra_server.web import frame_images
 from haustra_server.web.context import archive
 
 blueprint = api_blueprint("frames")
@@ -31,21 +31,21 @@ class Lines(BaseModel):
 @blueprint.get(f"{FRAME}/image.png", responses=_PNG)
 def image(path: FramePath, query: Choice) -> Response:
     """The whole decoded frame, in true colour"""
-    rgb = stills.pixels(archive(), _instance(path.frame(query.sha256)), path.number)
+    rgb = frame_images.pixels(archive(), _instance(path.frame(query.sha256)), path.number)
     return Response(encode_png(rgb), mimetype="image/png")
 
 
 @blueprint.get(f"{FRAME}/cleaned.png", responses=_PNG)
 def cleaned(path: FramePath, query: Choice) -> Response:
     """The frame as another patient's card shows it: black where it is blanked"""
-    rgb = stills.cleaned(archive(), _instance(path.frame(query.sha256)), path.number)
+    rgb = frame_images.cleaned(archive(), _instance(path.frame(query.sha256)), path.number)
     return Response(encode_png(rgb), mimetype="image/png")
 
 
 @blueprint.get(f"{FRAME}/thumbnail.jpg", responses={200: {"content": {"image/jpeg": {}}}})
 def thumbnail(path: FramePath, query: Choice) -> Response:
     """The whole frame, small"""
-    jpeg = stills.thumbnail(archive(), _instance(path.frame(query.sha256)), path.number)
+    jpeg = frame_images.thumbnail(archive(), _instance(path.frame(query.sha256)), path.number)
     return Response(jpeg, mimetype="image/jpeg")
 
 

@@ -7,8 +7,8 @@ from flask_openapi3.models.file import FileStorage
 from pydantic import BaseModel, Field, RootModel
 
 from haustra import lesions, pathology
-from haustra.audit import Action
-from haustra.catalog import find_frame
+from haustra.audit.audit_log import Action
+from haustra.catalog.lookup import find_frame
 from haustra.errors import InvalidInputError
 from haustra.lesions import Findings, Histology, LesionFrame, Paris, Region, Segment
 from haustra_server.api.common import (

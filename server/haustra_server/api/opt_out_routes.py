@@ -7,12 +7,12 @@ from flask_openapi3.models.file import FileStorage
 from pydantic import BaseModel, Field
 
 from haustra.accounts import Role
+from haustra.catalog.patient_ids import MAX_LENGTH
 from haustra.errors import InvalidInputError
 from haustra.export import listing, opt_outs, withdrawal
 from haustra.export.listing import Export
 from haustra.export.opt_out_file import read_opt_outs
 from haustra.export.opt_outs import OptOut, PatientId, Recorded
-from haustra.patient_ids import MAX_LENGTH
 from haustra.spreadsheets.sheets import MAX_BYTES
 from haustra_server.api.common import Form, Page, Paging, Strict, api_blueprint, as_json
 from haustra_server.web.access import allow

@@ -5,9 +5,9 @@ from functools import partial
 from flask import Response, url_for
 from pydantic import BaseModel, Field
 
-from haustra import errands
-from haustra.errands import Errand, State
-from haustra.results import asking
+from haustra.pacs import outbox
+from haustra.pacs.outbox import Errand, State
+from haustra.pacs.results import requesting
 from haustra.search.exam import find_study
 from haustra_server.api.common import (
     FRAME,
@@ -64,7 +64,9 @@ class Errands(Page[Errand]):
 def send_depth_map(path: FramePath, query: FrameDestination) -> Response:
     """Send the frame's depth map to the PACS, as a Secondary Capture"""
     frame = path.frame(query.sha256)
-    return _accepted(asking.ask_for_depth_map(archive().database, principal(), frame, query.peer))
+    return _accepted(
+        requesting.ask_for_depth_map(archive().database, principal(), frame, query.peer)
+    )
 
 
 @blueprint.post("/studies/<uid>/confirmed-priors/send", responses={202: OneErrand})
@@ -74,14 +76,16 @@ def send_confirmed_priors(path: SentStudyPath, query: ExamDestination) -> Respon
     database = archive().database
     with database.read() as connection:
         exam_id = find_study(connection, path.uid, query.exam_id).exam_id
-    return _accepted(asking.ask_for_confirmed_priors(database, principal(), exam_id, query.peer))
+    return _accepted(
+        requesting.ask_for_confirmed_priors(database, principal(), exam_id, query.peer)
+    )
 
 
 @blueprint.get("/errands", responses={200: Errands})
 def list_errands(query: ErrandFilter) -> Response:
     """List results to send, priors to fetch and commitments to report, the last asked first"""
     with archive().database.read() as connection:
-        fetch = partial(errands.list_errands, connection, state=query.state)
+        fetch = partial(outbox.list_errands, connection, state=query.state)
         return as_json(Errands.of(query, fetch))
 
 
@@ -89,7 +93,7 @@ def list_errands(query: ErrandFilter) -> Response:
 def errand(path: ErrandPath) -> Response:
     """How an errand stands"""
     with archive().database.read() as connection:
-        return as_json(OneErrand(errand=errands.find(connection, path.id)))
+        return as_json(OneErrand(errand=outbox.find(connection, path.id)))
 
 
 def _accepted(asked: Errand) -> Response:

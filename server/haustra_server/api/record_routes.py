@@ -6,14 +6,15 @@ from typing import Annotated
 from flask import Response
 from pydantic import BaseModel, Field, RootModel
 
-from haustra import catalog, conflicts, corrections, people, removal, worklist
 from haustra.accounts import Role
-from haustra.audit import Action
-from haustra.people import Details, Person
-from haustra.rejections import managing
-from haustra.rejections.managing import NoteEntry
-from haustra.removal import Deleted
-from haustra_dicom.readmission import undo_note
+from haustra.audit.audit_log import Action
+from haustra.catalog import lookup, viewer_queries
+from haustra.lifecycle import corrections, deletion, patient_details, uid_conflicts
+from haustra.lifecycle.deletion import Deleted
+from haustra.lifecycle.iocm import managing
+from haustra.lifecycle.iocm.managing import NoteEntry
+from haustra.lifecycle.patient_details import Details, Person
+from haustra_dicom.objects.undo_rejection import undo_note
 from haustra_server.api.common import (
     InstancePath,
     Page,
@@ -100,8 +101,8 @@ class Move(Strict):
 def find_patients(query: Lookup) -> Response:
     """Find patients by their ID"""
     with archive().database.read() as connection:
-        found = people.people_with(connection, query.patient_id)
-        shown([worklist.exams_of_patient(connection, one.key) for one in found])
+        found = patient_details.people_with(connection, query.patient_id)
+        shown([viewer_queries.exams_of_patient(connection, one.key) for one in found])
     exact = [one for one in found if one.patient_id == query.patient_id.strip()]
     return as_json(Patients(items=exact, similar=[one for one in found if one not in exact]))
 
@@ -147,7 +148,7 @@ def keep_apart(path: PatientPath) -> Response:
 @unrecorded
 def delete_patient(path: PatientPath, query: AgreedPatient) -> Response:
     """Delete all that is held of a patient, for good"""
-    deleted = removal.delete_patient(
+    deleted = deletion.delete_patient(
         archive(), principal(), path.key, query.objects, query.revision
     )
     return as_json(Deletion(deleted))
@@ -158,7 +159,7 @@ def delete_patient(path: PatientPath, query: AgreedPatient) -> Response:
 @unrecorded
 def delete_exam(path: ExamPath, query: Agreed) -> Response:
     """Delete an exam, for good"""
-    deleted = removal.delete_exam(archive(), principal(), path.exam_id, query.objects)
+    deleted = deletion.delete_exam(archive(), principal(), path.exam_id, query.objects)
     return as_json(Deletion(deleted))
 
 
@@ -178,7 +179,7 @@ def move_exam(path: ExamPath, body: Move) -> Response:
 @unrecorded
 def keep_both(path: InstancePath, query: Copy) -> Response:
     """Settle a UID conflict by keeping the later object too"""
-    conflicts.keep_both(archive().database, principal(), _instance_id(path, query))
+    uid_conflicts.keep_both(archive().database, principal(), _instance_id(path, query))
     return Response(status=204)
 
 
@@ -187,7 +188,9 @@ def keep_both(path: InstancePath, query: Copy) -> Response:
 @unrecorded
 def discard(path: InstancePath, query: Copy) -> Response:
     """Settle a UID conflict by deleting one of its objects"""
-    return as_json(Deletion(conflicts.discard(archive(), principal(), _instance_id(path, query))))
+    return as_json(
+        Deletion(uid_conflicts.discard(archive(), principal(), _instance_id(path, query)))
+    )
 
 
 @blueprint.get("/rejection-notes", responses={200: Notes})
@@ -220,10 +223,10 @@ def erase(path: NotePath, query: Agreed) -> Response:
 
 def _patient(key: int) -> Response:
     with archive().database.read() as connection:
-        shown(worklist.exams_of_patient(connection, key))
-        return as_json(Patient(people.find_person(connection, key)))
+        shown(viewer_queries.exams_of_patient(connection, key))
+        return as_json(Patient(patient_details.find_person(connection, key)))
 
 
 def _instance_id(path: InstancePath, query: Copy) -> int:
     with archive().database.read() as connection:
-        return catalog.find_instance(connection, path.uid, query.sha256).id
+        return lookup.find_instance(connection, path.uid, query.sha256).id

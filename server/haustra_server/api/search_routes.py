@@ -5,10 +5,10 @@ from flask_openapi3.models.file import FileStorage
 from pydantic import BaseModel, Field, RootModel
 
 from haustra.arrays import U8
-from haustra.audit import Action
+from haustra.audit.audit_log import Action
+from haustra.catalog.headers import FrameRef
 from haustra.errors import InvalidInputError, UndecodableError
-from haustra.pictures import decode_picture
-from haustra.records import FrameRef
+from haustra.features.image_files import decode_picture
 from haustra.search.engine import search
 from haustra.search.exam import find_study
 from haustra.search.pairing import Pairing, pair

@@ -15,7 +15,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from haustra.errors import InvalidInputError, explain
-from haustra.files import sync_folder, written_atomically
+from haustra.file_store import sync_folder, written_atomically
 
 _CHUNK = 1 << 20
 

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from haustra.audit import Action
+from haustra.audit.audit_log import Action
+from haustra.catalog.stored_files import held_files, is_intact
+from haustra.db.schema import audit_events, audit_exams
 from haustra.errors import InvalidInputError
-from haustra.holdings import held_files, is_intact
-from haustra.schema import audit_events, audit_exams
-from haustra_dicom.header import read_header
+from haustra_dicom.objects.header import read_header
 from haustra_server.backup.folder import BackupFolder
 
 # Undoing a rejection drops a withheld file that turns out to repeat another.

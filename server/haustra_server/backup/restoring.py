@@ -7,17 +7,18 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from haustra import audit, schema
 from haustra.accounts import Kind
 from haustra.archive import Archive
-from haustra.audit import Action, Actor
+from haustra.audit import audit_log
+from haustra.audit.audit_log import Action, Actor
+from haustra.batching import failing
+from haustra.catalog.stored_files import held_files, is_intact
+from haustra.db import schema
 from haustra.errors import DamagedDatabaseError, InvalidInputError, NotFoundError
 from haustra.export.states import State, end
-from haustra.files import sync_folder
-from haustra.holdings import held_files, is_intact
+from haustra.file_store import sync_folder
+from haustra.ops.verify.files import Track
 from haustra.settings import Settings
-from haustra.threads import failing
-from haustra.verify.files import Track
 from haustra_migrations import upgrade
 from haustra_server.backup import rows
 from haustra_server.backup.folder import BackupFolder, Manifest, copy_checked, sync_tree
@@ -96,7 +97,7 @@ def move_to_postgresql(settings: Settings, who: Actor) -> None:
         try:
             rows.upload(connection, target.database)
             _remove_database(path)
-            audit.record(target.database, who, Action.RESTORE, detail="moved to PostgreSQL")
+            audit_log.record(target.database, who, Action.RESTORE, detail="moved to PostgreSQL")
         finally:
             target.database.engine.dispose()
     if settings.index_root != settings.data / "index":
@@ -151,7 +152,7 @@ def _begin_again(connection: sa.Connection, who: Actor, manifest: Manifest) -> N
     connection.execute(schema.jobs.delete().where(schema.jobs.c.upload.is_not(None)))
     end(connection, sa.true(), State.EXPIRED, "The archive has been restored from a backup")
     detail = f"from the backup of {manifest.taken_at:%Y-%m-%d %H:%M} UTC"
-    audit.record_in(connection, who, Action.RESTORE, detail=detail)
+    audit_log.record_in(connection, who, Action.RESTORE, detail=detail)
 
 
 def _install(archive: Archive, staged: Path) -> None:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 import sqlalchemy as sa
 
-from haustra import schema
-from haustra.database import Database, Lock
+from haustra.db import schema
+from haustra.db.engine import Database, Lock
 from haustra.errors import InvalidInputError, UnavailableError
 from haustra.settings import Settings
 from haustra_migrations import upgrade

@@ -12,13 +12,13 @@ from pathlib import Path
 import filelock
 import sqlalchemy as sa
 
-from haustra import audit
 from haustra.archive import Archive
-from haustra.audit import Action, Actor
+from haustra.audit import audit_log
+from haustra.audit.audit_log import Action, Actor
+from haustra.batching import failing
+from haustra.catalog.stored_files import has_size, held_files, is_intact
 from haustra.errors import InvalidInputError, UnavailableError
-from haustra.holdings import has_size, held_files, is_intact
-from haustra.threads import failing
-from haustra.verify.files import Track
+from haustra.ops.verify.files import Track
 from haustra_server.backup import rows
 from haustra_server.backup.folder import BackupFolder, Manifest, copy_checked
 from haustra_server.backup.history import require_same_history
@@ -43,7 +43,7 @@ def take_backup(
     """Files already in the backup are known by their size, or with `recheck` by their checksum."""
     archive.require_folder()
     with _claimed(archive, root) as (backup, scratch):
-        audit.record(archive.database, who, Action.BACKUP, detail=f"to {root}")
+        audit_log.record(archive.database, who, Action.BACKUP, detail=f"to {root}")
         sound: set[str] = set()
         copied: set[str] = set()
 

@@ -7,9 +7,9 @@ import click
 from haustra import accounts
 from haustra.accounts import USER_ROLES, Changes, Role
 from haustra.accounts.principals import MOST_DAYS
-from haustra.audit import command_line
+from haustra.audit.audit_log import command_line
 from haustra.settings import Settings
-from haustra_server.cli.opening import open_archive
+from haustra_server.bootstrap import open_archive
 from haustra_server.cli.tables import print_table
 
 _USER_ROLE = click.Choice(USER_ROLES, case_sensitive=False)

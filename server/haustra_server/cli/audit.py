@@ -5,12 +5,12 @@ import sys
 import click
 from pydantic import ValidationError
 
-from haustra import trail
-from haustra.audit import Action, command_line
+from haustra.audit import audit_search
+from haustra.audit.audit_log import Action, command_line
+from haustra.audit.patient_studies import TrailPatient
 from haustra.errors import InvalidInputError, explain
 from haustra.settings import Settings
-from haustra.trail_patients import TrailPatient
-from haustra_server.cli.opening import open_archive
+from haustra_server.bootstrap import open_archive
 from haustra_server.cli.tables import print_table
 
 
@@ -28,16 +28,18 @@ from haustra_server.cli.tables import print_table
 def audit(settings: Settings, /, limit: int, as_csv: bool, **given: str | None) -> None:
     """Show who did what to which exams, newest first."""
     try:
-        wanted = trail.Filter.model_validate({key: text for key, text in given.items() if text})
+        wanted = audit_search.Filter.model_validate(
+            {key: text for key, text in given.items() if text}
+        )
     except ValidationError as error:
         raise click.UsageError(explain(error)) from None
     database = open_archive(settings).database
     try:
         if as_csv:
-            sys.stdout.buffer.writelines(trail.as_csv(database, command_line(), wanted))
+            sys.stdout.buffer.writelines(audit_search.as_csv(database, command_line(), wanted))
             return
-        events = trail.read(database, command_line(), wanted, limit, most_exams=1)
-    except trail.SeveralPatientsError as error:
+        events = audit_search.read(database, command_line(), wanted, limit, most_exams=1)
+    except audit_search.SeveralPatientsError as error:
         if not as_csv:
             print_table(["Key", "ID", "Issuer", "Name", "Born"], map(_patient, error.patients))
         raise InvalidInputError(f"{error}. Give it with --key") from None
@@ -49,7 +51,7 @@ def _patient(one: TrailPatient) -> list[object]:
     return [one.key, one.patient_id, one.issuer, name, one.birth_date]
 
 
-def _cells(event: trail.Event) -> list[str]:
+def _cells(event: audit_search.Event) -> list[str]:
     more = f" and {event.exam_count - 1} more" if event.exam_count > 1 else ""
     return [
         f"{event.at.astimezone():%Y-%m-%d %H:%M:%S}",

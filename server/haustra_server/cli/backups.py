@@ -4,11 +4,11 @@ from pathlib import Path
 
 import click
 
-from haustra.audit import command_line
+from haustra.audit.audit_log import command_line
 from haustra.settings import Settings
 from haustra_server.backup.folder import Manifest
 from haustra_server.backup.taking import take_backup
-from haustra_server.cli.opening import open_existing
+from haustra_server.bootstrap import open_existing
 from haustra_server.cli.verifying import tracked
 
 _folder = click.argument("folder", type=click.Path(file_okay=False, path_type=Path))

@@ -6,15 +6,16 @@ from pathlib import Path
 import click
 from rich.progress import Progress
 
-from haustra import accounts, roster
+from haustra import accounts
 from haustra.accounts import Kind, Principal, Role
 from haustra.archive import Archive
 from haustra.errors import ModelError
+from haustra.jobs import heartbeats
+from haustra.ops.counts import read_status
 from haustra.settings import Settings
-from haustra.status import read_status
 from haustra_server.cli.serving import dicom_port_option, http_port_option, overridden, serving
-from haustra_server.demo import SITES, VISITS, missing_frames, send
-from haustra_server.demo_lesions import add_lesions
+from haustra_server.demo.lesions import add_lesions
+from haustra_server.demo.studies import SITES, VISITS, missing_frames, send
 
 _LINK_SECONDS = 12 * 3600
 _APART = {"database_url": None, "redis_url": None, "index_dir": None}
@@ -59,7 +60,7 @@ def _await_index(archive: Archive, progress: Progress, total: int) -> None:
     while True:
         with archive.database.read() as connection:
             pending = read_status(connection).pending
-            errors = [worker.error for worker in roster.alive(connection) if worker.error]
+            errors = [worker.error for worker in heartbeats.alive(connection) if worker.error]
         progress.update(task, completed=total - pending)
         if not pending:
             return

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 import click
 
-from haustra import versions
 from haustra.archive import Archive
 from haustra.errors import HaustraError
-from haustra.findings import Finding, Level, fault
+from haustra.jobs import feature_versions
+from haustra.ops.doctor_checks import Finding, Level, fault
 from haustra.settings import Settings
-from haustra_server import checkup
-from haustra_server.cli.opening import open_archive
+from haustra_server.bootstrap import open_archive
 from haustra_server.cli.tables import printable
-from haustra_workers.checkup import check_gpu, check_model
+from haustra_server.runtime import checks
+from haustra_workers.model_checks import check_gpu, check_model
 
 _COLOURS = {Level.OK: "green", Level.NOTE: "yellow", Level.FAULT: "red"}
 
@@ -42,23 +42,23 @@ class _Report:
 def doctor(settings: Settings) -> None:
     """Check this machine's part of the archive, and say what to do. Any fault gives status 1."""
     report = _Report()
-    report.add("Settings", checkup.check_settings(settings))
-    report.add("Server", checkup.check_server(settings))
-    report.add("Broker", checkup.check_broker(settings))
+    report.add("Settings", checks.check_settings(settings))
+    report.add("Server", checks.check_server(settings))
+    report.add("Broker", checks.check_broker(settings))
     report.add("GPU", check_gpu())
-    if report.add("Data folder", checkup.check_folder(settings)) and report.add(
+    if report.add("Data folder", checks.check_folder(settings)) and report.add(
         "Database", _check_database(settings)
     ):
         archive = Archive(settings)
         with archive.database.read() as connection:
-            current = versions.all_versions(connection)
-        report.add("Disk", checkup.check_disks(archive))
+            current = feature_versions.all_versions(connection)
+        report.add("Disk", checks.check_disks(archive))
         for version in current:
             report.add("Model", check_model(settings, version))
-        report.add("Workers", checkup.check_work(archive))
-        report.add("Peers", checkup.check_peers(archive))
+        report.add("Workers", checks.check_work(archive))
+        report.add("Peers", checks.check_peers(archive))
     raise SystemExit(1 if report.faults else 0)
 
 
 def _check_database(settings: Settings) -> Iterator[Finding]:
-    yield from checkup.check_database(open_archive(settings))
+    yield from checks.check_database(open_archive(settings))

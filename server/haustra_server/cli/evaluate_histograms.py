@@ -54,13 +54,13 @@ def histograms(
     if groups and close_ups:
         raise click.UsageError("--close-ups uses no groups: each frame is its own answer.")
 
+    from haustra_workers.datasets import colour_files
     from haustra_workers.evaluation import histogram_tasks
     from haustra_workers.evaluation.groups import read_groups
     from haustra_workers.evaluation.histogram_methods import METHODS
     from haustra_workers.evaluation.histograms import evaluate_histograms
     from haustra_workers.evaluation.recall_plots import plot_recall
     from haustra_workers.evaluation.report import print_report, write_json
-    from haustra_workers.frames import colour_files
 
     about: dict[str, object] = {"data": folder.resolve().name}
     if close_ups:

@@ -9,15 +9,17 @@ from typing import Any, TypeVar
 
 import click
 
-from haustra import accounts, audit, export, versions
+from haustra import accounts, export
 from haustra.archive import Archive
+from haustra.audit import audit_log
 from haustra.errors import InvalidInputError
 from haustra.export import leases, listing, projects, selection, snapshot
 from haustra.export.cohort import Cohort, Order, parse_order
+from haustra.jobs import feature_versions
+from haustra.ops.counts import read_status
 from haustra.search.parameters import choices
 from haustra.settings import Settings
-from haustra.status import read_status
-from haustra_server.cli.opening import open_archive
+from haustra_server.bootstrap import open_archive
 from haustra_server.cli.tables import print_table
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -51,7 +53,7 @@ def export_command(
     settings: Settings, /, outdir: Path | None, count: bool, no_wait: bool, **given: Any
 ) -> None:
     """Write a de-identified data set to a new or empty folder. By default, of every frame."""
-    order, who = parse_order(given), audit.command_line()
+    order, who = parse_order(given), audit_log.command_line()
     if not count:
         if outdir is None:
             raise click.UsageError("Give the folder to write to, or --count")
@@ -61,7 +63,7 @@ def export_command(
             )
     archive = open_archive(settings)
     archive.require_folder()
-    versions.choose_first_model(archive.database, settings.depth_model)
+    feature_versions.choose_first_model(archive.database, settings.depth_model)
     if not (count or no_wait):
         _wait_for_indexing(archive)
     found = selection.count(archive, who, order)
@@ -84,8 +86,8 @@ def _wait_for_indexing(archive: Archive) -> None:
         status = read_status(connection)
     if not status.pending:
         return
-    from haustra_workers.exporting.alone import index_waiting
     from haustra_workers.progress import progress_bar
+    from haustra_workers.standalone_export import index_waiting
 
     with progress_bar() as bar:
         task = bar.add_task("Indexing what has arrived", total=status.pending)
@@ -95,11 +97,11 @@ def _wait_for_indexing(archive: Archive) -> None:
 
 def _write(archive: Archive, order: Order, outdir: Path) -> None:
     with _loading():
-        from haustra_workers.exporting.alone import serving_estimator
         from haustra_workers.exporting.job import write_folder
         from haustra_workers.progress import progress_bar
+        from haustra_workers.standalone_export import serving_estimator
 
-    who = audit.command_line()
+    who = audit_log.command_line()
     name = snapshot.start(archive, who, order, served=False)
     try:
         with archive.database.read() as connection:
@@ -149,7 +151,7 @@ def project() -> None:
 def list_projects(settings: Settings) -> None:
     """List the projects, each with the account that may use it."""
     with open_archive(settings).database.read() as connection:
-        found = projects.list_projects(connection, audit.command_line())
+        found = projects.list_projects(connection, audit_log.command_line())
         names = accounts.account_names(connection)
     rows = ([one.name, names.get(one.owner, "(admins only)")] for one in found)
     print_table(["Project", "Owner"], rows)
@@ -161,4 +163,4 @@ def list_projects(settings: Settings) -> None:
 @click.pass_obj
 def give(settings: Settings, /, name: str, owner: str) -> None:
     """Hand a project and its reviewed exports to the user or token called OWNER."""
-    projects.give(open_archive(settings).database, audit.command_line(), name, owner)
+    projects.give(open_archive(settings).database, audit_log.command_line(), name, owner)

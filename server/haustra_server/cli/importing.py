@@ -8,14 +8,15 @@ import click
 from rich.console import Console
 from rich.progress import track
 
-from haustra import patient_ids, people
 from haustra.archive import Archive
+from haustra.catalog import patient_ids
+from haustra.catalog.patient_identity import fold_id, is_placeholder
 from haustra.errors import InvalidInputError
-from haustra.patients import fold_id, is_placeholder
+from haustra.lifecycle import patient_details
+from haustra.ops.counts import read_status
 from haustra.settings import Settings
-from haustra.status import read_status
-from haustra_dicom.pictures import Exam
-from haustra_server.cli.opening import open_archive
+from haustra_dicom.derived.imported_image import Exam
+from haustra_server.bootstrap import open_archive
 from haustra_server.cli.tables import printable
 from haustra_server.importing import PreviewError, import_file, list_files
 
@@ -79,7 +80,7 @@ def _require_as_on_file(archive: Archive, typed: str, issuer: str) -> None:
             for one in patient_ids.fitting(connection, typed)
             if not (issuer and one.issuer) or fold_id(issuer) == fold_id(one.issuer)
         }
-        alike = [people.find_person(connection, key) for key in keys]
+        alike = [patient_details.find_person(connection, key) for key in keys]
     if alike and (typed, issuer) not in {(one.patient_id, one.issuer) for one in alike}:
         raise InvalidInputError(
             "This ID fits a patient who is on file with another spelling, issuer or ID, which "

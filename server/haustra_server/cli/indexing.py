@@ -6,14 +6,15 @@ import click
 from rich.console import Console
 from rich.progress import Progress
 
-from haustra import catalog, ledger, roster, versions
 from haustra.archive import Archive
+from haustra.catalog import lookup
 from haustra.errors import InvalidInputError, UnavailableError
-from haustra.health import read_health
+from haustra.jobs import feature_versions, heartbeats, job_queue
+from haustra.jobs.feature_versions import State, Version
+from haustra.ops.counts import read_status
+from haustra.ops.health import read_health
 from haustra.settings import Settings, anchored
-from haustra.status import read_status
-from haustra.versions import State, Version
-from haustra_server.cli.opening import open_archive
+from haustra_server.bootstrap import open_archive
 from haustra_server.cli.tables import print_table
 
 _FAILURES_SHOWN = 20
@@ -33,8 +34,8 @@ def status(settings: Settings) -> None:
     rows += [(f"model, {v.state}", v.model) for v in health.versions]
     rows += [(f"worker {w.name}", w.error or w.reindex_error or w.device) for w in health.workers]
     with archive.database.read() as connection:
-        failed = catalog.list_instances(
-            connection, state=catalog.Indexing.FAILED, limit=_FAILURES_SHOWN
+        failed = lookup.list_instances(
+            connection, state=lookup.Indexing.FAILED, limit=_FAILURES_SHOWN
         )
     print_table(["Archive", ""], rows + [(entry.sop_instance_uid, entry.error) for entry in failed])
 
@@ -44,7 +45,7 @@ def status(settings: Settings) -> None:
 def retry(settings: Settings) -> None:
     """Queue every failed object again."""
     with open_archive(settings).database.write() as connection:
-        count = ledger.retry_failed(connection)
+        count = job_queue.retry_failed(connection)
     click.echo(f"{count} queued")
 
 
@@ -58,18 +59,20 @@ def reindex(settings: Settings, model: str | None, wait: bool, stop: bool, cance
     """Have the workers index every frame with another model, while the old one serves."""
     archive = open_archive(settings)
     if stop or cancel:
-        if not versions.interrupt(archive.database, State.RETIRED if cancel else State.PAUSED):
+        if not feature_versions.interrupt(
+            archive.database, State.RETIRED if cancel else State.PAUSED
+        ):
             raise InvalidInputError("No reindex is under way")
         click.echo("Cancelled." if cancel else "Stopped. `haustra reindex` resumes it.")
         return
 
     from haustra_workers.depth import load_estimator
-    from haustra_workers.pipeline import fingerprint
+    from haustra_workers.indexing.pipeline import fingerprint
 
     with archive.database.read() as connection:
-        building = versions.all_versions(connection)[1:]
+        building = feature_versions.all_versions(connection)[1:]
     model = anchored(model) if model else (building[0].model if building else settings.depth_model)
-    version = versions.start(
+    version = feature_versions.start(
         archive.database, model, fingerprint(load_estimator(model, settings.models_dir))
     )
     if version.state is State.SERVING:
@@ -85,10 +88,10 @@ def _follow(archive: Archive, version: Version) -> None:
         task, total = progress.add_task("Reindexing"), 0
         while True:
             with archive.database.read() as connection:
-                states = {each.id: each.state for each in versions.all_versions(connection)}
+                states = {each.id: each.state for each in feature_versions.all_versions(connection)}
                 left = read_status(connection).reindex_pending
-                blocked = not left and versions.is_incomplete(connection, version.id)
-                troubles = [worker.reindex_error for worker in roster.alive(connection)]
+                blocked = not left and feature_versions.is_incomplete(connection, version.id)
+                troubles = [worker.reindex_error for worker in heartbeats.alive(connection)]
             total = max(total, left)
             progress.update(task, total=total, completed=total - left)
             if states.get(version.id) is State.SERVING:
@@ -118,5 +121,5 @@ def rebuild(settings: Settings) -> None:
     """Make the index again from the database. Searches wait for it."""
     archive = open_archive(settings)
     with archive.database.read() as connection:
-        version = versions.serving(connection)
+        version = feature_versions.serving(connection)
     click.echo(f"{archive.index.rebuild(version.id)} frames")

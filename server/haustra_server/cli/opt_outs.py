@@ -4,15 +4,15 @@ from typing import BinaryIO
 
 import click
 
-from haustra import audit
+from haustra.audit import audit_log
+from haustra.catalog.patient_ids import fitting
 from haustra.errors import NotFoundError
 from haustra.export import listing, opt_outs, withdrawal
 from haustra.export.opt_out_file import read_opt_outs
 from haustra.export.opt_outs import PatientId, Recorded
-from haustra.patient_ids import fitting
 from haustra.settings import Settings
 from haustra.spreadsheets.sheets import MAX_BYTES
-from haustra_server.cli.opening import open_archive
+from haustra_server.bootstrap import open_archive
 from haustra_server.cli.tables import print_table, printable
 
 _ALL = 1 << 30
@@ -32,7 +32,7 @@ def add(settings: Settings, /, patient_ids: tuple[str, ...], issuer: str) -> Non
     """Record opt-outs, also of patients who are not in the archive yet."""
     archive = open_archive(settings)
     given = [PatientId.typed(identifier, issuer) for identifier in patient_ids]
-    _tell(withdrawal.opt_out(archive, audit.command_line(), given))
+    _tell(withdrawal.opt_out(archive, audit_log.command_line(), given))
 
 
 @opt_out.command("import")
@@ -45,7 +45,7 @@ def import_list(settings: Settings, /, file: BinaryIO, **options: str) -> None:
     """Record every row of a CSV or XLSX file. The status is 1 if a line is not understood."""
     archive = open_archive(settings)
     listed = read_opt_outs(archive.database, file.read(MAX_BYTES + 1), **options)
-    _tell(withdrawal.opt_out(archive, audit.command_line(), listed.patients))
+    _tell(withdrawal.opt_out(archive, audit_log.command_line(), listed.patients))
     for problem in listed.problems:
         click.echo(printable(f"Not recorded: {problem}"), err=True)
     if listed.problems:
@@ -57,7 +57,7 @@ def import_list(settings: Settings, /, file: BinaryIO, **options: str) -> None:
 def list_opt_outs(settings: Settings) -> None:
     """List the opt-outs, each with the past exports that held the patient."""
     database = open_archive(settings).database
-    audit.record(database, audit.command_line(), audit.Action.LIST, detail="opt-outs")
+    audit_log.record(database, audit_log.command_line(), audit_log.Action.LIST, detail="opt-outs")
     with database.read() as connection:
         found = opt_outs.find(connection, limit=_ALL)
     rows = (
@@ -80,7 +80,7 @@ def exports(settings: Settings, /, patient_id: str) -> None:
         names = opt_outs.exports_that_held(connection, identifier)
         if not (names or fitting(connection, identifier)):
             raise NotFoundError("No patient in the archive or in a past export has this ID")
-        found = listing.list_exports(connection, audit.command_line(), names, limit=_ALL)
+        found = listing.list_exports(connection, audit_log.command_line(), names, limit=_ALL)
     rows = ([e.id, e.project, e.started_by, f"{e.created_at:%F}", e.whereabouts] for e in found)
     print_table(["Export", "Project", "By", "On", "Copies"], rows)
 
@@ -97,7 +97,7 @@ def remove(settings: Settings, /, patient_id: str, issuer: str) -> None:
     meant = [o for o in found if (o.patient_id, o.issuer) == (patient_id, issuer)]
     if not meant:
         raise NotFoundError("There is no such opt-out. Give the ID and issuer as they are listed")
-    if not opt_outs.remove(database, audit.command_line(), meant[0].id):
+    if not opt_outs.remove(database, audit_log.command_line(), meant[0].id):
         click.echo("Another opt-out still fits the patient. See `haustra opt-out list`")
 
 

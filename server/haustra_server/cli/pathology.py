@@ -5,15 +5,15 @@ from typing import Any, BinaryIO
 import click
 from pydantic import ValidationError
 
-from haustra import audit
+from haustra.audit import audit_log
+from haustra.audit.studies_accessed import exams_in
 from haustra.errors import explain
-from haustra.mentions import exams_in
 from haustra.pathology import MAX_BYTES, Options, Outcome, Plan, PlannedRow
 from haustra.pathology import apply as apply_plan
 from haustra.pathology import preview as preview_plan
 from haustra.settings import Settings
 from haustra.spreadsheets.dates import DateOrder
-from haustra_server.cli.opening import open_archive
+from haustra_server.bootstrap import open_archive
 from haustra_server.cli.tables import print_table, printable
 
 _HEADINGS = ["Line", "Outcome", "Patient", "Exam", "Lesion", "Category", "Words", "Why"]
@@ -53,8 +53,8 @@ def import_results(
         plan = preview_plan(archive, data, options)
         with archive.database.read() as connection:
             exams = exams_in(connection, plan.rows)
-        who = audit.command_line()
-        audit.record(archive.database, who, audit.Action.LIST, exams, "pathology preview")
+        who = audit_log.command_line()
+        audit_log.record(archive.database, who, audit_log.Action.LIST, exams, "pathology preview")
     else:
         plan = apply_plan(archive, data, token, options)
     _show(plan)

@@ -5,10 +5,11 @@ from typing import Any
 
 import click
 
-from haustra import audit, peers
-from haustra.peers import Peer, Right
+from haustra.audit import audit_log
+from haustra.pacs import peers
+from haustra.pacs.peers import Peer, Right
 from haustra.settings import Settings
-from haustra_server.cli.opening import open_archive
+from haustra_server.bootstrap import open_archive
 from haustra_server.cli.tables import print_table
 
 
@@ -56,7 +57,7 @@ def add(settings: Settings, /, ae_title: str, no_port: bool, **options: Any) -> 
     detail = f"peer {ae_title} at {saved.host}: {','.join(sorted(saved.allow))}"
     if saved.issuer:
         detail += f", issuer {saved.issuer}"
-    audit.record(database, audit.command_line(), audit.Action.CONFIGURE, detail=detail)
+    audit_log.record(database, audit_log.command_line(), audit_log.Action.CONFIGURE, detail=detail)
     if known and known.issuer != saved.issuer:
         click.echo(
             f"Its issuer was {known.issuer or 'none'}. The patients on file keep that, so they "
@@ -97,4 +98,4 @@ def remove(settings: Settings, ae_title: str) -> None:
     database = open_archive(settings).database
     peers.remove_peer(database, ae_title)
     detail = f"removed peer {ae_title}"
-    audit.record(database, audit.command_line(), audit.Action.CONFIGURE, detail=detail)
+    audit_log.record(database, audit_log.command_line(), audit_log.Action.CONFIGURE, detail=detail)

@@ -3,7 +3,7 @@
 import click
 
 from haustra.settings import Settings
-from haustra_server.probes import probe_server, probe_worker
+from haustra_server.runtime.probes import probe_server, probe_worker
 
 _PROBES = {"server": probe_server, "worker": probe_worker}
 

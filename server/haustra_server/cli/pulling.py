@@ -9,12 +9,12 @@ from rich.console import Console
 from rich.filesize import decimal
 from rich.progress import track
 
-from haustra import audit
-from haustra.peers import find_peer
+from haustra.audit import audit_log
+from haustra.pacs.peers import find_peer
 from haustra.settings import Settings
 from haustra.spreadsheets.dates import DateOrder
 from haustra.spreadsheets.typed_dates import read_range
-from haustra_server.cli.opening import open_archive
+from haustra_server.bootstrap import open_archive
 from haustra_server.cli.tables import print_table, printable
 from haustra_server.pacs.listing import Listing, RemoteExam, Window, newest_first
 from haustra_server.pacs.modalities import Modalities
@@ -71,9 +71,9 @@ def pull(
     archive.require_folder()
     with closing(Remote(archive, find_peer(archive.database, ae_title), by)) as remote:
         click.echo(f"Exams at {ae_title} from {window.first} to {window.last}")
-        listing, who, outcomes = Listing(remote), audit.command_line(), []
+        listing, who, outcomes = Listing(remote), audit_log.command_line(), []
         detail = f"exams at {ae_title} from {window.first} to {window.last}"
-        audit.record(archive.database, who, audit.Action.QUERY, detail=detail)
+        audit_log.record(archive.database, who, audit_log.Action.QUERY, detail=detail)
         exams = _listed(listing, window, modalities, console)
         puller = Puller(archive, remote, who, modalities, rate and rate * 1e6, deleted, dry_run)
         try:

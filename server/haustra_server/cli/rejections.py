@@ -2,12 +2,12 @@
 
 import click
 
-from haustra import audit
-from haustra.audit import Action, command_line
-from haustra.rejections import managing
+from haustra.audit import audit_log
+from haustra.audit.audit_log import Action, command_line
+from haustra.lifecycle.iocm import managing
 from haustra.settings import Settings
-from haustra_server.cli.opening import open_existing
-from haustra_server.cli.records import echo_deleted, yes_option
+from haustra_server.bootstrap import open_existing
+from haustra_server.cli.patients import echo_deleted, yes_option
 from haustra_server.cli.tables import print_table
 
 _note = click.argument("note_id", metavar="NOTE", type=click.IntRange(1, 1 << 62))
@@ -27,7 +27,7 @@ def list_notes(settings: Settings, limit: int) -> None:
     with database.read() as connection:
         notes = managing.list_notes(connection, limit)
     exams = [note.study_instance_uid for note in notes]
-    audit.record(database, command_line(), Action.LIST, exams, "rejection notes")
+    audit_log.record(database, command_line(), Action.LIST, exams, "rejection notes")
     rows = [
         (
             *(n.id, f"{n.received_at.astimezone():%Y-%m-%d %H:%M}", n.source, n.reason.label),
@@ -44,7 +44,7 @@ def list_notes(settings: Settings, limit: int) -> None:
 @click.pass_obj
 def undo(settings: Settings, note_id: int) -> None:
     """Bring back the objects that a note withholds."""
-    from haustra_dicom.readmission import undo_note
+    from haustra_dicom.objects.undo_rejection import undo_note
 
     undo_note(open_existing(settings), command_line(), note_id)
     click.echo("Undone.")

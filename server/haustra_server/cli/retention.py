@@ -2,12 +2,12 @@
 
 import click
 
-from haustra import audit
-from haustra import retention as policy
-from haustra.audit import Action, command_line
+from haustra.audit import audit_log
+from haustra.audit.audit_log import Action, command_line
 from haustra.errors import InvalidInputError
+from haustra.lifecycle import retention as policy
 from haustra.settings import Settings
-from haustra_server.cli.opening import open_existing
+from haustra_server.bootstrap import open_existing
 from haustra_server.cli.tables import print_table
 
 
@@ -27,7 +27,7 @@ def retention(settings: Settings, days: int | None, gb: float | None, apply: boo
         plan = policy.plan(connection, settings)
     if plan.exams:
         uids = [exam.study_instance_uid for exam in plan.exams]
-        audit.record(archive.database, command_line(), Action.LIST, uids, "retention plan")
+        audit_log.record(archive.database, command_line(), Action.LIST, uids, "retention plan")
         rows = [
             (e.day, e.objects, f"{e.size / 1e6:,.1f}", e.study_instance_uid) for e in plan.exams
         ]

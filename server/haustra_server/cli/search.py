@@ -5,16 +5,16 @@ from pathlib import Path
 
 import click
 
-from haustra import audit
-from haustra.mentions import exams_in
-from haustra.pictures import decode_picture
-from haustra.records import FrameRef
+from haustra.audit import audit_log
+from haustra.audit.studies_accessed import exams_in
+from haustra.catalog.headers import FrameRef
+from haustra.features.image_files import decode_picture
 from haustra.search.engine import Subject, search
 from haustra.search.exam import find_study
 from haustra.search.parameters import Parameters, choices, parse_parameters
 from haustra.search.results import Results
 from haustra.settings import Settings
-from haustra_server.cli.opening import open_archive
+from haustra_server.bootstrap import open_archive
 from haustra_server.cli.tables import print_table
 
 _COLUMNS = (
@@ -76,7 +76,9 @@ def search_command(
     with archive.database.read() as connection:
         exams = exams_in(connection, asked, results)
     means = "exam" if study else "frame" if isinstance(asked, FrameRef) else "picture"
-    audit.record(archive.database, audit.command_line(), audit.Action.SEARCH, exams, f"by {means}")
+    audit_log.record(
+        archive.database, audit_log.command_line(), audit_log.Action.SEARCH, exams, f"by {means}"
+    )
     if as_json:
         click.echo(Results(results=results).model_dump_json(exclude_none=True, indent=2))
     elif not results:

@@ -2,14 +2,15 @@
 
 import click
 
-from haustra import audit, errands
 from haustra.archive import Archive
-from haustra.errands import Errand, State
-from haustra.records import FrameRef
-from haustra.results import asking
+from haustra.audit import audit_log
+from haustra.catalog.headers import FrameRef
+from haustra.pacs import outbox
+from haustra.pacs.outbox import Errand, State
+from haustra.pacs.results import requesting
 from haustra.search.exam import find_study
 from haustra.settings import Settings
-from haustra_server.cli.opening import open_archive
+from haustra_server.bootstrap import open_archive
 from haustra_server.cli.tables import print_table, printable
 from haustra_server.pacs.runner import see_through
 
@@ -30,7 +31,9 @@ def send() -> None:
 def depth(settings: Settings, uid: str, frame: int, sha256: str | None, to: str | None) -> None:
     """A frame's depth map, as a Secondary Capture."""
     archive, which = open_archive(settings), FrameRef(uid, frame, sha256)
-    _await(archive, asking.ask_for_depth_map(archive.database, audit.command_line(), which, to))
+    _await(
+        archive, requesting.ask_for_depth_map(archive.database, audit_log.command_line(), which, to)
+    )
 
 
 @send.command()
@@ -39,10 +42,10 @@ def depth(settings: Settings, uid: str, frame: int, sha256: str | None, to: str 
 @click.pass_obj
 def priors(settings: Settings, uid: str, to: str | None) -> None:
     """An exam's confirmed priors, as a Key Object Selection."""
-    archive, who = open_archive(settings), audit.command_line()
+    archive, who = open_archive(settings), audit_log.command_line()
     with archive.database.read() as connection:
         exam_id = find_study(connection, uid).exam_id
-    _await(archive, asking.ask_for_confirmed_priors(archive.database, who, exam_id, to))
+    _await(archive, requesting.ask_for_confirmed_priors(archive.database, who, exam_id, to))
 
 
 def _await(archive: Archive, asked: Errand) -> None:
@@ -62,17 +65,19 @@ def _await(archive: Archive, asked: Errand) -> None:
 @click.pass_obj
 def list_errands(settings: Settings, state: str | None, limit: int, retry: bool) -> None:
     """List results to send, priors to fetch and commitments to report."""
-    database, who = open_archive(settings).database, audit.command_line()
+    database, who = open_archive(settings).database, audit_log.command_line()
     if retry:
         with database.write() as connection:
-            count = errands.retry(connection)
-            audit.record_in(connection, who, audit.Action.EDIT, detail=f"{count} errands retried")
+            count = outbox.retry(connection)
+            audit_log.record_in(
+                connection, who, audit_log.Action.EDIT, detail=f"{count} errands retried"
+            )
         click.echo(f"Errands due again: {count}")
         return
     with database.read() as connection:
-        found = errands.list_errands(connection, state=State(state) if state else None, limit=limit)
+        found = outbox.list_errands(connection, state=State(state) if state else None, limit=limit)
     exams = filter(None, (errand.study_instance_uid for errand in found))
-    audit.record(database, who, audit.Action.LIST, exams, "errands")
+    audit_log.record(database, who, audit_log.Action.LIST, exams, "errands")
     print_table(
         ["Asked", "Kind", "Peer", "State", "Attempts", "Exam", "Remark"], map(_cells, found)
     )

@@ -8,13 +8,13 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from haustra import versions
 from haustra.archive import Archive
+from haustra.jobs import feature_versions
 from haustra.settings import Settings, authority
-from haustra_server import parts
-from haustra_server.cli.opening import open_archive
-from haustra_server.probes import require_free_ports
-from haustra_server.supervisor import Supervisor
+from haustra_server.bootstrap import open_archive
+from haustra_server.runtime import processes
+from haustra_server.runtime.probes import require_free_ports
+from haustra_server.runtime.supervisor import Supervisor
 from haustra_server.web.tls import check_transport
 
 log = logging.getLogger("haustra")
@@ -62,10 +62,16 @@ def serving(settings: Settings, *, with_worker: bool = True) -> Iterator[Supervi
     require_free_ports(settings)
     check_transport(settings)
     _prepare(open_archive(settings))
-    first = [parts.listener, *([indexing_worker] if with_worker and not settings.cluster else [])]
+    first = [
+        processes.listener,
+        *([indexing_worker] if with_worker and not settings.cluster else []),
+    ]
     supervisor = Supervisor(settings)
     # The web server follows them, so that /healthz vouches for them.
-    with _shared_metrics(settings), supervisor.running(*first, parts.web_server, parts.keeper):
+    with (
+        _shared_metrics(settings),
+        supervisor.running(*first, processes.web_server, processes.keeper),
+    ):
         log.info("DICOM: %s at %s", settings.ae_title, authority(*dicom))
         scheme = "https" if settings.http_tls_certificate else "http"
         log.info("Viewer and API: %s://%s", scheme, authority(*http))
@@ -80,7 +86,7 @@ def indexing_worker(settings: Settings, ready: Callable[[], None]) -> None:
         os.nice(_WORKER_NICENESS)
         run_celery_worker(Archive(settings))
     else:
-        from haustra_workers.local import run_local_worker
+        from haustra_workers.local_worker import run_local_worker
 
         os.nice(_WORKER_NICENESS)
         run_local_worker(Archive(settings), ready)
@@ -89,7 +95,7 @@ def indexing_worker(settings: Settings, ready: Callable[[], None]) -> None:
 def _prepare(archive: Archive) -> None:
     archive.require_folder()
     wanted = archive.settings.depth_model
-    if (serving := versions.choose_first_model(archive.database, wanted)).model != wanted:
+    if (serving := feature_versions.choose_first_model(archive.database, wanted)).model != wanted:
         log.warning(
             "The archive is indexed with %r, and stays so until `haustra reindex` brings in %r",
             serving.model,

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 import click
 
 from haustra.settings import Settings
-from haustra_server.cli.opening import open_existing
+from haustra_server.bootstrap import open_existing
 from haustra_server.cli.tables import printable
 
 _SHOWN = 20
@@ -19,13 +19,13 @@ _SHOWN = 20
 @click.pass_obj
 def verify(settings: Settings, quick: bool, repair: bool, show_all: bool) -> None:
     """Audit files against rows and this host's index. The status is 0 only if all is well."""
-    from haustra.verify import audit
+    from haustra.ops.verify import verification
 
     archive = open_existing(settings)
-    report = audit.verify(archive, quick=quick, track=tracked)
+    report = verification.verify(archive, quick=quick, track=tracked)
     if repair and report.findings:
-        audit.repair(archive, report)
-        report = audit.verify(archive, quick=quick, track=tracked)
+        verification.repair(archive, report)
+        report = verification.verify(archive, quick=quick, track=tracked)
     for fault, subjects in report.findings.items():
         click.echo(f"{fault.title}: {len(subjects):,}")
         for subject in subjects if show_all else subjects[:_SHOWN]:

@@ -9,9 +9,9 @@ from pydicom import uid
 from werkzeug.exceptions import NotAcceptable
 
 from haustra.errors import NotFoundError
-from haustra_dicom.bulk import PIXEL_DATA, open_stored
-from haustra_dicom.native_frames import native_frames
-from haustra_dicom.retrieval import StoredFile
+from haustra_dicom.encoding.bulk import PIXEL_DATA, open_stored
+from haustra_dicom.pixels.native_frames import native_frames
+from haustra_dicom.query.retrieval import StoredFile
 from haustra_server.dicomweb import media
 from haustra_server.dicomweb.resources import (
     FRAMES,

@@ -7,10 +7,10 @@ from pydicom import uid
 from werkzeug.exceptions import NotAcceptable
 
 from haustra.archive import Archive
-from haustra_dicom.outgoing import outgoing_bytes, outgoing_file
-from haustra_dicom.part10 import file_start
-from haustra_dicom.retrieval import StoredFile
-from haustra_dicom.uncompressed import LONGEST_VALUE, LOSSLESS, uncompressed
+from haustra_dicom.encoding.part10 import file_start
+from haustra_dicom.objects.outgoing import outgoing_bytes, outgoing_file
+from haustra_dicom.pixels.transcoding import LONGEST_VALUE, LOSSLESS, uncompressed
+from haustra_dicom.query.retrieval import StoredFile
 from haustra_server.dicomweb import media
 from haustra_server.dicomweb.resources import (
     INSTANCE,

@@ -8,10 +8,10 @@ from typing import Any
 from flask import Blueprint, Response
 from pydicom import DataElement, Dataset
 
-from haustra_dicom.bulk import Stored, open_stored, reversed_words, word_bytes
-from haustra_dicom.charsets import UTF_8
-from haustra_dicom.native_frames import native_colour
-from haustra_dicom.outgoing import correct_header
+from haustra_dicom.encoding.bulk import Stored, open_stored, reversed_words, word_bytes
+from haustra_dicom.objects.outgoing import correct_header
+from haustra_dicom.pixels.native_frames import native_colour
+from haustra_dicom.query.charsets import UTF_8
 from haustra_server.dicomweb import media
 from haustra_server.dicomweb.native_model import Attributes
 from haustra_server.dicomweb.resources import INSTANCE, SERIES, STUDY, Addresses, addressed_files

@@ -12,12 +12,12 @@ from werkzeug.exceptions import NotAcceptable
 
 from haustra.archive import Archive
 from haustra.errors import InvalidInputError, NotFoundError
-from haustra.pictures import check_size
-from haustra_dicom import values
-from haustra_dicom.aspect import pixel_aspect
-from haustra_dicom.bulk import open_stored
-from haustra_dicom.pixels import read_frames
-from haustra_dicom.retrieval import StoredFile
+from haustra.features.image_files import check_size
+from haustra_dicom.encoding import values
+from haustra_dicom.encoding.bulk import open_stored
+from haustra_dicom.pixels.aspect import pixel_aspect
+from haustra_dicom.pixels.frames import read_frames
+from haustra_dicom.query.retrieval import StoredFile
 from haustra_server.dicomweb import media
 from haustra_server.dicomweb.resources import (
     FRAMES,
@@ -29,8 +29,8 @@ from haustra_server.dicomweb.resources import (
     before_decoding,
     frame_numbers,
 )
-from haustra_server.stills import THUMBNAIL_SIDE
 from haustra_server.web.context import archive
+from haustra_server.web.frame_images import THUMBNAIL_SIDE
 
 blueprint = Blueprint("rendered", __name__)
 

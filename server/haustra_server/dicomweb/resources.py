@@ -10,11 +10,11 @@ from flask import request
 from werkzeug.exceptions import Conflict
 
 from haustra.archive import Archive
-from haustra.audit import Action
+from haustra.audit.audit_log import Action
 from haustra.errors import InvalidInputError, NotFoundError
-from haustra.settlement import refuse_if_deadly
-from haustra_dicom.keys import UNIQUE_KEYS, Level
-from haustra_dicom.retrieval import PATIENT_KEYS, AmbiguousError, StoredFile, files_of
+from haustra.jobs.completion import refuse_if_deadly
+from haustra_dicom.query.keys import UNIQUE_KEYS, Level
+from haustra_dicom.query.retrieval import PATIENT_KEYS, AmbiguousError, StoredFile, files_of
 from haustra_server.web import auditing
 from haustra_server.web.context import archive
 

@@ -8,12 +8,12 @@ import sqlalchemy as sa
 from flask import Blueprint, Response, request
 from pydicom.datadict import keyword_for_tag, tag_for_keyword
 
-from haustra.audit import Action
+from haustra.audit.audit_log import Action
 from haustra.errors import InvalidInputError
-from haustra_dicom.answers import json_encoder
-from haustra_dicom.keys import KEYS, UNIQUE_KEYS, Level
-from haustra_dicom.matching import Column, Options
-from haustra_dicom.query import Query
+from haustra_dicom.query.execution import Query
+from haustra_dicom.query.keys import KEYS, UNIQUE_KEYS, Level
+from haustra_dicom.query.matching import Column, Options
+from haustra_dicom.query.responses import json_encoder
 from haustra_server.dicomweb import media
 from haustra_server.dicomweb.resources import COLLECTIONS, SERIES, STUDY, Addresses
 from haustra_server.web import auditing

@@ -7,19 +7,19 @@ from dataclasses import dataclass
 from flask import Blueprint, Response, request
 from werkzeug.exceptions import ClientDisconnected
 
-from haustra.audit import Action
+from haustra.audit.audit_log import Action
+from haustra.catalog.headers import Header
 from haustra.errors import InvalidInputError, TooLargeError
-from haustra.files import Spool
+from haustra.file_store import Spool
 from haustra.intake import Outcome
-from haustra.ledger import Priority
-from haustra.records import Header
-from haustra_dicom.answers import Field, json_encoder
-from haustra_dicom.header import MismatchError, read_header
-from haustra_dicom.receive import receive
+from haustra.jobs.job_queue import Priority
+from haustra_dicom.objects.header import MismatchError, read_header
+from haustra_dicom.objects.receive import receive
+from haustra_dicom.query.responses import Field, json_encoder
 from haustra_server.dicomweb import media
+from haustra_server.dicomweb.multipart import read_objects
 from haustra_server.dicomweb.native_model import as_xml
 from haustra_server.dicomweb.resources import STUDY, Addresses
-from haustra_server.dicomweb.uploads import read_objects
 from haustra_server.dimse import contexts, statuses
 from haustra_server.dimse.callers import Caller, note_refused_object
 from haustra_server.web import auditing

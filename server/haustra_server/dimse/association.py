@@ -8,16 +8,17 @@ from functools import lru_cache
 from pynetdicom.presentation import PresentationContext
 
 from haustra.archive import Archive
-from haustra.refusals import Cause
-from haustra_server.dimse import acse, contexts, statuses
+from haustra.pacs.refusal_log import Cause
+from haustra_server.dimse import contexts, statuses
 from haustra_server.dimse.callers import Caller, note_refusal
-from haustra_server.dimse.channel import Channel, ReleasedError
-from haustra_server.dimse.commands import Command, Kind
-from haustra_server.dimse.finding import on_find
-from haustra_server.dimse.retrieving import on_retrieve
-from haustra_server.dimse.storing import on_store
-from haustra_server.dimse.wire import Wire
-from haustra_server.pacs.commitment import on_action
+from haustra_server.dimse.commitment_service import on_action
+from haustra_server.dimse.find_service import on_find
+from haustra_server.dimse.protocol import acse
+from haustra_server.dimse.protocol.commands import Command, Kind
+from haustra_server.dimse.protocol.messages import Channel, ReleasedError
+from haustra_server.dimse.protocol.pdu_stream import Wire
+from haustra_server.dimse.retrieve_service import on_retrieve
+from haustra_server.dimse.store_service import on_store
 
 IDLE_SECONDS = 24 * 3600
 """Some towers hold one association open through a whole day's procedures."""

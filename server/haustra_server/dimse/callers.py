@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address, ip_address
 
-from haustra import audit, refusals
-from haustra.database import Database
+from haustra.audit import audit_log
+from haustra.db.engine import Database
 from haustra.errors import (
     ForbiddenError,
     NotFoundError,
@@ -17,10 +17,11 @@ from haustra.errors import (
     UnavailableError,
 )
 from haustra.logs import log_failure
-from haustra.peers import Right, all_peers
-from haustra.refusals import Cause
+from haustra.pacs import refusal_log
+from haustra.pacs.peers import Right, all_peers
+from haustra.pacs.refusal_log import Cause
 from haustra_server.dimse import statuses
-from haustra_server.dimse.commands import Command, Kind, ProtocolError
+from haustra_server.dimse.protocol.commands import Command, Kind, ProtocolError
 
 log = logging.getLogger(__name__)
 
@@ -45,8 +46,8 @@ class Caller:
     """It is a registered peer with a port."""
 
     @property
-    def actor(self) -> audit.Actor:
-        return audit.peer(self.ae_title, self.address)
+    def actor(self) -> audit_log.Actor:
+        return audit_log.peer(self.ae_title, self.address)
 
     def require(self, right: Right) -> None:
         if right not in self.rights:
@@ -64,10 +65,10 @@ def identify(database: Database, ae_title: str, address: str) -> Caller | None:
 
 def note_refusal(database: Database, caller: Caller, cause: Cause, detail: str = "") -> None:
     """For the viewer's list. The caller gets its answer even if this cannot be stored."""
-    if not _noting.acquire(timeout=refusals.PATIENCE_SECONDS):
+    if not _noting.acquire(timeout=refusal_log.PATIENCE_SECONDS):
         return
     try:
-        refusals.record(database, cause, caller.ae_title, caller.address, detail)
+        refusal_log.record(database, cause, caller.ae_title, caller.address, detail)
     except Exception as error:
         log_failure(log, "A refusal could not be noted", error)
     finally:

@@ -9,9 +9,9 @@ from pynetdicom import sop_class as classes
 from pynetdicom.presentation import PresentationContext, build_context
 from pynetdicom.service_class import ServiceClass, StorageServiceClass
 
-from haustra_dicom import find
-from haustra_dicom.similarity import SIMILAR_FRAMES_FIND
-from haustra_server.dimse.commands import Kind
+from haustra_dicom.query import find
+from haustra_dicom.query.similarity import SIMILAR_FRAMES_FIND
+from haustra_server.dimse.protocol.commands import Kind
 from haustra_server.dimse.sending import NATIVE
 
 VERIFICATION = uid.UID("1.2.840.10008.1.1")

@@ -11,12 +11,13 @@ from typing import Self
 from haustra.archive import Archive
 from haustra.errors import UnavailableError
 from haustra.logs import log_failure
-from haustra.refusals import Cause
-from haustra_server.dimse import acse, association, tls
+from haustra.pacs.refusal_log import Cause
+from haustra_server.dimse import association, tls
 from haustra_server.dimse.callers import Caller, identify, note_refusal, parse_address
-from haustra_server.dimse.commands import ProtocolError
-from haustra_server.dimse.places import Places
-from haustra_server.dimse.wire import HungUpError, Wire
+from haustra_server.dimse.protocol import acse
+from haustra_server.dimse.protocol.commands import ProtocolError
+from haustra_server.dimse.protocol.connection_limits import Places
+from haustra_server.dimse.protocol.pdu_stream import HungUpError, Wire
 
 log = logging.getLogger(__name__)
 

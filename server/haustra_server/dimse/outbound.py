@@ -17,14 +17,15 @@ from pydicom import Dataset, uid
 from pynetdicom.presentation import build_context
 
 from haustra.errors import InvalidInputError, UnavailableError
-from haustra.peers import Peer
+from haustra.pacs.peers import Peer
 from haustra.settings import Settings
-from haustra_dicom.header import read_header
-from haustra_server.dimse import acse, sending, tls
-from haustra_server.dimse.channel import ANSWER_SECONDS, Channel, Context
-from haustra_server.dimse.commands import RESPONSE, Command, Kind, ProtocolError
+from haustra_dicom.objects.header import read_header
+from haustra_server.dimse import sending, tls
 from haustra_server.dimse.contexts import VERIFICATION
-from haustra_server.dimse.wire import Wire
+from haustra_server.dimse.protocol import acse
+from haustra_server.dimse.protocol.commands import RESPONSE, Command, Kind, ProtocolError
+from haustra_server.dimse.protocol.messages import ANSWER_SECONDS, Channel, Context
+from haustra_server.dimse.protocol.pdu_stream import Wire
 
 CONNECT_SECONDS = 10
 MOVE_SECONDS = 3600

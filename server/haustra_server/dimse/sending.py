@@ -8,11 +8,11 @@ from typing import Any, BinaryIO
 from pydicom import uid
 
 from haustra.errors import InvalidInputError
-from haustra.files import FileStore
+from haustra.file_store import FileStore
 from haustra.settings import Settings
-from haustra_dicom.part10 import read_syntax
-from haustra_server.dimse.channel import Channel, Context
-from haustra_server.dimse.commands import Command, Kind
+from haustra_dicom.encoding.part10 import read_syntax
+from haustra_server.dimse.protocol.commands import Command, Kind
+from haustra_server.dimse.protocol.messages import Channel, Context
 
 NATIVE = (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian)
 
@@ -70,7 +70,7 @@ def _context(channel: Channel, sop_class: str, own: uid.UID) -> Context:
 @contextmanager
 def _converted(settings: Settings, path: Path, syntax: uid.UID) -> Iterator[BinaryIO]:
     """All of it first, since a frame may not decode and a message cannot be taken back."""
-    from haustra_dicom.uncompressed import uncompressed
+    from haustra_dicom.pixels.transcoding import uncompressed
 
     with closing(FileStore(settings.data, settings.max_object_bytes).spool()) as spool:
         for piece in uncompressed(path, implicit=syntax == uid.ImplicitVRLittleEndian):

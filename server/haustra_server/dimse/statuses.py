@@ -7,7 +7,7 @@ from sqlalchemy.exc import DataError
 
 from haustra import errors
 from haustra.logs import log_failure
-from haustra_dicom.header import MismatchError
+from haustra_dicom.objects.header import MismatchError
 
 log = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ import time
 
 from haustra.errors import InvalidInputError
 from haustra.settings import Settings
-from haustra_server.dimse.commands import ProtocolError
-from haustra_server.dimse.wire import HungUpError, Wire
+from haustra_server.dimse.protocol.commands import ProtocolError
+from haustra_server.dimse.protocol.pdu_stream import HungUpError, Wire
 
 _HANDSHAKE = b"\x16"
 """The first byte of a TLS connection, which is no PDU's type."""

@@ -6,9 +6,9 @@ from datetime import date, timedelta
 from string import digits
 from typing import Self
 
+from haustra.catalog.headers import Patient
 from haustra.errors import UnavailableError
-from haustra.records import Patient
-from haustra_dicom import values
+from haustra_dicom.encoding import values
 from haustra_server.pacs.remote import Remote
 
 _DAY = 86400

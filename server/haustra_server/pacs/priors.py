@@ -5,15 +5,16 @@ from collections.abc import Collection
 from contextlib import closing
 from datetime import date
 
-from haustra import audit, catalog
 from haustra.archive import Archive
-from haustra.catalog import ExamEntry
-from haustra.errands import Claim
+from haustra.audit import audit_log
+from haustra.catalog import lookup
+from haustra.catalog.headers import Patient
+from haustra.catalog.lookup import ExamEntry
+from haustra.catalog.patient_identity import fold_name, is_placeholder
+from haustra.catalog.study_datetime import UNDATED, earliest_moment, latest_moment
 from haustra.errors import InvalidInputError, UnavailableError
-from haustra.moments import UNDATED, earliest_moment, latest_moment
-from haustra.patients import fold_name, is_placeholder
-from haustra.peers import find_peer
-from haustra.records import Patient
+from haustra.pacs.outbox import Claim
+from haustra.pacs.peers import find_peer
 from haustra_server.pacs.listing import Listing, RemoteExam, Window, newest_first, owners_of
 from haustra_server.pacs.pulling import Puller
 from haustra_server.pacs.remote import Remote
@@ -25,13 +26,15 @@ def fetch_priors(archive: Archive, claim: Claim) -> str:
     if archive.settings.priors_from != claim.errand.peer:
         raise InvalidInputError("HAUSTRA_PRIORS_FROM no longer names this peer")
     with archive.database.read() as connection:
-        exam = catalog.find_exam(connection, claim.errand.exam_id or 0)
+        exam = lookup.find_exam(connection, claim.errand.exam_id or 0)
     if is_placeholder(exam.patient_id):
         return "The patient's ID is blank or a placeholder"
     with closing(Remote(archive, find_peer(archive.database, claim.errand.peer))) as remote:
-        listing, who = Listing(remote), audit.system("priors")
+        listing, who = Listing(remote), audit_log.system("priors")
         detail = f"for this patient's earlier exams, at {remote.peer.ae_title}"
-        audit.record(archive.database, who, audit.Action.QUERY, [exam.study_instance_uid], detail)
+        audit_log.record(
+            archive.database, who, audit_log.Action.QUERY, [exam.study_instance_uid], detail
+        )
         # DICOM cannot escape these. A question mark matches them, and as little else as can be.
         listed = listing.exams(_EVER, PatientID=re.sub(r"[*\\]", "?", exam.patient_id))
         same_id = [one for one in listed if one.patient.identifier == exam.patient_id]

@@ -11,11 +11,13 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
-from haustra import audit, conflicts, fetches
 from haustra.archive import Archive
-from haustra.fetches import Held
-from haustra.records import Patient
-from haustra.threads import batches
+from haustra.audit import audit_log
+from haustra.batching import batches
+from haustra.catalog.headers import Patient
+from haustra.lifecycle import uid_conflicts
+from haustra.pacs import prefetch
+from haustra.pacs.prefetch import Held
 from haustra_server.pacs.listing import RemoteExam, count, owners_of
 from haustra_server.pacs.modalities import NOTES, Modalities
 from haustra_server.pacs.remote import Remote
@@ -82,7 +84,7 @@ class _Part:
 class Puller:
     archive: Archive
     remote: Remote
-    who: audit.Actor
+    who: audit_log.Actor
     modalities: Modalities = field(default_factory=Modalities)
     rate: float | None = None
     """Bytes a second."""
@@ -96,33 +98,33 @@ class Puller:
         if not self.may_want(exam):
             return Outcome()
         outcome = self._complete(exam, owners_of(self.remote, exam))
-        return replace(outcome, disputed=conflicts.is_disputed(self.archive.database, exam.uid))
+        return replace(outcome, disputed=uid_conflicts.is_disputed(self.archive.database, exam.uid))
 
     def _complete(self, exam: RemoteExam, owners: set[Patient]) -> Outcome:
         database = self.archive.database
 
         def held() -> dict[str, Held]:
-            return fetches.held_objects(database, exam.uid, owners)
+            return prefetch.held_objects(database, exam.uid, owners)
 
         # A peer may keep the old copy beside a refiled one, and its list of UIDs shows only one.
-        is_known = all(fetches.is_filed_under(database, exam.uid, owner) for owner in owners)
-        before = fetches.held_objects(database, exam.uid, owners if is_known else [])
+        is_known = all(prefetch.is_filed_under(database, exam.uid, owner) for owner in owners)
+        before = prefetch.held_objects(database, exam.uid, owners if is_known else [])
         parts = [*self._parts(exam, before)]
         present = sum(len(part.here(before)) for part in parts)
         wanted = [part for part in parts if part.lacks(before) != 0]
-        if wanted and not self.deleted_too and fetches.was_deleted(database, exam.uid):
+        if wanted and not self.deleted_too and prefetch.was_deleted(database, exam.uid):
             return Outcome(deleted=True)
         if self.dry or not wanted:
             return Outcome(present, missing=sum(part.lacks(before) or 1 for part in wanted))
 
-        fetches.expect(database, exam.uid, self.who, self.remote.peer.ae_title)
+        prefetch.expect(database, exam.uid, self.who, self.remote.peer.ae_title)
         problems = [self._fetch(exam, part, before, held) for part in wanted]
         after = held()
         missing = sum(
             part.missing(after, problem) for part, problem in zip(wanted, problems, strict=True)
         )
         if not missing:
-            fetches.arrived(database, exam.uid)
+            prefetch.arrived(database, exam.uid)
         problem = (next(filter(None, problems), "") or self._silence(exam)) if missing else ""
         size = _gained(before, after)
         return Outcome(present, len(after.keys() - before), missing, size, problem=problem)
@@ -130,8 +132,8 @@ class Puller:
     def _silence(self, exam: RemoteExam) -> str:
         """Why objects are missing although the peer reported no failure."""
         database, peer = self.archive.database, self.remote.peer.ae_title
-        is_here = fetches.is_filed_under(database, exam.uid, _ANYONE)
-        if is_here and not fetches.is_filed_under(database, exam.uid, exam.patient):
+        is_here = prefetch.is_filed_under(database, exam.uid, _ANYONE)
+        if is_here and not prefetch.is_filed_under(database, exam.uid, exam.patient):
             return (
                 f"{peer} lists this exam under another patient or issuer than it has here, and "
                 "has sent no such copy. If the list is right, move the exam or correct the patient"

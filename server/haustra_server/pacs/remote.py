@@ -9,15 +9,15 @@ from pydicom.datadict import dictionary_VR
 
 from haustra.archive import Archive
 from haustra.errors import InvalidInputError, UnavailableError
-from haustra.ledger import Priority
-from haustra.peers import Peer, Right
-from haustra_dicom import values
-from haustra_server.dimse import storing
-from haustra_server.dimse.acse import MAX_CONTEXTS
-from haustra_server.dimse.channel import Channel
-from haustra_server.dimse.commands import Command, ProtocolError
+from haustra.jobs.job_queue import Priority
+from haustra.pacs.peers import Peer, Right
+from haustra_dicom.encoding import values
+from haustra_server.dimse import store_service
 from haustra_server.dimse.contexts import STORAGE_CLASSES, STORAGE_SYNTAXES
 from haustra_server.dimse.outbound import NATIVE, Link, Proposal, connect
+from haustra_server.dimse.protocol.acse import MAX_CONTEXTS
+from haustra_server.dimse.protocol.commands import Command, ProtocolError
+from haustra_server.dimse.protocol.messages import Channel
 
 _FIND, _MOVE, _GET = (f"1.2.840.10008.5.1.4.1.2.2.{number}" for number in (1, 2, 3))
 _USUAL_CLASSES = [
@@ -128,7 +128,9 @@ class Remote:
 
     def _get(self, identifier: Dataset, classes: Collection[str]) -> str:
         title, refusals = self.peer.ae_title, list[Command]()
-        store = partial(storing.take, self._archive, title, self.peer.issuer, Priority.BACKFILL)
+        store = partial(
+            store_service.take, self._archive, title, self.peer.issuer, Priority.BACKFILL
+        )
 
         def take(channel: Channel, request: Command) -> Command:
             if (response := store(channel, request)).status:

@@ -5,11 +5,11 @@ import pkgutil
 import threading
 import time
 
-from haustra import errands
 from haustra.archive import Archive
-from haustra.errands import Claim, Errand, Kind, State
 from haustra.errors import HaustraError, UnavailableError
 from haustra.logs import log_failure
+from haustra.pacs import outbox
+from haustra.pacs.outbox import Claim, Errand, Kind, State
 
 log = logging.getLogger(__name__)
 
@@ -59,11 +59,11 @@ class Runner:
         if (now := time.monotonic()) > self._renewed_at + lease / 3:
             self._renewed_at = now
             for held in self._lanes.copy().values():
-                errands.renew(database, held, lease)
+                outbox.renew(database, held, lease)
         if now > self._swept_at + _SWEEP_SECONDS:
             self._swept_at = now
-            errands.sweep(database)
-        if claim := errands.claim(database, self._lanes.copy(), lease, self._only):
+            outbox.sweep(database)
+        if claim := outbox.claim(database, self._lanes.copy(), lease, self._only):
             self._lanes[claim.lane] = claim
             threading.Thread(target=self._in_lane, args=[claim], name="errand", daemon=True).start()
             self._changed.set()
@@ -86,13 +86,13 @@ def attempt(archive: Archive, claim: Claim) -> None:
     except Exception as error:
         log_failure(log, f"Errand {errand.id} ({errand.kind}, {errand.peer}) failed", error)
         if isinstance(error, UnavailableError | OSError):
-            errands.postpone(database, claim, str(error))
+            outbox.postpone(database, claim, str(error))
         else:
             unforeseen = "An internal error; the server's log has more"
             reason = str(error) if isinstance(error, HaustraError) else unforeseen
-            errands.end(database, claim, State.FAILED, reason)
+            outbox.end(database, claim, State.FAILED, reason)
     else:
-        errands.end(database, claim, State.DONE, remark)
+        outbox.end(database, claim, State.DONE, remark)
 
 
 def see_through(archive: Archive, errand_id: int) -> Errand:
@@ -100,7 +100,7 @@ def see_through(archive: Archive, errand_id: int) -> Errand:
     with Runner(archive, only=errand_id):
         while True:
             with archive.database.read() as connection:
-                errand = errands.find(connection, errand_id)
+                errand = outbox.find(connection, errand_id)
             if errand.state is not State.WAITING or errand.remark:
                 return errand
             time.sleep(_LOOK_SECONDS / 5)

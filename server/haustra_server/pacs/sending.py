@@ -8,22 +8,23 @@ from importlib.metadata import version
 
 from pydicom import Dataset
 
-from haustra import audit, errands
 from haustra.archive import Archive
-from haustra.catalog import FrameKey
-from haustra.errands import Claim
+from haustra.audit import audit_log
+from haustra.catalog.lookup import FrameKey
 from haustra.errors import InvalidInputError, StaleError, UnavailableError
 from haustra.features.depth_map import in_frame
-from haustra.results.asking import depth_source, destination
-from haustra.results.confirmed import confirmed_frames
-from haustra_dicom.aspect import pixel_aspect
+from haustra.pacs import outbox
+from haustra.pacs.outbox import Claim
+from haustra.pacs.results.confirmed_priors import confirmed_frames
+from haustra.pacs.results.requesting import depth_source, destination
 from haustra_dicom.derived.depth import depth_image
 from haustra_dicom.derived.identity import Edition
+from haustra_dicom.derived.imported_image import encode
 from haustra_dicom.derived.key_objects import key_object_documents
-from haustra_dicom.pictures import encode
+from haustra_dicom.pixels.aspect import pixel_aspect
 from haustra_server.dimse import statuses
-from haustra_server.dimse.commands import Command
 from haustra_server.dimse.outbound import NATIVE, connect
+from haustra_server.dimse.protocol.commands import Command
 
 _PROCESSING_FAILURE = 0x0110
 
@@ -57,7 +58,7 @@ def _edition(archive: Archive, claim: Claim, content: bytes) -> Edition:
     if details.get("digest") != digest:
         now = datetime.now().astimezone().replace(microsecond=0, tzinfo=None)
         details = details | {"digest": digest, "made_at": now.isoformat()}
-        if not errands.remember(archive.database, claim, details):
+        if not outbox.remember(archive.database, claim, details):
             raise StaleError("It was asked for again meanwhile")
     return Edition(digest, datetime.fromisoformat(details["made_at"]))
 
@@ -68,7 +69,9 @@ def _send(archive: Archive, claim: Claim, objects: Sequence[Dataset]) -> None:
     with connect(settings, peer, [(objects[0].SOPClassUID, NATIVE)]) as link:
         exams = [each.StudyInstanceUID for each in objects]
         detail = f"{errand.kind} to {peer.ae_title}, errand {errand.id}"
-        audit.record(archive.database, audit.system("errands"), audit.Action.SEND, exams, detail)
+        audit_log.record(
+            archive.database, audit_log.system("errands"), audit_log.Action.SEND, exams, detail
+        )
         for each in objects:
             with closing(archive.files.spool()) as spool:
                 spool.write(encode(each))

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from haustra import accounts
 from haustra.accounts import USER_ROLES, Changes, Role
-from haustra.audit import ActorKind
+from haustra.audit.audit_log import ActorKind
 from haustra.errors import InvalidInputError, NotFoundError, explain
 from haustra_server.api.account_routes import NewToken, NewUser
 from haustra_server.web import sessions

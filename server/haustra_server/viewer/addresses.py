@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 from flask import request, url_for
 from werkzeug.routing import BaseConverter
 
-from haustra.catalog import FrameKey
+from haustra.catalog.lookup import FrameKey
 
 T = TypeVar("T")
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from haustra.archive import Archive
 from haustra.arrays import F32
+from haustra.catalog.headers import AnyFrame, FrameRef
 from haustra.features.view import FieldOfView
-from haustra.records import AnyFrame, FrameRef
 from haustra.search.pairing import pair_queries
 from haustra.search.parameters import Mode, Parameters
 from haustra.search.query import frame_query

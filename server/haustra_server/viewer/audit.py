@@ -6,9 +6,9 @@ from flask import Blueprint, render_template, request
 from flask.typing import ResponseReturnValue
 from pydantic import ValidationError
 
-from haustra import trail, trail_patients
 from haustra.accounts import Role
-from haustra.audit import Action
+from haustra.audit import audit_search, patient_studies
+from haustra.audit.audit_log import Action
 from haustra.errors import InvalidInputError, NotFoundError, explain
 from haustra_server.viewer.addresses import page_of
 from haustra_server.web.access import allow
@@ -53,20 +53,24 @@ blueprint = Blueprint("trail", __name__)
 @allow(Role.ADMIN)
 @unrecorded
 def show() -> ResponseReturnValue:
-    given = {name: text for name in trail.Filter.model_fields if (text := request.args.get(name))}
+    given = {
+        name: text for name in audit_search.Filter.model_fields if (text := request.args.get(name))
+    }
     try:
-        wanted = trail.Filter.model_validate(given)
+        wanted = audit_search.Filter.model_validate(given)
     except ValidationError as error:
         raise InvalidInputError(explain(error)) from None
-    read = partial(trail.read, archive().database, principal(), wanted, most_exams=_EXAMS_AN_EVENT)
+    read = partial(
+        audit_search.read, archive().database, principal(), wanted, most_exams=_EXAMS_AN_EVENT
+    )
     words = {action: _WORDS.get(action, action) for action in Action}
     render = partial(render_template, "audit.html", given=given, words=words)
     try:
         page = page_of(read, _EVENTS_A_PAGE, keep=given)
     except NotFoundError as error:
         return render(error=error), 404
-    except trail.SeveralPatientsError as error:
+    except audit_search.SeveralPatientsError as error:
         return render(choices=error.patients)
     with archive().database.read() as connection:
-        patients = trail_patients.find(connection, wanted.patient, wanted.patient_key)
+        patients = patient_studies.find(connection, wanted.patient, wanted.patient_key)
     return render(page=page, patients=patients)

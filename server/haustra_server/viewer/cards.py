@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
-from haustra import catalog, verdicts
-from haustra.catalog import ExamEntry, FrameKey
-from haustra.lesions import Histology, Lesion, LinkedLesion, Paris, Segment
+from haustra.catalog import lookup
+from haustra.catalog.lookup import ExamEntry, FrameKey
+from haustra.lesions import Histology, Lesion, LinkedLesion, Paris, Segment, verdicts
+from haustra.lesions.verdicts import Judgement, Verdict
 from haustra.search.results import Grade, Result
-from haustra.verdicts import Judgement, Verdict
 from haustra_server.viewer.shortlist import Found
 
 _SIGNALS = {"topology": "shape", "keypoints": "surface detail"}
@@ -76,9 +76,9 @@ def make_cards(
     """In the order given. Linked lesions share one card."""
     cards = []
     for result, lesions in found:
-        instance = catalog.find_frame(connection, result.frame)
+        instance = lookup.find_frame(connection, result.frame)
         if result.query:
-            query = FrameKey(catalog.find_frame(connection, result.query).id, result.query.number)
+            query = FrameKey(lookup.find_frame(connection, result.query).id, result.query.number)
         own = instance.exam_id in own_exams
         cards.append(
             Card(

@@ -8,17 +8,20 @@ import sqlalchemy as sa
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from haustra import audit, catalog, lesions, verdicts, worklist
-from haustra.catalog import FrameKey
+from haustra import lesions
+from haustra.audit import audit_log
+from haustra.audit.change_stamp import change_stamp
+from haustra.catalog import lookup
+from haustra.catalog.lookup import FrameKey
 from haustra.errors import InvalidInputError, NotIndexedError, UnavailableError, UndecodableError
-from haustra.lesions import Findings, Lesion
+from haustra.lesions import Findings, Lesion, verdicts
+from haustra.lesions.verdicts import Judgement
 from haustra.search.parameters import parse_parameters
-from haustra.verdicts import Judgement
 from haustra_server.viewer import live, wording
 from haustra_server.viewer.alignment import align
 from haustra_server.viewer.cards import Finding
 from haustra_server.viewer.exam import record_view
-from haustra_server.viewer.sheets import blanked_sheet, whole_sheet
+from haustra_server.viewer.frame_geometry import blanked_sheet, whole_sheet
 from haustra_server.web import auditing
 from haustra_server.web.context import archive, principal
 
@@ -31,9 +34,9 @@ blueprint = Blueprint("compare", __name__)
 def show(a: FrameKey, b: FrameKey) -> str:
     """The page is `a`'s patient's. Nothing that names another patient reaches its template."""
     with archive().database.read() as connection:
-        stamp = worklist.stamp(connection)
-        ours, theirs = catalog.find_frame(connection, a), catalog.find_frame(connection, b)
-        exam, other = (catalog.find_exam(connection, one.exam_id) for one in (ours, theirs))
+        stamp = change_stamp(connection)
+        ours, theirs = lookup.find_frame(connection, a), lookup.find_frame(connection, b)
+        exam, other = (lookup.find_exam(connection, one.exam_id) for one in (ours, theirs))
         own = exam.patient_key == other.patient_key
         sheets = (
             whole_sheet(connection, ours, a.number),
@@ -44,7 +47,9 @@ def show(a: FrameKey, b: FrameKey) -> str:
         offered = [lesions.lesions_of_exam(connection, one.id) for one in (exam, other)]
         [judged] = verdicts.of_pairs(connection, [(a, b)])
     record_view(exam)
-    auditing.record(audit.Action.VIEW, [other.study_instance_uid], "" if own else "blanked picture")
+    auditing.record(
+        audit_log.Action.VIEW, [other.study_instance_uid], "" if own else "blanked picture"
+    )
     alignment, unchecked = None, ""
     if not live.is_refresh():
         try:
@@ -82,7 +87,7 @@ def judge(a: FrameKey, b: FrameKey) -> ResponseReturnValue:
         raise InvalidInputError("A verdict is same-lesion or wrong-match")
     with auditing.editing("verdict") as connection:
         for frame in a, b:
-            catalog.find_frame(connection, frame)
+            lookup.find_frame(connection, frame)
         parted = verdicts.record(connection, a, b, Judgement(given), principal().name)
     return _back_to(a, b, parted)
 
@@ -102,10 +107,10 @@ def link(a: FrameKey, b: FrameKey) -> ResponseReturnValue:
 
 
 @blueprint.get("/frames/<frame:frame>/blanked")
-@auditing.recorded_as(audit.Action.VIEW, "blanked picture")
+@auditing.recorded_as(audit_log.Action.VIEW, "blanked picture")
 def blanked(frame: FrameKey) -> dict[str, Any]:
     with archive().database.read() as connection:
-        instance = catalog.find_frame(connection, frame)
+        instance = lookup.find_frame(connection, frame)
         return asdict(blanked_sheet(connection, instance, frame.number))
 
 
@@ -113,10 +118,10 @@ def blanked(frame: FrameKey) -> dict[str, Any]:
 def open_case(frame: FrameKey) -> ResponseReturnValue:
     source = request.form.get("from", 0, type=int)
     with archive().database.read() as connection:
-        study_uid = catalog.find_frame(connection, frame).study_instance_uid
-        came_from = catalog.find_exam(connection, source) if 0 < source < 1 << 31 else None
+        study_uid = lookup.find_frame(connection, frame).study_instance_uid
+        came_from = lookup.find_exam(connection, source) if 0 < source < 1 << 31 else None
     detail = f"from exam {came_from.study_instance_uid}" if came_from else ""
-    auditing.record(audit.Action.OPEN_CASE, [study_uid], detail)
+    auditing.record(audit_log.Action.OPEN_CASE, [study_uid], detail)
     return redirect(url_for("exam.at_frame", frame=frame), 303)
 
 
@@ -133,7 +138,7 @@ def _back_to(a: FrameKey, b: FrameKey, parted: Sequence[Lesion] = ()) -> Respons
 
 def _chosen(connection: sa.Connection, frame: FrameKey, side: str) -> int:
     """The exam's lesion that the form names, or a new one. Either is then marked on the frame."""
-    instance = catalog.find_frame(connection, frame)
+    instance = lookup.find_frame(connection, frame)
     ref = instance.frame(frame.number)
     offered = {str(one.id): one for one in lesions.lesions_of_exam(connection, instance.exam_id)}
     chosen = request.form.get(side, "" if offered else "new")

@@ -6,11 +6,13 @@ from typing import Any
 
 from flask import Blueprint, render_template
 
-from haustra import audit, catalog, worklist
-from haustra.catalog import ExamEntry, FrameKey
+from haustra.audit import audit_log
+from haustra.audit.change_stamp import change_stamp
+from haustra.catalog import lookup, viewer_queries
+from haustra.catalog.lookup import ExamEntry, FrameKey
 from haustra.lesions import lesions_of_exam, lesions_of_exams
 from haustra_server.viewer import live
-from haustra_server.viewer.sheets import whole_sheet
+from haustra_server.viewer.frame_geometry import whole_sheet
 from haustra_server.web import auditing
 from haustra_server.web.context import archive
 
@@ -20,21 +22,21 @@ blueprint = Blueprint("exam", __name__)
 @blueprint.get("/exams/<id:exam_id>")
 def show(exam_id: int) -> str:
     with archive().database.read() as connection:
-        first = worklist.first_frames(connection, [exam_id], 1)[exam_id]
+        first = viewer_queries.first_frames(connection, [exam_id], 1)[exam_id]
     return _screen(exam_id, first[0] if first else None)
 
 
 @blueprint.get("/frames/<frame:frame>")
 def at_frame(frame: FrameKey) -> str:
     with archive().database.read() as connection:
-        exam_id = catalog.find_frame(connection, frame).exam_id
+        exam_id = lookup.find_frame(connection, frame).exam_id
     return _screen(exam_id, frame)
 
 
 @blueprint.get("/frames/<frame:frame>/sheet")
 def sheet(frame: FrameKey) -> dict[str, Any]:
     with archive().database.read() as connection:
-        return asdict(whole_sheet(connection, catalog.find_frame(connection, frame), frame.number))
+        return asdict(whole_sheet(connection, lookup.find_frame(connection, frame), frame.number))
 
 
 @blueprint.get("/exams/<id:exam_id>/strip")
@@ -42,24 +44,24 @@ def strip(exam_id: int) -> dict[str, Any]:
     """The exam's objects in order, and the frames that show each lesion."""
     with archive().database.read() as connection:
         marks = [
-            (catalog.find_frame(connection, shown.frame).id, shown.frame_number, lesion.number)
+            (lookup.find_frame(connection, shown.frame).id, shown.frame_number, lesion.number)
             for lesion in lesions_of_exam(connection, exam_id)
             for shown in lesion.frames
         ]
-        return {"reels": [*map(vars, worklist.reels(connection, exam_id))], "marks": marks}
+        return {"reels": [*map(vars, viewer_queries.reels(connection, exam_id))], "marks": marks}
 
 
 def record_view(exam: ExamEntry) -> None:
-    auditing.record(audit.Action.VIEW, [exam.study_instance_uid])
+    auditing.record(audit_log.Action.VIEW, [exam.study_instance_uid])
 
 
 def _screen(exam_id: int, frame: FrameKey | None) -> str:
     with archive().database.read() as connection:
-        stamp = worklist.stamp(connection)
-        exam = catalog.find_exam(connection, exam_id)
-        history = worklist.exams_of_patient(connection, exam.patient_key)
+        stamp = change_stamp(connection)
+        exam = lookup.find_exam(connection, exam_id)
+        history = viewer_queries.exams_of_patient(connection, exam.patient_key)
         lesions = lesions_of_exams(connection, [each.id for each in history])
-        reels = worklist.reels(connection, exam_id)
+        reels = viewer_queries.reels(connection, exam_id)
     record_view(exam)
     return render_template(
         "exam.html",

@@ -5,13 +5,13 @@ from functools import partial
 from flask import Blueprint, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
+from haustra.catalog.headers import Procedure
 from haustra.errors import ForbiddenError, InvalidInputError, NotFoundError
 from haustra.export import listing, projects, selection, snapshot
 from haustra.export.cohort import Order, parse_order
 from haustra.export.review import Review
 from haustra.export.searching import Finished, parse_asked
 from haustra.features.light import LightMode
-from haustra.records import Procedure
 from haustra_server.api.export_routes import for_admins, for_research
 from haustra_server.api.search_routes import uploaded_picture
 from haustra_server.viewer.addresses import page_of

@@ -4,7 +4,7 @@ from flask import Blueprint, render_template, request
 from pydantic import ValidationError
 
 from haustra import pathology
-from haustra.audit import Action
+from haustra.audit.audit_log import Action
 from haustra.errors import InvalidInputError, explain
 from haustra.pathology import Column, Options, Outcome
 from haustra_server.web.auditing import recorded_as, unrecorded

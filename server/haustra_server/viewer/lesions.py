@@ -9,11 +9,12 @@ from flask import Blueprint, render_template, request
 from flask.typing import ResponseReturnValue
 from pydantic import ValidationError
 
-from haustra import catalog, lesions, worklist
-from haustra.catalog import FrameKey
+from haustra import lesions
+from haustra.catalog import lookup, viewer_queries
+from haustra.catalog.headers import FrameRef
+from haustra.catalog.lookup import FrameKey
 from haustra.errors import InvalidInputError, NotFoundError, explain
 from haustra.lesions import Findings, Lesion, LesionFrame, Region
-from haustra.records import FrameRef
 from haustra.search.parameters import parse_parameters
 from haustra_server.viewer.cards import Finding
 from haustra_server.web.auditing import editing
@@ -27,12 +28,12 @@ blueprint = Blueprint("lesions_panel", __name__, url_prefix="/frames/<frame:fram
 @blueprint.get("")
 def panel(frame: FrameKey) -> str:
     with archive().database.read() as connection:
-        instance = catalog.find_frame(connection, frame)
+        instance = lookup.find_frame(connection, frame)
         rows = []
         for lesion in lesions.lesions_of_exam(connection, instance.exam_id):
             mark = _mark_on(lesion, instance.frame(frame.number))
             first = [
-                FrameKey(catalog.find_frame(connection, one.frame).id, one.frame_number)
+                FrameKey(lookup.find_frame(connection, one.frame).id, one.frame_number)
                 for one in lesion.frames[:1]
             ]
             region = astuple(mark.region) if mark and mark.region else None
@@ -45,10 +46,10 @@ def panel(frame: FrameKey) -> str:
 @blueprint.get("/<id:lesion_id>")
 def form(frame: FrameKey, lesion_id: int | None = None) -> str:
     with archive().database.read() as connection:
-        instance = catalog.find_frame(connection, frame)
-        exam = catalog.find_exam(connection, instance.exam_id)
+        instance = lookup.find_frame(connection, frame)
+        exam = lookup.find_exam(connection, instance.exam_id)
         lesion = _of_exam(connection, lesion_id, exam.id) if lesion_id is not None else None
-        others = {each.id for each in worklist.exams_of_patient(connection, exam.patient_key)}
+        others = {each.id for each in viewer_queries.exams_of_patient(connection, exam.patient_key)}
         elsewhere = lesions.lesions_of_exams(connection, others - {exam.id})
     linked = {one.id for one in lesion.linked} if lesion else set()
     return render_template(
@@ -102,7 +103,7 @@ def _changing(
     frame: FrameKey, lesion_id: int | None, done: str
 ) -> Iterator[tuple[sa.Connection, int, FrameRef]]:
     with editing(f"{done} lesion {lesion_id}" if lesion_id else "new lesion") as connection:
-        instance = catalog.find_frame(connection, frame)
+        instance = lookup.find_frame(connection, frame)
         if lesion_id is not None:
             _of_exam(connection, lesion_id, instance.exam_id)
         yield connection, instance.exam_id, instance.frame(frame.number)

@@ -11,8 +11,8 @@ import sqlalchemy as sa
 from flask import g, request
 from werkzeug.exceptions import PreconditionFailed
 
-from haustra.catalog import ExamEntry
-from haustra.schema import studies
+from haustra.catalog.lookup import ExamEntry
+from haustra.db.schema import studies
 from haustra_server.web.access import may_open
 from haustra_server.web.context import archive
 

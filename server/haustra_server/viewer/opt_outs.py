@@ -6,9 +6,9 @@ from functools import partial
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from haustra import patient_ids
 from haustra.accounts import Role
-from haustra.audit import Action
+from haustra.audit.audit_log import Action
+from haustra.catalog import patient_ids
 from haustra.errors import InvalidInputError
 from haustra.export import listing, opt_outs, withdrawal
 from haustra.export.opt_outs import PatientId, Recorded

@@ -3,14 +3,15 @@
 from flask import Blueprint, render_template, request
 from flask.typing import ResponseReturnValue
 
-from haustra import catalog, errands
-from haustra.catalog import FrameKey
-from haustra.errands import Kind
+from haustra.catalog import lookup
+from haustra.catalog.lookup import FrameKey
+from haustra.db.schema import errands as rows
 from haustra.errors import InvalidInputError, NotIndexedError
-from haustra.results import asking
-from haustra.results.confirmed import confirmed_frames
-from haustra.results.sources import Source
-from haustra.schema import errands as rows
+from haustra.pacs import outbox
+from haustra.pacs.outbox import Kind
+from haustra.pacs.results import requesting
+from haustra.pacs.results.confirmed_priors import confirmed_frames
+from haustra.pacs.results.sources import Source
 from haustra_server.web.auditing import unrecorded
 from haustra_server.web.context import archive, principal
 
@@ -21,16 +22,16 @@ blueprint = Blueprint("pacs_dialog", __name__, url_prefix="/frames/<frame:frame>
 
 @blueprint.app_template_global()
 def has_pacs() -> bool:
-    return bool(asking.destinations(archive().database))
+    return bool(requesting.destinations(archive().database))
 
 
 @blueprint.get("")
 def dialog(frame: FrameKey) -> str:
     obstacles, confirmed = {}, list[Source]()
     with archive().database.read() as connection:
-        exam_id = catalog.find_frame(connection, frame).exam_id
+        exam_id = lookup.find_frame(connection, frame).exam_id
         try:
-            asking.depth_source(connection, frame)
+            requesting.depth_source(connection, frame)
         except (InvalidInputError, NotIndexedError) as error:
             obstacles[Kind.DEPTH_MAP] = str(error)
         try:
@@ -40,7 +41,7 @@ def dialog(frame: FrameKey) -> str:
     return render_template(
         "pacs.html",
         frame=frame,
-        peers=[*asking.destinations(archive().database)],
+        peers=[*requesting.destinations(archive().database)],
         obstacles=obstacles,
         priors=[source for source in confirmed if source.filing.exam_id != exam_id],
     )
@@ -49,16 +50,16 @@ def dialog(frame: FrameKey) -> str:
 @blueprint.get("/states")
 def states(frame: FrameKey) -> str:
     with archive().database.read() as connection:
-        of_exam = rows.c.study_id == catalog.find_frame(connection, frame).exam_id
-        this = (rows.c.kind != Kind.DEPTH_MAP.value) | (rows.c.key == asking.frame_key(frame))
-        found = errands.list_errands(connection, of_exam, this, limit=_MOST_SHOWN)
+        of_exam = rows.c.study_id == lookup.find_frame(connection, frame).exam_id
+        this = (rows.c.kind != Kind.DEPTH_MAP.value) | (rows.c.key == requesting.frame_key(frame))
+        found = outbox.list_errands(connection, of_exam, this, limit=_MOST_SHOWN)
     return render_template("pacs_states.html", errands=found)
 
 
 @blueprint.post("/depth-map")
 @unrecorded
 def send_depth_map(frame: FrameKey) -> ResponseReturnValue:
-    asking.ask_for_depth_map(archive().database, principal(), frame, request.form.get("peer"))
+    requesting.ask_for_depth_map(archive().database, principal(), frame, request.form.get("peer"))
     return "", 204
 
 
@@ -67,6 +68,6 @@ def send_depth_map(frame: FrameKey) -> ResponseReturnValue:
 def send_confirmed_priors(frame: FrameKey) -> ResponseReturnValue:
     database = archive().database
     with database.read() as connection:
-        exam_id = catalog.find_frame(connection, frame).exam_id
-    asking.ask_for_confirmed_priors(database, principal(), exam_id, request.form.get("peer"))
+        exam_id = lookup.find_frame(connection, frame).exam_id
+    requesting.ask_for_confirmed_priors(database, principal(), exam_id, request.form.get("peer"))
     return "", 204

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 from flask import Blueprint, Response
 
-from haustra import clips, settlement
-from haustra.audit import Action
-from haustra.catalog import FrameKey, InstanceEntry, find_frame
+from haustra.audit.audit_log import Action
+from haustra.catalog import clips
+from haustra.catalog.lookup import FrameKey, InstanceEntry, find_frame
 from haustra.errors import InvalidInputError
-from haustra_dicom.pixels import Frames, open_frames
+from haustra.jobs import completion
+from haustra_dicom.pixels.frames import Frames, open_frames
 from haustra_server.web.auditing import recorded_as
 from haustra_server.web.context import archive
 
@@ -51,13 +52,13 @@ def playback_of(connection: sa.Connection, instance: InstanceEntry) -> Playback 
 @recorded_as(Action.VIEW, "video")
 def segment(frame: FrameKey) -> Response:
     """The segment that begins at this frame."""
-    from haustra_dicom.video import segments
+    from haustra_server.viewer import video_segments
 
     with archive().database.read() as connection:
         instance = find_frame(connection, frame)
-        deadly = settlement.deadly_frames(connection, instance.id)
+        deadly = completion.deadly_frames(connection, instance.id)
     with open_frames(archive().files.path(instance.sha256)) as frames:
         plan = Playback.of(frames, instance.frame_count)
         numbers = range(frame.number, min(frame.number + plan.length, plan.frames + 1), plan.step)
-        data = segments.segment(frames, numbers, plan.rate, deadly)
+        data = video_segments.segment(frames, numbers, plan.rate, deadly)
     return Response(data, mimetype="video/mp4")

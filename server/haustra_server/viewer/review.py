@@ -7,17 +7,20 @@ import sqlalchemy as sa
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from haustra import catalog, conflicts, corrections, failures, ledger, misfiles, people, worklist
+from haustra import misfiles
 from haustra.accounts import Role
-from haustra.catalog import ExamEntry, FrameKey, Indexing, InstanceEntry
-from haustra.people import Person
-from haustra.records import FrameRef
-from haustra.rejections import managing
-from haustra.schema import instances
-from haustra.status import is_behind_on_misfiles, read_status
-from haustra_dicom.readmission import undo_note
+from haustra.catalog import lookup, viewer_queries
+from haustra.catalog.headers import FrameRef
+from haustra.catalog.lookup import ExamEntry, FrameKey, Indexing, InstanceEntry
+from haustra.db.schema import instances
+from haustra.jobs import job_queue
+from haustra.lifecycle import corrections, failed_objects, patient_details, uid_conflicts
+from haustra.lifecycle.iocm import managing
+from haustra.lifecycle.patient_details import Person
+from haustra.ops.counts import is_behind_on_misfiles, read_status
+from haustra_dicom.objects.undo_rejection import undo_note
 from haustra_server.viewer.addresses import page_of
-from haustra_server.viewer.records import said_of
+from haustra_server.viewer.patient_record import said_of
 from haustra_server.web.access import allow
 from haustra_server.web.auditing import unrecorded
 from haustra_server.web.context import archive, principal
@@ -64,7 +67,7 @@ def count() -> dict[str, int]:
 @blueprint.post("/retry/<id:instance_id>")
 def retry(instance_id: int | None = None) -> ResponseReturnValue:
     with archive().database.write() as connection:
-        queued = ledger.retry_failed(connection, instance_id)
+        queued = job_queue.retry_failed(connection, instance_id)
     archive().waker.wake()
     return redirect(url_for(".show", queued=queued), 303)
 
@@ -72,7 +75,7 @@ def retry(instance_id: int | None = None) -> ResponseReturnValue:
 @blueprint.post("/failed/<id:instance_id>/dismiss")
 @unrecorded
 def dismiss_failed(instance_id: int) -> ResponseReturnValue:
-    failures.dismiss(archive().database, principal(), instance_id)
+    failed_objects.dismiss(archive().database, principal(), instance_id)
     return _done("The failure is dismissed. The object stays stored.")
 
 
@@ -80,7 +83,7 @@ def dismiss_failed(instance_id: int) -> ResponseReturnValue:
 @allow(Role.ADMIN)
 @unrecorded
 def discard_failed(instance_id: int) -> ResponseReturnValue:
-    return _done(said_of(failures.discard(archive(), principal(), instance_id)))
+    return _done(said_of(failed_objects.discard(archive(), principal(), instance_id)))
 
 
 @blueprint.post("/misfiles/<id:misfile_id>/dismiss")
@@ -94,7 +97,7 @@ def dismiss(misfile_id: int) -> ResponseReturnValue:
 @allow(Role.ADMIN)
 @unrecorded
 def keep_both(instance_id: int) -> ResponseReturnValue:
-    conflicts.keep_both(archive().database, principal(), instance_id)
+    uid_conflicts.keep_both(archive().database, principal(), instance_id)
     return _done("Both objects are kept.")
 
 
@@ -102,7 +105,7 @@ def keep_both(instance_id: int) -> ResponseReturnValue:
 @allow(Role.ADMIN)
 @unrecorded
 def discard(instance_id: int) -> ResponseReturnValue:
-    return _done(said_of(conflicts.discard(archive(), principal(), instance_id)))
+    return _done(said_of(uid_conflicts.discard(archive(), principal(), instance_id)))
 
 
 @blueprint.post("/held/<id:key>/keep-apart")
@@ -139,14 +142,14 @@ def _held(
     connection: sa.Connection, limit: int, offset: int
 ) -> list[list[tuple[Person, list[ExamEntry]]]]:
     return [
-        [(one, worklist.exams_of_patient(connection, one.key)) for one in namesakes]
-        for namesakes in people.held_namesakes(connection, limit, offset)
+        [(one, viewer_queries.exams_of_patient(connection, one.key)) for one in namesakes]
+        for namesakes in patient_details.held_namesakes(connection, limit, offset)
     ]
 
 
 def _failed(connection: sa.Connection, dismissed: bool, limit: int, offset: int) -> list[Filed]:
     which = instances.c.failure_dismissed == dismissed
-    found = catalog.list_instances(
+    found = lookup.list_instances(
         connection, which, state=Indexing.FAILED, limit=limit, offset=offset
     )
     return [_filed(connection, instance) for instance in found]
@@ -154,19 +157,19 @@ def _failed(connection: sa.Connection, dismissed: bool, limit: int, offset: int)
 
 def _conflicts(connection: sa.Connection, limit: int, offset: int) -> list[list[Filed]]:
     """The first object with each UID, and one that came later."""
-    later = catalog.list_instances(connection, catalog.OPEN_CONFLICT, limit=limit, offset=offset)
-    pairs = [(catalog.find_instance(connection, one.sop_instance_uid), one) for one in later]
+    later = lookup.list_instances(connection, lookup.OPEN_CONFLICT, limit=limit, offset=offset)
+    pairs = [(lookup.find_instance(connection, one.sop_instance_uid), one) for one in later]
     return [[_filed(connection, instance) for instance in pair] for pair in pairs]
 
 
 def _misfiles(connection: sa.Connection, limit: int, offset: int) -> list[tuple[int, Filed, Filed]]:
     def filed(frame: FrameRef) -> Filed:
-        return _filed(connection, catalog.find_frame(connection, frame), frame.number)
+        return _filed(connection, lookup.find_frame(connection, frame), frame.number)
 
     flags = misfiles.open_misfiles(connection, limit, offset)
     return [(flag.id, filed(flag.first), filed(flag.second)) for flag in flags]
 
 
 def _filed(connection: sa.Connection, instance: InstanceEntry, number: int = 1) -> Filed:
-    exam = catalog.find_exam(connection, instance.exam_id)
+    exam = lookup.find_exam(connection, instance.exam_id)
     return Filed(instance, exam, FrameKey(instance.id, number))

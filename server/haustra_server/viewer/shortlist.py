@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from haustra.archive import Archive
-from haustra.catalog import ExamEntry
+from haustra.catalog.lookup import ExamEntry
 from haustra.lesions import Lesion, lesions_of_frames
 from haustra.search.engine import Subject, search
 from haustra.search.parameters import parse_parameters

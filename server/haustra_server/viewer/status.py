@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from flask import Blueprint, render_template
 
-from haustra.health import read_health
+from haustra.ops.health import read_health
 from haustra_server.web.auditing import unrecorded
 from haustra_server.web.context import archive
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from haustra.catalog import SERVING, ExamEntry
-from haustra.moments import earliest_moment, latest_moment
-from haustra.patients import is_placeholder
-from haustra.schema import jobs, patients
+from haustra.catalog.lookup import SERVING, ExamEntry
+from haustra.catalog.patient_identity import is_placeholder
+from haustra.catalog.study_datetime import earliest_moment, latest_moment
+from haustra.db.schema import jobs, patients
 from haustra_server.viewer.wording import counted
 
 

@@ -9,10 +9,12 @@ import sqlalchemy as sa
 from flask import Blueprint, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from haustra import catalog, roster, worklist
-from haustra.audit import Action
-from haustra.catalog import ExamEntry
+from haustra.audit.audit_log import Action
+from haustra.audit.change_stamp import change_stamp
+from haustra.catalog import lookup, viewer_queries
+from haustra.catalog.lookup import ExamEntry
 from haustra.errors import InvalidInputError, NotFoundError
+from haustra.jobs import heartbeats
 from haustra.lesions import lesions_of_exams
 from haustra_server.viewer.addresses import page_of
 from haustra_server.viewer.typed_days import split_days
@@ -33,13 +35,13 @@ def show() -> str:
     if len(text) > _LONGEST_SEARCH:
         raise InvalidInputError(f"A search has at most {_LONGEST_SEARCH} characters")
     with archive().database.read() as connection:
-        stamp = worklist.stamp(connection)
+        stamp = change_stamp(connection)
         rest, days = split_days(text, datetime.now().astimezone().date())
         # An ID or accession number may look like a date.
-        if days and catalog.list_exams(connection, text=text, limit=1):
+        if days and lookup.list_exams(connection, text=text, limit=1):
             rest, days = text, []
         page = page_of(
-            lambda limit, offset: catalog.list_exams(
+            lambda limit, offset: lookup.list_exams(
                 connection, text=rest, days=days, limit=limit, offset=offset
             ),
             _EXAMS_A_PAGE,
@@ -55,7 +57,7 @@ def follow_link() -> ResponseReturnValue:
     if not (accession or study_uid):
         raise InvalidInputError("The link must give an accession or a study")
     with archive().database.read() as connection:
-        exams = worklist.linked_exams(connection, accession, study_uid)
+        exams = viewer_queries.linked_exams(connection, accession, study_uid)
         if not exams:
             raise NotFoundError("No exam fits the link. Its images may not have arrived yet")
         if len(exams) == 1:
@@ -67,11 +69,11 @@ def follow_link() -> ResponseReturnValue:
 @unrecorded
 def pulse() -> dict[str, str]:
     with archive().database.read() as connection:
-        return {"stamp": worklist.stamp(connection), "trouble": _trouble(connection)}
+        return {"stamp": change_stamp(connection), "trouble": _trouble(connection)}
 
 
 def _trouble(connection: sa.Connection) -> str:
-    errors = [worker.error for worker in roster.alive(connection)]
+    errors = [worker.error for worker in heartbeats.alive(connection)]
     if None in errors:
         return ""
     cause = f"The model cannot load: {errors[0]}" if errors else "No worker is running"
@@ -82,6 +84,6 @@ def _rows(connection: sa.Connection, exams: Sequence[ExamEntry]) -> dict[str, An
     ids = [exam.id for exam in exams]
     return {
         "exams": exams,
-        "thumbnails": worklist.first_frames(connection, ids, _THUMBNAILS),
+        "thumbnails": viewer_queries.first_frames(connection, ids, _THUMBNAILS),
         "lesions": Counter(lesion.exam_id for lesion in lesions_of_exams(connection, ids)),
     }

@@ -8,8 +8,9 @@ from flask_wtf.csrf import CSRFProtect
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Unauthorized
 
-from haustra import accounts, audit
+from haustra import accounts
 from haustra.accounts import Kind, Principal, Role
+from haustra.audit import audit_log
 from haustra.errors import ForbiddenError
 from haustra_server.web.context import address, archive
 
@@ -66,10 +67,10 @@ def check_access() -> None:
         )
     if request.endpoint and not may_open(request.endpoint):
         wanted = f"{request.method} {request.url_rule}"
-        audit.record(archive().database, g.principal, audit.Action.DENIED, detail=wanted)
+        audit_log.record(archive().database, g.principal, audit_log.Action.DENIED, detail=wanted)
         raise ForbiddenError(f"The {g.principal.role} role may not do this")
     # A browser adds the cookie to a forged request by itself, but never a bearer token.
-    if g.principal.kind is audit.ActorKind.USER:
+    if g.principal.kind is audit_log.ActorKind.USER:
         csrf.protect()
 
 

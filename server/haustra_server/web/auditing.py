@@ -14,12 +14,12 @@ import sqlalchemy as sa
 from flask import Flask, before_render_template, g, request
 from werkzeug import Response
 
-from haustra import audit
-from haustra.audit import Action
-from haustra.mentions import exams_in
+from haustra.audit import audit_log
+from haustra.audit.audit_log import Action
+from haustra.audit.studies_accessed import exams_in
 from haustra_server.web.access import View, marked, marking
 from haustra_server.web.context import archive, principal
-from haustra_server.web.failures import answer_failure
+from haustra_server.web.error_responses import answer_failure
 
 
 def install(app: Flask) -> None:
@@ -29,7 +29,7 @@ def install(app: Flask) -> None:
 
 def record(action: Action, exams: Iterable[str] = (), detail: str = "") -> None:
     """`audit.record`, for whoever made this request."""
-    audit.record(archive().database, principal(), action, exams, detail)
+    audit_log.record(archive().database, principal(), action, exams, detail)
     g.recorded = True
 
 
@@ -53,7 +53,7 @@ def editing(detail: str, *records: object) -> Iterator[sa.Connection]:
     with archive().database.write() as connection:
         exams = exams_in(connection, _addressed(), *records)
         yield connection
-        audit.record_in(connection, principal(), Action.EDIT, exams, detail)
+        audit_log.record_in(connection, principal(), Action.EDIT, exams, detail)
     g.recorded = True
 
 

@@ -16,8 +16,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from haustra.accounts import Role
-from haustra.health import QUEUES, read_health
-from haustra.schema import features, instances
+from haustra.db.schema import features, instances
+from haustra.ops.health import QUEUES, read_health
 from haustra_server.web.access import allow
 from haustra_server.web.access_log import seconds_so_far
 from haustra_server.web.auditing import unrecorded

@@ -10,10 +10,11 @@ from flask.typing import ResponseReturnValue
 from itsdangerous import URLSafeSerializer
 from werkzeug import Response
 
-from haustra import accounts, audit
+from haustra import accounts
 from haustra.accounts import USER_ROLES, Kind, Principal, Role
 from haustra.accounts.principals import folded
-from haustra.audit import Action
+from haustra.audit import audit_log
+from haustra.audit.audit_log import Action
 from haustra.errors import TooManyAttemptsError
 from haustra_server.web import auditing
 from haustra_server.web.access import allow, public
@@ -66,7 +67,9 @@ def login_page(error: str = "") -> str:
 
 def begin(user: Principal, means: str, wanted: str) -> Response:
     """Start a session, and go on to the `wanted` page if it is one of ours."""
-    audit.record(archive().database, replace(user, address=address()), Action.LOG_IN, detail=means)
+    audit_log.record(
+        archive().database, replace(user, address=address()), Action.LOG_IN, detail=means
+    )
     if former := session.get("token"):
         accounts.spend_token(archive().database, former, Kind.SESSION)
     session.clear()

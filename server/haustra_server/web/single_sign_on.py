@@ -12,8 +12,9 @@ from flask import Blueprint, Flask, current_app, request, session, url_for
 from flask.typing import ResponseReturnValue
 from joserfc.errors import JoseError
 
-from haustra import accounts, audit
+from haustra import accounts
 from haustra.accounts import Role
+from haustra.audit import audit_log
 from haustra.errors import UnavailableError
 from haustra.settings import Settings
 from haustra_server.web import sessions
@@ -63,8 +64,10 @@ def finish() -> ResponseReturnValue:
         claims = _claims(settings)
     except (AuthlibBaseError, JoseError) as error:
         log.warning("Single sign-on failed: %.80r", error.error)
-        stranger = audit.Actor("(unknown name)", address=address())
-        audit.record(database, stranger, audit.Action.DENIED, detail="single sign-on failed")
+        stranger = audit_log.Actor("(unknown name)", address=address())
+        audit_log.record(
+            database, stranger, audit_log.Action.DENIED, detail="single sign-on failed"
+        )
         return sessions.login_page("Single sign-on was refused, or took too long. Try again."), 401
     subject = f"{claims['iss']} {claims['sub']}"
     name = str(claims.get("preferred_username") or claims.get("email") or claims["sub"])

@@ -6,16 +6,16 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from haustra import settlement
 from haustra.archive import Archive
-from haustra.catalog import FrameKey
+from haustra.catalog.lookup import FrameKey
 from haustra.cleaning import store
-from haustra.database import Lock
+from haustra.db.engine import Lock
+from haustra.db.schema import features, instances
 from haustra.errors import InvalidInputError
-from haustra.ledger import Batch, Job
+from haustra.jobs import completion
+from haustra.jobs.job_queue import Batch, Job
 from haustra.logs import log_failure
-from haustra.schema import features, instances
-from haustra_dicom.pixels import read_frames
+from haustra_dicom.pixels.frames import read_frames
 from haustra_workers.cleaning.cleaner import Networks, networks
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ def _work(archive: Archive, batch: Batch, loaded: Networks, job: Job) -> None:
 
     findings, error = None, None
     if job.deadly:
-        error = settlement.deaths_on([frame.number])
+        error = completion.deaths_on([frame.number])
     elif not is_examined:
         try:
             [rgb] = read_frames(archive.files.path(row.sha256), [frame.number])
@@ -52,5 +52,5 @@ def _work(archive: Archive, batch: Batch, loaded: Networks, job: Job) -> None:
         log.warning("A frame of object %s was not cleaned: %s", row.sha256, error)
 
     with archive.database.write(Lock.CATALOGUE) as connection:
-        if settlement.settle_cleaning(connection, batch, job, error) and findings:
+        if completion.settle_cleaning(connection, batch, job, error) and findings:
             store.keep(connection, frame, findings, rgb.shape)

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from haustra.archive import Archive
 from haustra.arrays import U8
-from haustra.catalog import FrameKey
+from haustra.catalog.lookup import FrameKey
 from haustra.cleaning import store
 from haustra.cleaning.findings import REVISION, Cleaned, Findings, HeldBack
-from haustra.database import Lock
+from haustra.db.engine import Lock
 from haustra.errors import NotFoundError
 from haustra_workers.cleaning.detector import NAME, SHA256, Detector
 from haustra_workers.cleaning.examination import examine

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from haustra.arrays import F32, U8
-from haustra.files import written_atomically
+from haustra.file_store import written_atomically
 from haustra_workers.depth.contract import DepthEstimator, Estimates
 
 _BATCH = 16

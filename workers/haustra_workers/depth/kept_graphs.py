@@ -7,7 +7,7 @@ from pathlib import Path
 
 import platformdirs
 
-from haustra.files import remove_older, written_atomically
+from haustra.file_store import remove_older, written_atomically
 from haustra_workers.depth.hub import fingerprint_of
 
 _KEPT_SECONDS = 30 * 86400

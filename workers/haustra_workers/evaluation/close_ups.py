@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 from haustra.arrays import F32, U8
+from haustra.features.image_files import decode_picture, encode_jpeg
 from haustra.features.view import FieldOfView
-from haustra.pictures import decode_picture, encode_jpeg
 
 AREAS = (0.5, 0.25, 0.1)
 """The paper's shares of the scene."""

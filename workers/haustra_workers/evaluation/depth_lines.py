@@ -12,14 +12,15 @@ from haustra.arrays import F32, I32, U8, Bools
 from haustra.errors import InvalidInputError
 from haustra.features.depth_map import FAR, NEAR, normalise
 from haustra.features.field_of_view import find_field_of_view
+from haustra.features.shape import Shape, shape_of
 from haustra.features.view import SIZE, FieldOfView, resize, square_view
-from haustra.topology import Distance, Shape, shape_of
+from haustra.topology import Distance
+from haustra_workers.datasets import Frame, resize_depth
 from haustra_workers.depth import DepthEstimator
 from haustra_workers.evaluation.frame_sets import FrameSet
 from haustra_workers.evaluation.report import Report, Table
 from haustra_workers.evaluation.resnet import ResNetFeatures
 from haustra_workers.evaluation.retrieval import TOP, Scores, rank_shapes, rank_vectors, score
-from haustra_workers.frames import Frame, resize_depth
 from haustra_workers.progress import progress_bar
 
 TRUE_DEPTH, COLOUR = "true depth", "colour"

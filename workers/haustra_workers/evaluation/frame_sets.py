@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from haustra import render
+from haustra import synthetic
 from haustra.arrays import I32
+from haustra_workers.datasets import Frame, read_frame
 from haustra_workers.evaluation.groups import GroupedFiles, centre_crop
-from haustra_workers.frames import Frame, read_frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,19 +29,19 @@ class RenderedGroups:
     any_roll: bool = False
 
     def frame(self, number: int) -> Frame:
-        site = render.random_scene(self.first_seed + number // self.members)
+        site = synthetic.random_scene(self.first_seed + number // self.members)
         seed = self.first_seed + number
         roll = np.random.default_rng(seed).uniform(0, 360) if self.any_roll else 0.0
-        scene = render.revisit(site, seed, shift=0.1, degrees=5.0, roll=roll)
-        picture = render.render(scene, render.random_look(seed), 256)
+        scene = synthetic.revisit(site, seed, shift=0.1, degrees=5.0, roll=roll)
+        picture = synthetic.render(scene, synthetic.random_look(seed), 256)
         return Frame(picture.rgb, picture.depth)
 
 
 # The sizes of the first paper's two data sets. Published figures rest on these seeds.
 RENDERED = {
-    "20x10": RenderedGroups(20, 10, render.FIRST_HELD_OUT_SEED + 710_000),
-    "28x5": RenderedGroups(28, 5, render.FIRST_HELD_OUT_SEED + 720_000),
-    "28x5-roll": RenderedGroups(28, 5, render.FIRST_HELD_OUT_SEED + 720_000, any_roll=True),
+    "20x10": RenderedGroups(20, 10, synthetic.FIRST_HELD_OUT_SEED + 710_000),
+    "28x5": RenderedGroups(28, 5, synthetic.FIRST_HELD_OUT_SEED + 720_000),
+    "28x5-roll": RenderedGroups(28, 5, synthetic.FIRST_HELD_OUT_SEED + 720_000, any_roll=True),
 }
 
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from haustra.arrays import I32
 from haustra.errors import InvalidInputError
+from haustra_workers.datasets import colour_files
 from haustra_workers.evaluation.group_table import read_group_table
-from haustra_workers.frames import colour_files
 
 T = TypeVar("T", bound=np.generic)
 

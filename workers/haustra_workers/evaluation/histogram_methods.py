@@ -16,9 +16,9 @@ from haustra.errors import InvalidInputError
 from haustra.features.colour import Binning, Colour, colour_of, histograms_of
 from haustra.features.field_of_view import find_field_of_view
 from haustra.features.keypoints import Keypoints, keypoints_of
-from haustra.index.candidates import Candidates
 from haustra.matching.correlation import similarity
 from haustra.matching.pairing import paper_pairs
+from haustra.scan.top_k import Candidates
 
 T = TypeVar("T")
 

@@ -10,9 +10,9 @@ import numpy as np
 from haustra.arrays import F32, I64, U8
 from haustra.errors import InvalidInputError
 from haustra.features.field_of_view import find_field_of_view
+from haustra_workers.datasets import read_colour
 from haustra_workers.evaluation.close_ups import AREAS, cut
 from haustra_workers.evaluation.groups import GroupedFiles, centre_crop
-from haustra_workers.frames import read_colour
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from haustra.arrays import I64
 from haustra.errors import InvalidInputError
-from haustra.files import written_atomically
+from haustra.file_store import written_atomically
 from haustra_workers.evaluation.histogram_methods import BINNINGS, METHODS, OURS
 from haustra_workers.evaluation.ranking import recalls
 

@@ -12,7 +12,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from haustra.errors import InvalidInputError
-from haustra.files import written_atomically
+from haustra.file_store import written_atomically
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ import numpy as np
 
 from haustra import topology
 from haustra.arrays import F32, I32, I64
-from haustra.index.candidates import Candidates, best
+from haustra.features.shape import Shape
+from haustra.scan.top_k import Candidates, best
 
 TOP = 4
 """The first paper scores the first one to four results."""
@@ -24,7 +25,7 @@ class Scores:
 
 
 def rank_shapes(
-    shapes: Sequence[topology.Shape],
+    shapes: Sequence[Shape],
     distance: topology.Distance = topology.Distance.MAE,
     roll: bool = False,
 ) -> I64:

@@ -5,11 +5,12 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from haustra import export, versions
+from haustra import export
 from haustra.archive import Archive
 from haustra.export import leases
+from haustra.jobs import feature_versions
 from haustra.logs import log_failure
-from haustra_workers.models import Models
+from haustra_workers.indexing.models import Models
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,7 @@ def _loop(archive: Archive, models: Models, stopping: threading.Event) -> None:
     while not stopping.wait(_POLL_SECONDS):
         try:
             with archive.database.read() as connection:
-                estimator = models.loaded.get(versions.serving(connection).id)
+                estimator = models.loaded.get(feature_versions.serving(connection).id)
             if estimator and (job := leases.claim(archive)):
                 from haustra_workers.exporting.job import work  # Most workers never need it.
 

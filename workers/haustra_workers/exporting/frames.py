@@ -19,23 +19,23 @@ import sqlalchemy as sa
 
 from haustra.archive import Archive
 from haustra.arrays import U8
-from haustra.catalog import FrameKey
+from haustra.catalog.lookup import FrameKey
 from haustra.cleaning.findings import Cleaned, HeldBack
+from haustra.db.schema import export_frames, instances
 from haustra.errors import InvalidInputError, UnavailableError
 from haustra.export.contact_sheets import preview
 from haustra.export.entries import Entry, entries
 from haustra.export.leases import Job
-from haustra.export.stage import DiskFullError, Stage
+from haustra.export.staging import DiskFullError, Stage
 from haustra.features.depth_map import in_frame
+from haustra.features.image_files import encode_png
 from haustra.logs import log_failure
-from haustra.pictures import encode_png
-from haustra.schema import export_frames, instances
-from haustra_dicom.deidentified import Identity, deidentified
-from haustra_dicom.pixels import read_frames
+from haustra_dicom.derived.deidentified import Identity, deidentified
+from haustra_dicom.pixels.frames import read_frames
 from haustra_workers.cleaning.cleaner import Cleaner
 from haustra_workers.depth import DepthEstimator
 from haustra_workers.exporting.pace import Pace
-from haustra_workers.pipeline import complete, prepare
+from haustra_workers.indexing.pipeline import complete, prepare
 
 log = logging.getLogger(__name__)
 

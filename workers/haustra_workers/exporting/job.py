@@ -11,6 +11,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from haustra.archive import Archive
+from haustra.db.schema import export_frames
 from haustra.errors import GoneError, HaustraError, ModelError, UnavailableError
 from haustra.export import leases, splits
 from haustra.export.card import Card
@@ -20,14 +21,13 @@ from haustra.export.gallery import DUPLICATE, Frames
 from haustra.export.leases import Job
 from haustra.export.opt_outs import OPTED_OUT
 from haustra.export.sinks import FolderSink, Sink, ZipSink
-from haustra.export.stage import Stage
+from haustra.export.staging import Stage
 from haustra.logs import log_failure
-from haustra.schema import export_frames
 from haustra_workers.cleaning.cleaner import Cleaner
 from haustra_workers.depth import DepthEstimator
 from haustra_workers.exporting.frames import Passes
 from haustra_workers.exporting.pace import Pace, Report, StoppedError
-from haustra_workers.pipeline import fingerprint
+from haustra_workers.indexing.pipeline import fingerprint
 
 log = logging.getLogger(__name__)
 

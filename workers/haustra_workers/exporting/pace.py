@@ -10,12 +10,12 @@ from typing import TypeVar
 import sqlalchemy as sa
 
 from haustra.archive import Archive
-from haustra.catalog import SERVING
+from haustra.catalog.lookup import SERVING
+from haustra.db.schema import jobs
 from haustra.export import leases
 from haustra.export.leases import Job
-from haustra.ledger import Priority
+from haustra.jobs.job_queue import Priority
 from haustra.logs import log_failure
-from haustra.schema import jobs
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

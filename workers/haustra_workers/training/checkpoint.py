@@ -9,7 +9,7 @@ from torch import nn
 from torch.optim import Optimizer
 
 from haustra.errors import InvalidInputError
-from haustra.files import written_atomically
+from haustra.file_store import written_atomically
 from haustra_workers.training.recipe import Recipe
 
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from haustra import render
+from haustra import synthetic
 from haustra.arrays import Bools
 from haustra.errors import InvalidInputError
 from haustra.features.view import fill_from_nearest
@@ -51,9 +51,11 @@ class Dinov2Recipe(Recipe):
 
     def render(self, seed: int) -> Sample:
         """Two frames in five are close to a lesion. Three in four are masked, as a tower's are."""
-        scene = render.lesion_scene(seed) if seed % 5 < 2 else render.random_scene(seed)
-        frame = render.render(scene, render.random_look(seed), self.plan.size)
-        mask = render.random_field(seed, self.plan.size) if seed % 4 else np.ones_like(frame.polyp)
+        scene = synthetic.lesion_scene(seed) if seed % 5 < 2 else synthetic.random_scene(seed)
+        frame = synthetic.render(scene, synthetic.random_look(seed), self.plan.size)
+        mask = (
+            synthetic.random_field(seed, self.plan.size) if seed % 4 else np.ones_like(frame.polyp)
+        )
         rgb, depth = fill_from_nearest(frame.rgb, mask), fill_from_nearest(frame.depth, mask)
         return _RenderedSample(rgb, depth, mask, frame.polyp & mask)
 

@@ -19,8 +19,8 @@ from torch.nn import functional
 
 from haustra.arrays import U8
 from haustra.features.field_network import COLUMNS, GRAPH, ROWS, network_input
-from haustra.render import FIRST_HELD_OUT_SEED
-from haustra.render.screens import random_screen
+from haustra.synthetic import FIRST_HELD_OUT_SEED
+from haustra.synthetic.screens import random_screen
 from haustra_workers.training.loop import train
 from haustra_workers.training.muon import Muon
 from haustra_workers.training.plan import Plan

@@ -13,7 +13,7 @@ from safetensors.torch import save
 
 from haustra.arrays import I64
 from haustra.errors import HaustraError, InvalidInputError
-from haustra.files import written_atomically
+from haustra.file_store import written_atomically
 from haustra_workers.depth.runtime import best_device
 from haustra_workers.progress import progress_bar
 from haustra_workers.training.checkpoint import plan_as_text, restore_checkpoint, save_checkpoint

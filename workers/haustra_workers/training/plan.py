@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from haustra.errors import InvalidInputError
-from haustra.render import FIRST_HELD_OUT_SEED
+from haustra.synthetic import FIRST_HELD_OUT_SEED
 
 MAX_FRAMES = 1_000_000
 MAX_SEED = FIRST_HELD_OUT_SEED // MAX_FRAMES - 1

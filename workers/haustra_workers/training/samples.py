@@ -13,7 +13,7 @@ import torch
 from numpy.lib.format import open_memmap
 
 from haustra.errors import TooLargeError
-from haustra.files import written_atomically
+from haustra.file_store import written_atomically
 from haustra_workers.progress import progress_bar
 from haustra_workers.training.recipe import Arrays, Recipe
 from haustra_workers.training.sources import Sample, paired_files, paired_sample

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from haustra import render
+from haustra import synthetic
 from haustra.arrays import F32, U8, Bools
 from haustra.errors import InvalidInputError
 from haustra.features.field_of_view import find_field_of_view
 from haustra.features.view import fill_from_nearest, square_view
-from haustra_workers.frames import colour_files, depth_file, read_frame, resize_depth
+from haustra_workers.datasets import colour_files, depth_file, read_frame, resize_depth
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +24,7 @@ class Sample:
 
 
 def rendered_sample(seed: int, size: int) -> Sample:
-    frame = render.render(render.random_scene(seed), render.random_look(seed), size)
+    frame = synthetic.render(synthetic.random_scene(seed), synthetic.random_look(seed), size)
     return Sample(frame.rgb, frame.depth, np.ones((size, size), np.bool_))
 
 

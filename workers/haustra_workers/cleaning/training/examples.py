@@ -11,9 +11,9 @@ from numpy.random import Generator
 
 from haustra.arrays import F32, U8, Bools
 from haustra.features.field_of_view import find_field_of_view
+from haustra.features.image_files import decode_picture
 from haustra.features.masks import dilate, resize_mask
 from haustra.features.view import resize
-from haustra.pictures import decode_picture
 from haustra_workers.cleaning.sample import Sample, grey
 from haustra_workers.cleaning.training.lettering import random_line
 

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import save_file
 
-from haustra import render
+from haustra import synthetic
 from haustra.arrays import F32, U8
 from haustra.features.field_of_view import find_field_of_view
+from haustra.features.image_files import decode_picture
 from haustra.features.view import square_view
-from haustra.pictures import decode_picture
 from haustra_workers.cleaning.mucosa import STATISTICS, Statistics, Tokeniser, odd_spots
 
 _STILL_SIDE, _RENDERED_SIDE = 448, 192
@@ -49,8 +49,8 @@ def main() -> None:
     parser.add_argument("stills", type=Path, help="A folder of JPEG stills of mucosa.")
     views = [_view_of(path) for path in sorted(parser.parse_args().stills.glob("*.jpg"))]
     for seed in _SEEDS:
-        scene, look = render.random_scene(seed), render.random_look(seed)
-        views.append(render.render(scene, look, _RENDERED_SIDE).rgb)
+        scene, look = synthetic.random_scene(seed), synthetic.random_look(seed)
+        views.append(synthetic.render(scene, look, _RENDERED_SIDE).rgb)
     found = statistics_of(views)
     save_file({"mean": found.mean, "whitening": found.whitening.astype(np.float16)}, STATISTICS)
 

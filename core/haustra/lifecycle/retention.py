@@ -1,0 +1,132 @@
+"""The retention policy: deleting whole exams, oldest first, by their age or the archive's size."""
+
+import logging
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from typing import Any
+
+import sqlalchemy as sa
+
+from haustra.archive import Archive
+from haustra.audit.audit_log import Actor
+from haustra.batching import batches, in_turns
+from haustra.db.engine import Now, Selection
+from haustra.db.schema import instances, lesions, rejection_notes, series, studies, withheld
+from haustra.lifecycle import purge
+from haustra.lifecycle.deletion import forget, rearranging
+from haustra.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_DAY = 86400
+_AT_ONCE = 200
+_EARLIEST = date(1990, 1, 1)
+"""Before it lie placeholders such as 1900, and the years at which a reset clock starts."""
+
+
+@dataclass(frozen=True)
+class Exam:
+    """All that is held under one patient and Study Instance UID, rejected objects included."""
+
+    patient_key: int
+    study_instance_uid: str
+    day: date
+    """The exam's date. Where that is missing or cannot be right, the day of its last arrival."""
+    objects: int
+    size: int
+    last_arrival: float
+    has_lesions: bool
+
+
+@dataclass(frozen=True)
+class Plan:
+    exams: list[Exam]
+    """Those to delete, oldest first."""
+    spared: int
+    """Exams that would go too, but have lesions or have only just arrived."""
+    size_after: int
+
+
+def is_set(settings: Settings) -> bool:
+    return bool(settings.retention_days or settings.retention_gb)
+
+
+def plan(connection: sa.Connection, settings: Settings) -> Plan:
+    now = connection.execute(sa.select(Now())).scalar_one()
+    exams = sorted(_exams(connection), key=lambda exam: (exam.day, exam.last_arrival))
+    size = sum(exam.size for exam in exams)
+    oldest_kept = (
+        _day_of(now) - timedelta(settings.retention_days) if settings.retention_days else None
+    )
+    due, spared = [], 0
+    for exam in exams:
+        too_big = settings.retention_gb and size > settings.retention_gb * 1e9
+        if not (too_big or (oldest_kept and exam.day < oldest_kept)):
+            break
+        new = now - exam.last_arrival < settings.retention_grace_days * _DAY
+        if new or (exam.has_lesions and settings.retention_keeps_lesions):
+            spared += 1
+        else:
+            due.append(exam)
+            size -= exam.size
+    return Plan(due, spared, size)
+
+
+def apply(archive: Archive, who: Actor, exams: list[Exam]) -> int:
+    """Delete the planned exams that have not changed since, and count them."""
+    deleted = 0
+    for some in batches(exams, _AT_ONCE):
+        for exam in in_turns(some):
+            key = exam.patient_key, exam.study_instance_uid
+            with rearranging(archive.database) as connection:
+                if _exams(connection, key) == [exam]:
+                    forget(connection, who, *key, "an exam, by the retention policy")
+                    deleted += 1
+        purge.finish(archive)
+        log.info("The retention policy has deleted %d of %d exams", deleted, len(exams))
+    return deleted
+
+
+def _exams(connection: sa.Connection, only: tuple[int, str] | None = None) -> list[Exam]:
+    def part(*columns: sa.ColumnElement[Any]) -> Selection:
+        named = zip(columns, ("patient", "uid", "size", "at"), strict=True)
+        chosen = (columns[0] == only[0], columns[1] == only[1]) if only else ()
+        return sa.select(*(column.label(name) for column, name in named)).where(*chosen)
+
+    notes = rejection_notes.c
+    files = sa.union_all(
+        part(*studies.c["patient_id", "uid"], *instances.c["size", "received_at"]).select_from(
+            instances.join(series).join(studies)
+        ),
+        part(notes.patient_id, *withheld.c["study_uid", "size"], notes.received_at).select_from(
+            withheld.join(rejection_notes)
+        ),
+        part(*notes["patient_id", "study_uid", "size", "received_at"]),
+    ).subquery()
+    totals = sa.select(
+        *files.c["patient", "uid"],
+        sa.func.count(),
+        sa.func.sum(files.c.size),
+        sa.func.max(files.c.at),
+    )
+    grouped = totals.group_by(*files.c["patient", "uid"]).subquery()
+    own = (studies.c.patient_id == grouped.c.patient) & (studies.c.uid == grouped.c.uid)
+    marked = sa.exists().where(lesions.c.study_id == studies.c.id)
+    wanted: Selection = sa.select(grouped, studies.c.date, marked).outerjoin(studies, own)
+    return [
+        Exam(patient, uid, _exam_day(said, at), count, int(size), at, bool(has_lesions))
+        for patient, uid, count, size, at, said, has_lesions in connection.execute(wanted)
+    ]
+
+
+def _exam_day(said: str | None, last_arrival: float) -> date:
+    arrived = _day_of(last_arrival)
+    try:
+        day = date.fromisoformat(said or "")
+    except ValueError:
+        return arrived
+    return day if _EARLIEST <= day <= arrived else arrived
+
+
+def _day_of(moment: float) -> date:
+    return datetime.fromtimestamp(moment, UTC).date()

@@ -1,0 +1,1 @@
+"""What the archive knows of other DICOM nodes, and owes to them."""

@@ -1,0 +1,122 @@
+"""The frames that a result names, with their patient and exam as the catalogue has them now."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from haustra.catalog.lookup import FrameKey
+from haustra.db.schema import instances, misfiles, patients, series, studies
+from haustra.errors import InvalidInputError, NotFoundError
+
+# Multi-frame True Color Secondary Capture, Video Endoscopic and Video Photographic.
+_MULTI_FRAME = {f"1.2.840.10008.5.1.4.1.1.{end}" for end in ("7.4", "77.1.1.1", "77.1.4.1")}
+_VALID_UID = re.compile(r"[12](\.(0|[1-9][0-9]*))+")
+_LONGEST_ID = 64
+
+
+@dataclass(frozen=True)
+class Filing:
+    """An exam and its patient."""
+
+    exam_id: int
+    study_uid: str
+    date: str
+    time: str
+    accession: str
+    study_id: str
+    description: str
+    referrer: str
+    patient_key: int
+    patient_id: str
+    issuer: str
+    patient_name: str
+    birth_date: str
+    sex: str
+
+
+@dataclass(frozen=True)
+class Source:
+    frame: FrameKey
+    filing: Filing
+    series_uid: str
+    uid: str
+    sop_class: str
+    instance_number: int | None
+    sha256: str
+    doubt: str
+    """Why naming it might name another patient's image. Empty if there is no such reason."""
+
+    @property
+    def multi_frame(self) -> bool:
+        """Whether its SOP class lets a reference give a frame number."""
+        return self.sop_class in _MULTI_FRAME
+
+    @property
+    def objection(self) -> str:
+        """Why no result may name it. A UID or an ID that was mended would name something else."""
+        uids = {"Study": self.filing.study_uid, "Series": self.series_uid, "SOP": self.uid}
+        for name, value in uids.items():
+            if not _VALID_UID.fullmatch(value):
+                return f"The image's {name} Instance UID breaks the standard"
+        for name, value in ("ID", self.filing.patient_id), ("issuer", self.filing.issuer):
+            if "\\" in value or len(value.encode()) > _LONGEST_ID:
+                return f"The patient's {name} is too long for DICOM, or holds a backslash"
+        return self.doubt
+
+
+def _doubt() -> sa.ColumnElement[str]:
+    exam, part, image = studies.alias(), series.alias(), instances.alias()
+    stranger = exam.c.patient_id != studies.c.patient_id
+    same_image = sa.select(image.c.id).select_from(image.join(part).join(exam))
+    flagged = sa.exists().where(
+        misfiles.c.dismissed_at.is_(None),
+        (misfiles.c.first_instance_id == instances.c.id)
+        | (misfiles.c.second_instance_id == instances.c.id),
+    )
+    return sa.case(
+        (
+            sa.exists().where(exam.c.uid == studies.c.uid, stranger),
+            "Another patient's exam has the same Study Instance UID",
+        ),
+        (
+            same_image.where(image.c.uid == instances.c.uid, stranger).exists(),
+            "Another patient's image has the same SOP Instance UID",
+        ),
+        (flagged, "The image may be filed under the wrong patient, and awaits review"),
+        else_="",
+    )
+
+
+_FILING = (
+    *studies.c["id", "uid", "date", "time", "accession", "identifier", "description", "referrer"],
+    *patients.c["id", "identifier", "issuer", "name", "birth_date", "sex"],
+)
+_SOURCES = sa.select(
+    instances.c.id,
+    series.c.uid,
+    *instances.c["uid", "sop_class", "number", "sha256"],
+    _doubt(),
+    *_FILING,
+).select_from(instances.join(series).join(studies).join(patients))
+
+
+def read_sources(connection: sa.Connection, frames: Collection[FrameKey]) -> dict[FrameKey, Source]:
+    """Those that still exist."""
+    wanted = _SOURCES.where(instances.c.id.in_({frame.instance_id for frame in frames}))
+    rows = {row[0]: row[1:] for row in connection.execute(wanted)}
+    return {
+        frame: Source(frame, Filing(*row[-len(_FILING) :]), *row[: -len(_FILING)])
+        for frame in frames
+        if (row := rows.get(frame.instance_id))
+    }
+
+
+def fit_source(connection: sa.Connection, frame: FrameKey) -> Source:
+    """Raises unless a result may name the frame."""
+    if not (source := read_sources(connection, [frame]).get(frame)):
+        raise NotFoundError("There is no such instance")
+    if source.objection:
+        raise InvalidInputError(source.objection)
+    return source

@@ -1,0 +1,1 @@
+"""What every scan of the index needs: vector instructions, and cutting the top k."""

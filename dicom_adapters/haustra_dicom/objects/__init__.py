@@ -1,0 +1,1 @@
+"""Whole objects on their way into and out of the archive."""

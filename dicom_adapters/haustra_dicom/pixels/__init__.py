@@ -1,0 +1,1 @@
+"""Decoding an object's frames."""

@@ -1,0 +1,1 @@
+"""The rendered patients of `haustra demo`."""

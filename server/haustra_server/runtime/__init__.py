@@ -1,0 +1,1 @@
+"""The server's processes: starting them, their housekeeping, and checking on them."""
