@@ -12,13 +12,11 @@ validation:
   anchors: warn
 
 theme:
-  name: material
-  font: false  # Otherwise the pages load fonts from Google.
-  features: [content.code.copy, navigation.footer, navigation.tabs, search.highlight]
+  name: readthedocs
+  highlightjs: false  # It would be loaded from another host.
 
 markdown_extensions:
-  - pymdownx.highlight
-  - pymdownx.superfences
+  - pymdownx.superfences  # For code inside a numbered step.
   - toc: {permalink: true}
 
 nav:
