@@ -2,14 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 DEBIAN_PACKAGES := chromium dcmtk dicom3tools orthanc orthanc-dicomweb pgbouncer postgresql redis-server
 
-.PHONY: install demo test lint bench system-packages
+.PHONY: install demo docs test lint bench system-packages
 
 install: .venv/.installed
 
 demo: install
 	$(BIN)/haustra demo $(ARGS)
 
-test: system-packages lint
+docs: install
+	$(BIN)/mkdocs build
+
+test: system-packages lint docs
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --durations 10 $(ARGS)
 
 # Needs HAUSTRA_TEST_DATA, and a quiet machine.

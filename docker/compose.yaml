@@ -1,4 +1,4 @@
-# A cluster on one machine. See docs/deployment.md.
+# A cluster on one machine. See docs/administrator/installing.md.
 name: haustra
 
 x-haustra: &haustra
