@@ -1,30 +1,14 @@
 """Run the timed benchmarks, all or those named, and write their sections of the page of figures."""
 
 import argparse
-import ast
 import re
 import subprocess
 import sys
 from pathlib import Path
 
 from benchmarks.report import say
+from harness.performance_page import PAGE, TIMED, title_and_method
 
-TIMED = [
-    "pacs",
-    "indexing",
-    "depth_speed",
-    "video",
-    "interfaces",
-    "scale",
-    "topology",
-    "matching",
-    "viewer",
-    "cards",
-    "export",
-    "backup",
-    "faults",
-]
-PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 PREFACE = """# Performance
 
 `make bench` writes this page, and `make bench ARGS=NAME` one section of it. Within a section,
@@ -41,12 +25,11 @@ def machine():
 
 def section(name):
     """A script's docstring gives the title and the method, and its output the figures."""
-    source = Path(__file__).with_name(f"{name}.py").read_text()
-    title, _, method = ast.get_docstring(ast.parse(source)).partition("\n")
+    title, method = title_and_method(name)
     say(f"== {name}")
     command = [sys.executable, "-m", f"benchmarks.{name}"]
     figures = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-    parts = f"## {title.rstrip('.')}", method, figures, f"`make bench ARGS={name}`, on {machine()}."
+    parts = f"## {title}", method, figures, f"`make bench ARGS={name}`, on {machine()}."
     return "\n\n".join(part.strip() for part in parts) + "\n"
 
 

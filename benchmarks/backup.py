@@ -19,13 +19,13 @@ import numpy as np
 import sqlalchemy as sa
 
 from benchmarks.report import say, seconds, table
+from harness.deployment import HAUSTRA
+from harness.in_process import drain, put
+from harness.objects import encoded, image, rendered
 from haustra.catalog import change_log
 from haustra.db.schema import features, jobs
 from haustra.settings import Settings
 from haustra_server.bootstrap import open_archive
-from tests.harness.deployment import HAUSTRA
-from tests.harness.in_process import drain, put
-from tests.harness.objects import encoded, image, rendered
 
 LIST = "find haustra.sqlite objects -type f"
 STEPS = {

@@ -13,15 +13,15 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from benchmarks.report import table
+from harness.browser import chromium, log_in
+from harness.clinic import key
+from harness.deployment import Deployment
+from harness.in_process import put
+from harness.objects import image, rendered
+from harness.processes import wait_until
 from haustra import synthetic
 from haustra.db.schema import cleanings
 from haustra_server.viewer.shortlist import OTHERS
-from tests.harness.browser import chromium, log_in
-from tests.harness.clinic import key
-from tests.harness.deployment import Deployment
-from tests.harness.in_process import put
-from tests.harness.objects import image, rendered
-from tests.harness.processes import wait_until
 
 PATIENTS = 16
 ROUNDS = 7

@@ -14,8 +14,8 @@ import numpy as np
 from matplotlib import cbook
 from PIL import Image
 
-from benchmarks import outside_body, planting
 from benchmarks.report import table, track
+from harness import outside_body, planting
 from haustra import synthetic
 from haustra.cleaning.pool import Pool, Pooled
 from haustra.features.image_files import decode_picture, encode_jpeg

@@ -18,19 +18,18 @@ from pathlib import Path
 import numpy as np
 from pyarrow import parquet
 
-from benchmarks import planting
 from benchmarks.cleaning import picture, share, stills
 from benchmarks.report import table, track
+from harness import identified, planting
+from harness.deployment import Deployment
+from harness.exporting import rows
+from harness.in_process import put
+from harness.lesions import lesion, read
 from haustra.audit import audit_log
 from haustra.catalog import lookup
 from haustra.export import projects
 from haustra.features.field_of_view import find_field_of_view
 from haustra.features.image_files import decode_picture, encode_jpeg
-from tests.harness import identified
-from tests.harness.deployment import Deployment
-from tests.harness.exporting import rows
-from tests.harness.in_process import put
-from tests.harness.lesions import lesion, read
 
 _EXAM_FRAMES = 5
 _ENOUGH_TISSUE = 0.8

@@ -20,8 +20,8 @@ import time
 
 from benchmarks.report import say, seconds, table
 from benchmarks.servers import hd_stills, new_deployment
-from tests.harness.exporting import rows
-from tests.harness.in_process import put
+from harness.exporting import rows
+from harness.in_process import put
 
 
 def plain_seconds(files, folder, *options):

@@ -22,6 +22,9 @@ import numpy as np
 import sqlalchemy as sa
 
 from benchmarks.report import say, table
+from harness.exporting import Brightness, CornerCleaner, fill, work_next
+from harness.objects import image, rendered
+from harness.web import TESTER
 from haustra.db import schema
 from haustra.export import contact_sheets, listing, snapshot
 from haustra.export.cohort import Order
@@ -31,9 +34,6 @@ from haustra.features.record import Features
 from haustra.settings import Settings
 from haustra_server.bootstrap import open_archive
 from haustra_workers.exporting import frames
-from tests.harness.exporting import Brightness, CornerCleaner, fill, work_next
-from tests.harness.objects import image, rendered
-from tests.harness.web import TESTER
 
 EXAM_FRAMES, KEYPOINTS = 25, 16
 PICTURE = rendered(0, size=64)

@@ -16,8 +16,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from benchmarks.instruments import instrument, with_instrument
 from benchmarks.report import say, table
+from harness.instruments import instrument, with_instrument
 from haustra import matching
 from haustra.features.field_of_view import find_field_of_view
 from haustra.features.image_files import decode_picture, encode_jpeg

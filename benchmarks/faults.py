@@ -18,7 +18,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.report import say, table
-from tests.harness.faults import run_faults
+from harness.faults import run_faults
 
 WAYS = "embedded", "cluster"
 

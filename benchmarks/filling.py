@@ -8,6 +8,7 @@ from io import BytesIO
 
 from pydicom import dcmread
 
+from harness.in_process import put
 from haustra.catalog.headers import FrameRef
 from haustra.features.image_files import encode_png
 from haustra.jobs import feature_versions
@@ -19,7 +20,6 @@ from haustra_server.bootstrap import open_archive
 from haustra_workers.depth import load_estimator
 from haustra_workers.indexing.pipeline import fingerprint
 from haustra_workers.worker import Worker
-from tests.harness.in_process import put
 
 
 def cached_archive(folder):

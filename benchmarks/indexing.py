@@ -25,12 +25,12 @@ from pydicom import dcmread
 from benchmarks.matching import plain_features
 from benchmarks.report import say, seconds, table
 from benchmarks.servers import WAYS, hd_stills, new_deployment
+from harness import dcmtk
+from harness.in_process import put, status
+from harness.processes import wait_until
 from haustra.jobs import heartbeats
 from haustra.jobs.job_queue import Priority
 from haustra_workers.depth.hub import DPT, model_folder
-from tests.harness import dcmtk
-from tests.harness.in_process import put, status
-from tests.harness.processes import wait_until
 
 LIVE_FRAMES, SEARCHES = 10, 100
 

@@ -14,9 +14,9 @@ from pydicom.encaps import get_frame
 
 from benchmarks.report import median_ms, table
 from benchmarks.servers import WAYS, hd_stills, new_deployment
+from harness import dcmtk
+from harness.similar_find import find_similar
 from haustra.search.parameters import Mode
-from tests.harness import dcmtk
-from tests.harness.similar_find import find_similar
 
 ALL = {"scope": "all", "group": "frame"}
 

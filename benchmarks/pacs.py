@@ -31,17 +31,17 @@ from pydicom import Dataset, uid
 
 from benchmarks import cache
 from benchmarks.report import say, seconds, table, track
+from harness import dcmtk
+from harness.deployment import Deployment
+from harness.in_process import put
+from harness.listening import register, storescp
+from harness.objects import encoded, image, rendered
+from harness.orthanc import Orthanc
+from harness.processes import wait_until
 from haustra.db import schema
 from haustra.settings import Settings
 from haustra.synthetic.tower import tower_frame
 from haustra_server.bootstrap import open_archive
-from tests.harness import dcmtk
-from tests.harness.deployment import Deployment
-from tests.harness.in_process import put
-from tests.harness.listening import register, storescp
-from tests.harness.objects import encoded, image, rendered
-from tests.harness.orthanc import Orthanc
-from tests.harness.processes import wait_until
 
 NO_DELAY = {"TCP_NODELAY": "1"}
 MOST_WITH_NAGLE = 100

@@ -23,6 +23,8 @@ import requests
 
 from benchmarks.blends import ASKED, FEW, SEARCHES, K, blended_archive, last_rows
 from benchmarks.report import median_ms, table
+from harness.deployment import Deployment
+from harness.processes import wait_until
 from haustra.index.rows import DTYPES
 from haustra.misfiles.check import find_original
 from haustra.scan.top_k import Candidates, best
@@ -30,8 +32,6 @@ from haustra.search import combined, likeness
 from haustra.search.gallery import Gallery
 from haustra.search.parameters import Parameters
 from haustra.search.scope import candidates
-from tests.harness.deployment import Deployment
-from tests.harness.processes import wait_until
 
 PAGES = {
     "The worklist": "/",

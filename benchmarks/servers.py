@@ -10,13 +10,13 @@ import numpy as np
 
 from benchmarks import cache
 from benchmarks.report import track
+from harness.deployment import Deployment
+from harness.objects import encoded, image
+from harness.services import PostgreSQL, Redis
 from haustra import synthetic
 from haustra.features.field_of_view import find_field_of_view
 from haustra.features.image_files import encode_jpeg
 from haustra_workers.datasets import colour_files, read_colour
-from tests.harness.deployment import Deployment
-from tests.harness.objects import encoded, image
-from tests.harness.services import PostgreSQL, Redis
 
 WAYS = "Embedded", "Cluster"
 _EXAM_FRAMES = 20

@@ -31,11 +31,11 @@ from pydicom import dcmread
 
 from benchmarks import cache
 from benchmarks.report import say, seconds, table
+from harness import dcmtk, objects
+from harness.deployment import Deployment
+from harness.processes import free_port, is_listening, wait_until
 from haustra_dicom.derived.imported_image import Exam, derived_uid
 from haustra_dicom.derived.imported_video import wrap_video
-from tests.harness import dcmtk, objects
-from tests.harness.deployment import Deployment
-from tests.harness.processes import free_port, is_listening, wait_until
 
 RATE, LOOP, PLAIN_FRAMES, PLAYED = 25, 200, 750, 10
 ENCODER = {

@@ -12,12 +12,12 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.report import table
+from harness.browser import chromium, log_in
+from harness.deployment import Deployment
+from harness.in_process import put
+from harness.objects import image, rendered
 from haustra import synthetic
 from haustra.catalog import lookup
-from tests.harness.browser import chromium, log_in
-from tests.harness.deployment import Deployment
-from tests.harness.in_process import put
-from tests.harness.objects import image, rendered
 
 SIZES = 20, 500
 SITES = 20

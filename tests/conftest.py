@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from harness.deployment import Deployment
+from harness.services import PostgreSQL, Redis
 from haustra.settings import Settings
 from haustra_server.bootstrap import open_archive
-from tests.harness.deployment import Deployment
-from tests.harness.services import PostgreSQL, Redis
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

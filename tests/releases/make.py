@@ -11,6 +11,13 @@ from contextlib import chdir
 from importlib.metadata import version
 from pathlib import Path
 
+from harness.in_process import estimator, indexed, put
+from harness.lesions import lesion, read, write
+from harness.listening import register
+from harness.objects import rendered
+from harness.records import ANNA, BRUNO, all_rows, entry, rejection_note, still
+from harness.releases import FOLDER
+from harness.web import PASSWORD, TESTER, add_user
 from haustra import accounts, lesions
 from haustra.accounts import Role
 from haustra.catalog.headers import FrameRef
@@ -25,14 +32,6 @@ from haustra.settings import Settings
 from haustra_server.backup.taking import take_backup
 from haustra_server.bootstrap import open_archive
 from haustra_workers.indexing.pipeline import fingerprint
-from tests.harness.in_process import estimator, indexed, put
-from tests.harness.lesions import lesion, read, write
-from tests.harness.listening import register
-from tests.harness.objects import rendered
-from tests.harness.records import ANNA, BRUNO, all_rows, entry, rejection_note, still
-from tests.harness.web import PASSWORD, TESTER, add_user
-
-FOLDER = Path(__file__).parent
 
 
 def furnish(archive):

@@ -1,1 +1,0 @@
-"""Real services, clients and objects for the tests and the benchmarks."""
