@@ -39,25 +39,22 @@ nav:
       - reference/glossary.md
       - reference/settings.md
       - reference/commands.md
-      - Interfaces:
-          - reference/api.md
-          - reference/search.md
-          - reference/dicom.md
-          - reference/queries.md
-          - reference/dicomweb.md
-          - reference/pacs.md
-          - reference/viewer.md
-      - Data:
-          - reference/frames.md
-          - reference/video.md
-          - reference/pathology-files.md
-          - reference/export-format.md
-          - reference/de-identification.md
-      - Operation:
-          - reference/security.md
-          - reference/records.md
-          - reference/operation.md
-          - reference/models.md
+      - reference/api.md
+      - reference/search.md
+      - reference/dicom.md
+      - reference/queries.md
+      - reference/dicomweb.md
+      - reference/pacs.md
+      - reference/viewer.md
+      - reference/frames.md
+      - reference/video.md
+      - reference/pathology-files.md
+      - reference/export-format.md
+      - reference/de-identification.md
+      - reference/security.md
+      - reference/records.md
+      - reference/operation.md
+      - reference/models.md
   - Evaluation:
       - evaluation/search.md
       - evaluation/duplicates-and-close-ups.md
