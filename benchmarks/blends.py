@@ -32,7 +32,7 @@ from haustra.search.gallery import Gallery
 from haustra.search.parameters import Mode, Parameters, Scope
 from haustra.search.query import read_queries, stored_query
 from haustra.search.scope import candidates
-from haustra_dicom.derived.imported_image import Exam, derived_uid
+from haustra_dicom.derived.imported_image import ImportedStudy, derived_uid
 from haustra_workers.datasets import colour_files
 
 SOURCES, BATCH, K = 400, 10_000, 10
@@ -42,7 +42,7 @@ FIRST_BLEND = 1_000_000
 OWN = 10
 """This patient's exams go to the queries' patient."""
 NOISE = 0.015
-ASKED = Exam(derived_uid("queries"), "Q-1", taken=datetime.fromisoformat("2030-01-01"))
+ASKED = ImportedStudy(derived_uid("queries"), "Q-1", taken=datetime.fromisoformat("2030-01-01"))
 SEARCHES = {
     **{f"`{mode}`": {"mode": mode} for mode in Mode},
     "A patient's priors": {"scope": Scope.PATIENT},
@@ -63,7 +63,7 @@ def store_sources(archive, count):
         pictures.append(
             synthetic.render(synthetic.polyp_scene(seed), synthetic.random_look(seed), 256).rgb
         )
-    rest = Exam(derived_uid("sources"), "S-1")
+    rest = ImportedStudy(derived_uid("sources"), "S-1")
     return [store(archive, p, rest if n % 10 else ASKED) for n, p in enumerate(pictures)][::10]
 
 
@@ -148,13 +148,13 @@ def build(archive, queries, frames, file):
     first = state.rows
     for start in track(range(first, frames, BATCH), "Blending"):
         new, main, exact = blender.blend(np.arange(start, min(start + BATCH, frames)))
-        new["patient"][new["patient"] == FIRST_BLEND + OWN] = queries[0].origin.patient_id
+        new["patient"][new["patient"] == FIRST_BLEND + OWN] = queries[0].origin.patient_key
         state = table.append(state, new)
         mains.append(main)
         scores.append(exact.astype(np.float32))
     table.commit(state)
     mains = np.concatenate([stored["feature"], *mains])
-    fill_catalogue(archive, frames, first, queries[0].origin.patient_id)
+    fill_catalogue(archive, frames, first, queries[0].origin.patient_key)
     for query in queries:
         copy_what_is_read(archive, query, Parameters(), mains)
     for query in queries[:FEW]:
@@ -202,7 +202,7 @@ def copying_gallery(archive, version_id, mains):
                 copy = sa.select(sa.literal(id_), sa.literal(id_), *copied).where(main)
                 insert = features.insert().prefix_with("OR IGNORE")
                 connection.execute(insert.from_select(["id", "instance_id", *copied], copy))
-        return archive.blobs.read(column, ids)
+        return archive.feature_cache.read(column, ids)
 
     return Gallery(columns, candidates(columns, Parameters(), None), read)
 

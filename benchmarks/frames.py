@@ -22,7 +22,7 @@ from haustra.features.light import light_mode
 from haustra.features.quality import GOOD, quality
 from haustra.features.view import square_view
 from haustra.synthetic import tower_frame
-from haustra_dicom.derived.imported_image import Exam, wrap_picture
+from haustra_dicom.derived.imported_image import ImportedStudy, wrap_picture
 from haustra_dicom.pixels.frames import read_frames
 
 DEGRADATIONS = {
@@ -62,7 +62,7 @@ def report_times(picture):
     print("Milliseconds on one thread for a 1920×1080 baseline JPEG, best of 10")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "frame.dcm")
-        path.write_bytes(wrap_picture(encode_jpeg(frame), Exam("1.2.3")))
+        path.write_bytes(wrap_picture(encode_jpeg(frame), ImportedStudy("1.2.3")))
         steps = {
             "read_frames": lambda: list(read_frames(path, [1])),
             "pydicom with Pillow, the baseline": lambda: pixel_array(

@@ -34,7 +34,7 @@ from haustra.search.query import stored_query
 from haustra.search.region import SMALLEST_SIDE
 from haustra.search.results import Grade
 from haustra.synthetic import tower_frame
-from haustra_dicom.derived.imported_image import Exam, derived_uid
+from haustra_dicom.derived.imported_image import ImportedStudy, derived_uid
 from haustra_workers.datasets import read_colour
 from haustra_workers.evaluation.ranking import mean_average_precision, places
 from haustra_workers.evaluation.resnet import ResNetFeatures
@@ -68,7 +68,7 @@ class Frames:
 
     def exam(self, row):
         """Its patient only serves to leave a lesion out, by `scope=others`."""
-        return Exam(derived_uid(self.names[row]), patient_id=f"S{self.sequences[row]}")
+        return ImportedStudy(derived_uid(self.names[row]), patient_id=f"S{self.sequences[row]}")
 
 
 class Searcher:
@@ -149,7 +149,9 @@ def report_accuracy(frames, searcher, queries, cache):
 
     def without_near(query):
         # No filter of `search` leaves out a window of frames, so this calls its ranking.
-        gallery = Gallery(columns, Candidates(~frames.near[query, rows]), archive.blobs.read)
+        gallery = Gallery(
+            columns, Candidates(~frames.near[query, rows]), archive.feature_cache.read
+        )
         return rows[[hit.row for hit in combined.rank(asked[query], gallery, Parameters())]]
 
     rivals = baselines(frames, [q.features for q in asked], queries, cache, archive.settings.data)
@@ -233,7 +235,7 @@ def report_misfiles(searcher, pictures):
     archive, right = searcher.archive, set()
     for row, rgb in pictures.items():
         copy = encode_jpeg(cv2.convertScaleAbs(resize(rgb, 640, 360), alpha=0.85), 70)
-        stored = store(archive, copy, Exam(derived_uid("copy", row), patient_id=f"C{row}"))
+        stored = store(archive, copy, ImportedStudy(derived_uid("copy", row), patient_id=f"C{row}"))
         right.add((searcher.stored[row].uid, stored.uid))
     with working(archive):
         found = flags(archive)

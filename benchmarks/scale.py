@@ -103,7 +103,7 @@ def evict(folder):
 def time_scans(archive, queries):
     columns = archive.index.columns(queries[0].version_id)
     frames = len(columns["feature"])
-    gallery = Gallery(columns, candidates(columns, Parameters(), None), archive.blobs.read)
+    gallery = Gallery(columns, candidates(columns, Parameters(), None), archive.feature_cache.read)
     lines = columns["lines"].reshape(frames, -1)
     flat = faiss.IndexFlat(lines.shape[1], faiss.METRIC_L1)
     for part in np.array_split(lines, 20):

@@ -34,7 +34,7 @@ from benchmarks.report import say, seconds, table
 from harness import dcmtk, objects
 from harness.deployment import Deployment
 from harness.processes import free_port, is_listening, wait_until
-from haustra_dicom.derived.imported_image import Exam, derived_uid
+from haustra_dicom.derived.imported_image import ImportedStudy, derived_uid
 from haustra_dicom.derived.imported_video import wrap_video
 
 RATE, LOOP, PLAIN_FRAMES, PLAYED = 25, 200, 750, 10
@@ -168,7 +168,7 @@ def measure(folder, megabytes, port):
     frames = repeated(movie, megabytes * 1e6)
     plain = seconds(plain_script, movie, PLAIN_FRAMES) * max(frames / PLAIN_FRAMES, 1)
     with movie.open("rb") as source, wrapped.open("wb") as target:
-        target.writelines(wrap_video(source, Exam(derived_uid("video"), "P1")))
+        target.writelines(wrap_video(source, ImportedStudy(derived_uid("video"), "P1")))
     movie.unlink()
     name = f"{wrapped.stat().st_size / 1e6:,.0f} MB, {frames:,} frames"
     say(name)

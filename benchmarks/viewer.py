@@ -64,7 +64,7 @@ def open_exam(context, exam_id):
 def measure(deployment, sizes, rounds):
     """For each size, the medians with no thumbnail on disk and with all. Sizes take turns."""
     with deployment.archive.database.read() as connection:
-        ids = {e.accession_number: e.id for e in lookup.list_exams(connection, limit=99)}
+        ids = {e.accession_number: e.id for e in lookup.list_studies(connection, limit=99)}
     runs = {(size, state): [] for state in ("first", "again") for size in sizes}
     with chromium() as browser:
         viewport = {"width": 1440, "height": 900}

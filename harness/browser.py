@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from playwright.sync_api import sync_playwright
 
 from haustra import accounts
-from haustra.accounts import Kind, Principal, Role
+from haustra.accounts import Principal, Role, TokenKind
 
 _QUIET = [
     "--disable-gpu",
@@ -30,5 +30,7 @@ def chromium():
 
 
 def log_in(context, deployment, name="doctor"):
-    link = accounts.issue_token(deployment.archive.database, Principal(name, Role.ADMIN), Kind.LINK)
+    link = accounts.issue_token(
+        deployment.archive.database, Principal(name, Role.ADMIN), TokenKind.LINK
+    )
     assert context.request.get(f"{deployment.url}/login/{link}").ok

@@ -88,4 +88,4 @@ def mark(archive, *datasets, **findings):
 
 def lesions_of(archive, dataset):
     with archive.database.read() as connection:
-        return lesions.lesions_of_exam(connection, stored(archive, dataset).exam_id)
+        return lesions.lesions_of_study(connection, stored(archive, dataset).exam_id)

@@ -8,7 +8,7 @@ from pydicom import config, dcmread, uid
 
 from haustra import synthetic
 from haustra.features.image_files import encode_jpeg
-from haustra_dicom.derived.imported_image import Exam, derived_uid, wrap_picture
+from haustra_dicom.derived.imported_image import ImportedStudy, derived_uid, wrap_picture
 
 
 @cache
@@ -28,7 +28,7 @@ def image(picture=0, exam="exam", number=1, **elements):
     """
     picture = rendered(picture) if isinstance(picture, int) else picture
     data = picture if isinstance(picture, bytes) else encode_jpeg(picture)
-    dataset = dcmread(BytesIO(wrap_picture(data, Exam(derived_uid(exam)), number)))
+    dataset = dcmread(BytesIO(wrap_picture(data, ImportedStudy(derived_uid(exam)), number)))
     with config.disable_value_validation():
         for keyword, value in elements.items():
             dataset.pop(keyword, None)

@@ -75,7 +75,7 @@ def entry(archive, dataset):
 
 
 def exam_of(archive, dataset):
-    return read(archive, lookup.find_exam, entry(archive, dataset).exam_id)
+    return read(archive, lookup.find_study, entry(archive, dataset).exam_id)
 
 
 def stored_uids(archive):

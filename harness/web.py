@@ -13,7 +13,7 @@ from harness.in_process import indexed
 from harness.objects import image, rendered
 from harness.processes import is_listening, wait_until
 from haustra import accounts
-from haustra.accounts import Kind, Principal, Role
+from haustra.accounts import Principal, Role, TokenKind
 from haustra.archive import Archive
 from haustra.audit import audit_log, audit_search
 from haustra_server.web_app import create_app
@@ -37,7 +37,7 @@ def app_with(archive, **settings):
     return create_app(opened)
 
 
-def bearer(archive, role=Role.ADMIN, kind=Kind.API, seconds=None):
+def bearer(archive, role=Role.ADMIN, kind=TokenKind.API, seconds=None):
     token = accounts.issue_token(archive.database, Principal("t", role), kind, seconds)
     return {"Authorization": f"Bearer {token}"}
 

@@ -15,7 +15,7 @@ from haustra.jobs.dispatch import Waker
 from haustra.settings import Settings
 
 if TYPE_CHECKING:
-    from haustra.index.feature_cache import Blobs
+    from haustra.index.feature_cache import FeatureCache
     from haustra.index.sync import Index
 
 
@@ -63,10 +63,10 @@ class Archive:
             )
 
     @cached_property
-    def blobs(self) -> "Blobs":
-        from haustra.index.feature_cache import Blobs
+    def feature_cache(self) -> "FeatureCache":
+        from haustra.index.feature_cache import FeatureCache
 
-        return Blobs(self.settings, self.database, self._life)
+        return FeatureCache(self.settings, self.database, self._life)
 
     @cached_property
     def index(self) -> "Index":

@@ -39,7 +39,7 @@ class TooManyAttemptsError(HaustraError):
 
 
 class NotFoundError(HaustraError):
-    """No such exam, instance, frame, user or peer."""
+    """No such study, instance, frame, user or peer."""
 
 
 class NotIndexedError(HaustraError):

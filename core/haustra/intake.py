@@ -41,13 +41,13 @@ _FIND = {
     for parent in (studies.c.patient_id, series.c.study_id)
 }
 
-# An object that says the same of its patient, exam and series as an earlier one has nothing to
+# An object that says the same of its patient, study and series as an earlier one has nothing to
 # add, and goes into that one's series if it is still there.
 _recent_series: WeakKeyDictionary[Database, dict[object, int | None]] = WeakKeyDictionary()
 _MOST_RECENT = 256
 
 
-class Outcome(StrEnum):
+class StoreOutcome(StrEnum):
     STORED = "stored"
     DUPLICATE = "duplicate"
     CONFLICT = "conflict"
@@ -65,14 +65,14 @@ def admit(
     source: str,
     priority: job_queue.Priority,
     same_content: Callable[[Path, Path], bool],
-) -> Outcome:
+) -> StoreOutcome:
     """Store a finished spool. On return its file and its rows are durable."""
     repeats = {sha256: True}
     recent = _recent_series.setdefault(archive.database, {})
     filing = header.patient, header.study, header.series
     series_id = recent.get(filing)
 
-    def enter(connection: sa.Connection) -> Outcome | set[str]:
+    def enter(connection: sa.Connection) -> StoreOutcome | set[str]:
         """The outcome, or else the stored files that the object must first be compared with."""
         nonlocal series_id
         given: dict[str, object] = {
@@ -88,12 +88,12 @@ def admit(
             job_queue.retry_failed(connection, namesakes[sha256])
         if twin := next(filter(repeats.get, namesakes), None):
             storage_commitment.note_resend(connection, namesakes[twin], source)
-            return Outcome.DUPLICATE
+            return StoreOutcome.DUPLICATE
         if unseen := namesakes.keys() - repeats.keys():
             return unseen
         if known[0].rejected and withhold(connection, header, sha256, spool.size, source):
             archive.files.keep(spool, sha256)
-            return Outcome.WITHHELD
+            return StoreOutcome.WITHHELD
 
         if known[0].renamed or not known[0].filed:
             series_id = _resolve_series(connection, header, renamed=known[0].renamed)
@@ -111,7 +111,7 @@ def admit(
                 prefetch.ask_for_priors(connection, archive.settings.priors_from, instance_id)
             job_queue.queue_instance(connection, instance_id, urgency)
         archive.files.keep(spool, sha256)  # Last, so that a row that fails leaves no file.
-        return Outcome.CONFLICT if namesakes else Outcome.STORED
+        return StoreOutcome.CONFLICT if namesakes else StoreOutcome.STORED
 
     while isinstance(outcome := archive.database.catalogue.write(enter), set):
         # Comparing large files takes long, so it is done outside the lock.
@@ -125,15 +125,15 @@ def admit(
 
 def _resolve_series(connection: sa.Connection, header: Header, *, renamed: bool) -> int:
     resolve = resolve_renamed if renamed else resolve_patient
-    patient_id = resolve(connection, header.patient, header.study.uid)
+    patient_key = resolve(connection, header.patient, header.study.uid)
     study = vars(header.study) | {"folded_referrer": fold_name(header.study.referrer)}
-    study_id, learnt = _find_or_add(connection, studies.c.patient_id, patient_id, study)
+    study_id, learnt = _find_or_add(connection, studies.c.patient_id, patient_key, study)
     series_id, more = _find_or_add(connection, series.c.study_id, study_id, vars(header.series))
     if learnt or more:  # The index holds dates and devices.
-        of_exam = sa.select(features.c.id).select_from(features.join(instances).join(series))
-        of_exam = of_exam.where(series.c.study_id == study_id)
+        of_study = sa.select(features.c.id).select_from(features.join(instances).join(series))
+        of_study = of_study.where(series.c.study_id == study_id)
         for version in feature_versions.all_versions(connection):
-            ids = connection.scalars(of_exam.where(features.c.version_id == version.id)).all()
+            ids = connection.scalars(of_study.where(features.c.version_id == version.id)).all()
             change_log.record(connection, version.id, sorted(ids))
     return series_id
 

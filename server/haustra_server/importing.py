@@ -12,9 +12,9 @@ from typing import IO, cast
 from haustra.archive import Archive
 from haustra.catalog.patient_identity import is_placeholder
 from haustra.errors import HaustraError, InvalidInputError, TooLargeError
-from haustra.intake import Outcome
+from haustra.intake import StoreOutcome
 from haustra.jobs.job_queue import Priority
-from haustra_dicom.derived.imported_image import Exam, derived_uid, wrap_picture
+from haustra_dicom.derived.imported_image import ImportedStudy, derived_uid, wrap_picture
 from haustra_dicom.objects.receive import receive
 
 MAX_PICTURE_BYTES = 256 << 20
@@ -27,7 +27,7 @@ _DICOMDIR = "DICOMDIR", "dicomdir", "Dicomdir"
 
 
 class PreviewError(HaustraError):
-    """A picture or video on a DICOM disc, which would become an exam of no patient."""
+    """A picture or video on a DICOM disc, which would become a study of no patient."""
 
 
 def list_files(paths: Iterable[Path]) -> Iterator[Path]:
@@ -47,7 +47,7 @@ def list_files(paths: Iterable[Path]) -> Iterator[Path]:
             yield from filter(Path.is_file, (Path(folder, name) for name in wanted))
 
 
-def import_file(archive: Archive, path: Path, exam: Exam) -> Outcome | None:
+def import_file(archive: Archive, path: Path, study: ImportedStudy) -> StoreOutcome | None:
     """Store a DICOM file as it is, or a picture or video as part of `exam`. None for others."""
     try:
         file = path.open("rb")
@@ -58,18 +58,18 @@ def import_file(archive: Archive, path: Path, exam: Exam) -> Outcome | None:
         file.seek(0)
         if is_dicom:
             shutil.copyfileobj(file, cast(IO[bytes], spool))
-        elif _is_preview(path) and is_placeholder(exam.patient_id):
+        elif _is_preview(path) and is_placeholder(study.patient_id):
             raise PreviewError(
                 "Skipped as a DICOM disc's preview. To take it in, give its --patient-id"
             )
         elif path.suffix.lower() in _PICTURES:
             if path.stat().st_size > MAX_PICTURE_BYTES:
                 raise TooLargeError(f"A picture may have up to {MAX_PICTURE_BYTES >> 20} MiB")
-            spool.write(wrap_picture(file.read(), _exam_of(path, exam), _number_of(path)))
+            spool.write(wrap_picture(file.read(), _study_of(path, study), _number_of(path)))
         elif path.suffix.lower() in _VIDEOS:
             from haustra_dicom.derived.imported_video import wrap_video
 
-            for piece in wrap_video(file, _exam_of(path, exam), _number_of(path)):
+            for piece in wrap_video(file, _study_of(path, study), _number_of(path)):
                 spool.write(piece)
         elif path.suffix.lower() in _OTHER_VIDEOS:
             raise InvalidInputError("Video is imported only as MP4: convert it first")
@@ -78,7 +78,7 @@ def import_file(archive: Archive, path: Path, exam: Exam) -> Outcome | None:
         else:
             return None
         return receive(
-            archive, spool, source="import", priority=Priority.BACKFILL, issuer=exam.issuer
+            archive, spool, source="import", priority=Priority.BACKFILL, issuer=study.issuer
         )
 
 
@@ -90,10 +90,10 @@ def _is_preview(path: Path) -> bool:
     return any((folder / name).is_file() for folder in folders for name in _DICOMDIR)
 
 
-def _exam_of(path: Path, exam: Exam) -> Exam:
-    """Each folder of pictures is an exam of its own."""
+def _study_of(path: Path, study: ImportedStudy) -> ImportedStudy:
+    """Each folder of pictures is a study of its own."""
     folder = os.fsencode(path.parent.resolve())
-    return replace(exam, study_uid=derived_uid("import", folder, *astuple(exam)))
+    return replace(study, study_uid=derived_uid("import", folder, *astuple(study)))
 
 
 def _number_of(path: Path) -> int | None:

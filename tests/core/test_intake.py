@@ -15,13 +15,13 @@ from harness.processes import wait_until
 from haustra.catalog import lookup
 from haustra.db.schema import patients, series, workers
 from haustra.errors import InvalidInputError
-from haustra.intake import Outcome
+from haustra.intake import StoreOutcome
 from haustra_dicom.objects.header import MismatchError
 
 
 def exams(archive):
     with archive.database.read() as connection:
-        return sorted(lookup.list_exams(connection, limit=100), key=lambda exam: exam.id)
+        return sorted(lookup.list_studies(connection, limit=100), key=lambda exam: exam.id)
 
 
 def patients_of(archive):
@@ -33,7 +33,7 @@ def patients_of(archive):
 
 def test_bytes_are_kept_unchanged_under_their_digest(archive):
     data = encoded(image())
-    assert put(archive, data) is Outcome.STORED
+    assert put(archive, data) is StoreOutcome.STORED
     assert archive.files.path(hashlib.sha256(data).hexdigest()).read_bytes() == data
     assert not list((archive.settings.data / "incoming").iterdir())
 
@@ -42,14 +42,14 @@ def test_a_resend_changes_nothing_even_from_many_senders_at_once(archive):
     data = encoded(image())
     with ThreadPoolExecutor(6) as pool:
         outcomes = list(pool.map(lambda _: put(archive, data), range(6)))
-    assert sorted(outcomes) == [Outcome.DUPLICATE] * 5 + [Outcome.STORED]
+    assert sorted(outcomes) == [StoreOutcome.DUPLICATE] * 5 + [StoreOutcome.STORED]
     assert (status(archive).instances, status(archive).pending) == (1, 1)
 
 
 def test_the_same_data_set_by_another_route_is_a_duplicate(archive):
     put(archive, dataset := image())
     dataset.file_meta.SourceApplicationEntityTitle = "ELSEWHERE"
-    assert put(archive, dataset) is Outcome.DUPLICATE
+    assert put(archive, dataset) is StoreOutcome.DUPLICATE
 
 
 def test_a_resend_mends_a_damaged_file(archive):
@@ -63,9 +63,9 @@ def test_a_resend_mends_a_damaged_file(archive):
 def test_other_content_under_a_known_uid_is_kept_and_flagged(archive):
     first, second = (encoded(image(site, SOPInstanceUID="1.2.3")) for site in (0, 1))
     assert [put(archive, data) for data in (first, second, second)] == [
-        Outcome.STORED,
-        Outcome.CONFLICT,
-        Outcome.DUPLICATE,
+        StoreOutcome.STORED,
+        StoreOutcome.CONFLICT,
+        StoreOutcome.DUPLICATE,
     ]
     digests = [hashlib.sha256(data).hexdigest() for data in (first, second)]
     with archive.database.read() as connection:

@@ -33,7 +33,7 @@ def test_a_copy_under_another_patient_is_flagged_until_it_is_dismissed(archive):
 
     client = create_app(archive).test_client()
     doctor = accounts.Principal("doctor", accounts.Role.CLINICIAN)
-    token = accounts.issue_token(archive.database, doctor, accounts.Kind.API)
+    token = accounts.issue_token(archive.database, doctor, accounts.TokenKind.API)
     client.environ_base["HTTP_AUTHORIZATION"] = f"Bearer {token}"
     [listed] = client.get("/api/v1/misfiles").json["items"]
     assert listed["second"]["uid"] == second.uid

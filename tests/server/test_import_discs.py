@@ -22,7 +22,7 @@ def disc(request, tmp_path):
 
 
 def patient_ids(archive):
-    return sorted(exam.patient_id for exam in read(archive, lookup.list_exams, limit=9))
+    return sorted(exam.patient_id for exam in read(archive, lookup.list_studies, limit=9))
 
 
 def test_previews_are_skipped_and_named_however_the_disc_is_given(embedded, disc):

@@ -127,7 +127,7 @@ def test_all_works_through_pgbouncer(postgresql, pgbouncer, cluster, tmp_path):
         with ThreadPoolExecutor(4) as pool:
             assert {each.Status for each in pool.map(lambda o: c_store(archive, o), objects)} == {0}
         fill(archive, leaving := still(BRUNO, "b"))
-        assert deletion.delete_exam(archive, TESTER, exam_of(archive, leaving).id).cleared
+        assert deletion.delete_study(archive, TESTER, exam_of(archive, leaving).id).cleared
         assert not diagnosis(archive.settings)
         haustra(archive.settings, "verify")
         haustra(archive.settings, "backup", tmp_path / "backup")

@@ -27,7 +27,7 @@ def run_celery_worker(archive: Archive) -> None:
         worker.wake()
 
     # The loop runs beside the consumer, not in a task: it must go on while Celery reconnects.
-    loop = threading.Thread(target=worker.run, name="ledger")
+    loop = threading.Thread(target=worker.run, name="jobs")
     loop.start()
     try:
         # The solo pool never forks, which CUDA would not survive.

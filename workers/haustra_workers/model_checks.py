@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from haustra.jobs.feature_versions import Version
-from haustra.ops.doctor_checks import Finding, fault, note, ok
+from haustra.ops.doctor_checks import CheckResult, fault, note, ok
 from haustra.settings import Settings
 from haustra_workers.depth.dinov2 import has_cuda_driver
 from haustra_workers.indexing.models import load_and_try
 from haustra_workers.indexing.pipeline import fingerprint
 
 
-def check_model(settings: Settings, version: Version) -> Iterator[Finding]:
+def check_model(settings: Settings, version: Version) -> Iterator[CheckResult]:
     estimator = load_and_try(version.model, settings)
     if version.accepts(fingerprint(estimator)):
         yield ok(f"{version.model} ({version.state}) runs on the {estimator.device.upper()}")
@@ -21,7 +21,7 @@ def check_model(settings: Settings, version: Version) -> Iterator[Finding]:
         )
 
 
-def check_gpu() -> Iterator[Finding]:
+def check_gpu() -> Iterator[CheckResult]:
     if not has_cuda_driver():
         yield ok("There is no NVIDIA driver, so workers use the CPU")
         return

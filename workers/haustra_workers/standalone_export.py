@@ -39,7 +39,7 @@ def index_waiting(archive: Archive, report: Callable[[int], None]) -> None:
         jobs.c.version_id == SERVING, jobs.c.error.is_(None), jobs.c.instance_id <= newest
     )
     worker = Worker(archive, _POLL_SECONDS)
-    loop = threading.Thread(target=worker.run, kwargs={"exports": False}, name="ledger")
+    loop = threading.Thread(target=worker.run, kwargs={"exports": False}, name="jobs")
     try:
         while not loop.ident or loop.is_alive():
             with archive.database.read() as connection:

@@ -14,7 +14,7 @@ import cv2
 from haustra.archive import Archive
 from haustra.errors import ModelError, UnavailableError
 from haustra.jobs import feature_versions, heartbeats, job_queue
-from haustra.jobs.feature_versions import State
+from haustra.jobs.feature_versions import VersionState
 from haustra.jobs.job_queue import Batch
 from haustra.logs import log_failure
 from haustra.search import query_images
@@ -162,7 +162,7 @@ class Worker:
         lease_seconds = self._archive.settings.lease_seconds
         while not done.is_set():
             device = next((model.device for model in list(self._models.loaded.values())), "")
-            errors = map(self._models.errors.get, [State.SERVING, State.BUILDING])
+            errors = map(self._models.errors.get, [VersionState.SERVING, VersionState.BUILDING])
             state = heartbeats.WorkerState(self._name, device, *errors)
             try:
                 with self._archive.database.write() as connection:

@@ -2,7 +2,7 @@
 
 from haustra.accounts.log_ins import log_in, log_in_from_provider
 from haustra.accounts.owners import account_named, account_names, researchers_accounts
-from haustra.accounts.principals import USER_ROLES, Days, Kind, Principal, Role
+from haustra.accounts.principals import USER_ROLES, Days, Principal, Role, TokenKind
 from haustra.accounts.tokens import (
     TOKEN_DAYS,
     ApiToken,
@@ -30,9 +30,9 @@ __all__ = [
     "ApiToken",
     "Changes",
     "Days",
-    "Kind",
     "Principal",
     "Role",
+    "TokenKind",
     "User",
     "account_named",
     "account_names",

@@ -30,7 +30,7 @@ class Role(StrEnum):
 USER_ROLES = Role.CLINICIAN, Role.RESEARCHER, Role.ADMIN
 
 
-class Kind(StrEnum):
+class TokenKind(StrEnum):
     """What a token is for. It is good for nothing else."""
 
     API = "api"

@@ -10,9 +10,9 @@ import sqlalchemy as sa
 
 from haustra.accounts.owners import account_for_token
 from haustra.accounts.principals import (
-    Kind,
     Principal,
     Role,
+    TokenKind,
     as_time,
     check_name,
     in_days,
@@ -54,7 +54,7 @@ class ApiToken:
 
 
 def issue_token(
-    database: Database, principal: Principal, kind: Kind, seconds: float | None = None
+    database: Database, principal: Principal, kind: TokenKind, seconds: float | None = None
 ) -> str:
     with database.write(Lock.ACCOUNTS) as connection:
         return _insert(connection, principal, kind, None if seconds is None else Now() + seconds)[1]
@@ -66,7 +66,7 @@ def create_api_token(
     """The new token's id, and its secret, which cannot be had again."""
     holder = Principal(name, role, by.user_id if isinstance(by, Principal) else None)
     with database.write(Lock.ACCOUNTS) as connection:
-        id_, secret = _insert(connection, holder, Kind.API, in_days(days))
+        id_, secret = _insert(connection, holder, TokenKind.API, in_days(days))
         detail = f"created token {id_} ({name}): {role}, {lifetime(days)}"
         audit_log.record_in(connection, by, Action.ACCOUNT, detail=detail)
     return id_, secret
@@ -75,7 +75,7 @@ def create_api_token(
 def check_token(
     database: Database,
     token: str,
-    kind: Kind,
+    kind: TokenKind,
     *,
     address: str = "",
     idle_seconds: float | None = None,
@@ -90,13 +90,13 @@ def check_token(
         # A full disk must not hide the status that reports it.
         with suppress(UnavailableError), database.write() as connection:
             connection.execute(tokens.update().filter_by(id=row.id).values(used_at=Now()))
-    actor = ActorKind.TOKEN if kind is Kind.API else ActorKind.USER
+    actor = ActorKind.TOKEN if kind is TokenKind.API else ActorKind.USER
     return Principal(
         row.name, Role(row.role), row.user_id, row.account, kind=actor, address=address
     )
 
 
-def spend_token(database: Database, token: str, kind: Kind) -> Principal | None:
+def spend_token(database: Database, token: str, kind: TokenKind) -> Principal | None:
     """Check a token and end it, in one step."""
     spend = tokens.delete().where(_PRESENTED, unexpired(tokens)).returning(tokens)
     with database.write() as connection:
@@ -109,7 +109,9 @@ def api_tokens(database: Database) -> list[ApiToken]:
     current = (unexpired(tokens) & unexpired(users)).label("current")
     listed = sa.select(tokens, users.c.name.label("owner"), current).outerjoin(users)
     with database.read() as connection:
-        rows = connection.execute(listed.where(tokens.c.kind == Kind.API).order_by(tokens.c.id))
+        rows = connection.execute(
+            listed.where(tokens.c.kind == TokenKind.API).order_by(tokens.c.id)
+        )
         return [
             ApiToken(
                 *(row.id, row.name, Role(row.role), row.owner),
@@ -123,7 +125,7 @@ def api_tokens(database: Database) -> list[ApiToken]:
 def revoke_api_tokens(database: Database, by: Actor, which: str | int) -> None:
     """End every token of a name, or the one with an id."""
     named = tokens.c.id == which if isinstance(which, int) else tokens.c.name == which
-    revoke = tokens.delete().where(tokens.c.kind == Kind.API, named)
+    revoke = tokens.delete().where(tokens.c.kind == TokenKind.API, named)
     with database.write() as connection:
         if not (ended := connection.execute(revoke.returning(tokens.c.id, tokens.c.name)).all()):
             raise NotFoundError("There is no such token")
@@ -134,16 +136,19 @@ def revoke_api_tokens(database: Database, by: Actor, which: str | int) -> None:
 
 
 def _insert(
-    connection: sa.Connection, holder: Principal, kind: Kind, expiry: sa.ColumnElement[float] | None
+    connection: sa.Connection,
+    holder: Principal,
+    kind: TokenKind,
+    expiry: sa.ColumnElement[float] | None,
 ) -> tuple[int, str]:
     check_name(holder.name)
     # The request that asks for it was admitted before the lock was taken.
-    role = Role.ADMIN if kind is Kind.API else holder.role
+    role = Role.ADMIN if kind is TokenKind.API else holder.role
     owner = sa.exists().where(users.c.id == holder.user_id, users.c.role == role)
     if holder.user_id and not connection.scalar(sa.select(owner)):
         raise StaleError("The user has just been changed or removed")
     secret = f"hst_{secrets.token_urlsafe(32)}"
-    connection.execute(tokens.delete().where(tokens.c.kind != Kind.API, ~unexpired(tokens)))
+    connection.execute(tokens.delete().where(tokens.c.kind != TokenKind.API, ~unexpired(tokens)))
     insert = tokens.insert().values(created_at=Now(), expires_at=expiry).returning(tokens.c.id)
     row = {"name": holder.name, "role": holder.role, "user_id": holder.user_id, "kind": kind}
     row["account"] = account_for_token(connection, holder.name)

@@ -15,8 +15,8 @@ from haustra.accounts.owners import account_of_user
 from haustra.accounts.principals import (
     USER_ROLES,
     Days,
-    Kind,
     Role,
+    TokenKind,
     as_time,
     check_name,
     folded,
@@ -128,7 +128,7 @@ def remove_user(database: Database, by: Actor, name: str, revision: int | None =
 
 def end_tokens(connection: sa.Connection, user_id: int, *, sessions_only: bool = False) -> None:
     theirs = tokens.delete().filter_by(user_id=user_id)
-    connection.execute(theirs.filter_by(kind=Kind.SESSION) if sessions_only else theirs)
+    connection.execute(theirs.filter_by(kind=TokenKind.SESSION) if sessions_only else theirs)
 
 
 def normalised(password: str) -> str:

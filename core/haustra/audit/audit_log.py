@@ -1,4 +1,4 @@
-"""Writing the audit trail: who did what, to which exams. `haustra.audit.audit_search` reads it.
+"""Writing the audit trail: who did what, to which studies. `haustra.audit.audit_search` reads it.
 
 Record before the data is shown. If the event cannot be stored, the error stops the request.
 """
@@ -62,7 +62,7 @@ _FOLDED = {
     *(Action.VIEW, Action.LIST, Action.QUERY, Action.RETRIEVE),
     *(Action.DENIED, Action.READ_AUDIT),
 }
-# After these, the catalogue no longer leads from the patient's ID to the exams.
+# After these, the catalogue no longer leads from the patient's ID to the studies.
 _UNLINKING = {Action.DELETE, Action.REJECT, Action.MERGE, Action.CORRECT}
 
 
@@ -108,7 +108,7 @@ _recent: WeakKeyDictionary[Database, dict[int, float]] = WeakKeyDictionary()
 # A page's pictures are asked for at once. Each repeat waits until the first event is durable.
 _WRITING = [threading.Lock() for _ in range(64)]
 _EVENT = audit_events.insert().values(at=Now()).returning(audit_events.c.id)
-_EXAMS = {
+_STUDIES = {
     dialect: sa.text(
         f"INSERT INTO audit_exams (event_id, study_uid) SELECT :event, value FROM {unpacked}"
     )
@@ -120,14 +120,14 @@ _EXAMS = {
 
 
 def record(
-    database: Database, who: Actor, action: Action, exams: Iterable[str] = (), detail: str = ""
+    database: Database, who: Actor, action: Action, study_uids: Iterable[str] = (), detail: str = ""
 ) -> None:
     """Add one event, durably, in a transaction of its own.
 
     `exams` are Study Instance UIDs, any number and with repeats. `detail` is a few words, such as
     "C-MOVE to PACS" or "export 12", and never holds a patient's name, ID or birth date.
     """
-    uids = tuple(dict.fromkeys(exams))
+    uids = tuple(dict.fromkeys(study_uids))
     recent = _recent.setdefault(database, {})
     key, now = hash((who, action, uids, detail)), time.monotonic()
     with _WRITING[key % len(_WRITING)]:
@@ -145,14 +145,14 @@ def record_in(
     connection: sa.Connection,
     who: Actor,
     action: Action,
-    exams: Iterable[str] = (),
+    study_uids: Iterable[str] = (),
     detail: str = "",
 ) -> None:
     """As `record`, inside a `database.write()`, so that the event stands or falls with a change.
 
-    Call it before deleting, merging or correcting, while the exams still lead to their patients.
+    Call it before deleting, merging or correcting, while the studies still lead to their patients.
     """
-    uids = [*dict.fromkeys(exams)]
+    uids = [*dict.fromkeys(study_uids)]
     row = {
         "kind": who.kind,
         "actor": _storable(who.name),
@@ -166,7 +166,7 @@ def record_in(
     event = connection.execute(_EVENT, row).scalar_one()
     if uids:
         named = {"event": event, "uids": json.dumps(uids)}
-        connection.execute(_EXAMS[connection.dialect.name], named)
+        connection.execute(_STUDIES[connection.dialect.name], named)
         if action in _UNLINKING:
             _remember_patients(connection, event)
 

@@ -80,12 +80,12 @@ def read(
     before: int | None = None,
     most_exams: int | None = 100,
 ) -> list[Event]:
-    """Events, newest first, each with up to `most_exams` of its exams. This too is recorded."""
-    exams = _exams(database, who, wanted)
+    """Events, newest first, each with up to `most_exams` of its studies. This too is recorded."""
+    study_uids = _studies(database, who, wanted)
     page = sa.select(audit_events).where(*_conditions(wanted))
     named = sa.select(audit_exams)
-    if exams is not None:
-        named = named.where(audit_exams.c.study_uid.in_(exams))
+    if study_uids is not None:
+        named = named.where(audit_exams.c.study_uid.in_(study_uids))
         page = page.where(audit_events.c.id.in_(named.with_only_columns(audit_exams.c.event_id)))
     if before:
         page = page.where(audit_events.c.id < before)
@@ -107,8 +107,8 @@ def read(
 
 
 def as_csv(database: Database, who: Actor, wanted: Filter) -> Iterator[bytes]:
-    """Every matching event, with a row for each of its exams, in pieces."""
-    _exams(database, who, wanted)  # A filter that names no one patient fails before any piece.
+    """Every matching event, with a row for each of its studies, in pieces."""
+    _studies(database, who, wanted)  # A filter that names no one patient fails before any piece.
     return _csv_pieces(database, who, wanted)
 
 
@@ -145,18 +145,18 @@ def _conditions(wanted: Filter) -> Iterator[sa.ColumnElement[bool]]:
         yield audit_events.c.at <= datetime.combine(wanted.until, time.max).timestamp()
 
 
-def _exams(database: Database, who: Actor, wanted: Filter) -> set[str] | None:
-    """The exams that the filter asks about, if any. Asking is recorded, even in vain."""
+def _studies(database: Database, who: Actor, wanted: Filter) -> set[str] | None:
+    """The studies that the filter asks about, if any. Asking is recorded, even in vain."""
     if not wanted.patient and wanted.patient_key is None:
         audit_log.record(database, who, Action.READ_AUDIT, [wanted.study] if wanted.study else [])
         return {wanted.study} if wanted.study else None
     with database.read() as connection:
         found = patient_studies.find(connection, wanted.patient, wanted.patient_key)
-    exams = {uid for one in found for uid in one.exams}
-    audit_log.record(database, who, Action.READ_AUDIT, sorted(exams))
+    study_uids = {uid for one in found for uid in one.exams}
+    audit_log.record(database, who, Action.READ_AUDIT, sorted(study_uids))
     if not found:
         what = "ID" if wanted.patient_key is None else "key"
         raise NotFoundError(f"No patient has this {what}, and none had it. Check how it is written")
     if len(found) > 1:
         raise SeveralPatientsError(found)
-    return exams & {wanted.study} if wanted.study else exams
+    return study_uids & {wanted.study} if wanted.study else study_uids

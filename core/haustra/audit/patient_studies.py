@@ -16,7 +16,7 @@ _LONGEST_ID = 64
 
 @dataclass(frozen=True)
 class TrailPatient:
-    """A patient who is on file, or of whom the trail keeps only a key and exams."""
+    """A patient who is on file, or of whom the trail keeps only a key and studies."""
 
     key: int
     exams: set[str]
@@ -63,13 +63,13 @@ def _spellings(typed: str) -> set[str]:
 def _describe(connection: sa.Connection, key: int) -> TrailPatient:
     present = sa.select(studies.c.uid).filter_by(patient_id=key)
     past = sa.select(audit_patients.c.study_uid).filter_by(patient_key=key)
-    exams = set(connection.scalars(present.union(past)))
+    study_uids = set(connection.scalars(present.union(past)))
     row = connection.execute(sa.select(patients).filter_by(id=key)).first()
     if row is None:
-        return TrailPatient(key, exams)
+        return TrailPatient(key, study_uids)
     return TrailPatient(
         key,
-        exams,
+        study_uids,
         on_file=True,
         patient_id=row.identifier,
         issuer=row.issuer,

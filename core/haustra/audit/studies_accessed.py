@@ -1,4 +1,4 @@
-"""Finding the exams that an answer speaks of, for the audit trail."""
+"""Finding the studies that an answer speaks of, for the audit trail."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import is_dataclass
@@ -12,22 +12,24 @@ from haustra.catalog.headers import FrameRef
 from haustra.catalog.lookup import FrameKey
 from haustra.db.schema import instances, lesions, series, studies
 
-_EXAMS = sa.select(studies.c.uid)
-_OF_INSTANCES = _EXAMS.select_from(instances.join(series).join(studies))
+_STUDIES = sa.select(studies.c.uid)
+_OF_INSTANCES = _STUDIES.select_from(instances.join(series).join(studies))
 _VALUES: sa.BindParameter[Any] = sa.bindparam("values", expanding=True)
 _LOOKUPS = {
-    "exam_id": _EXAMS.where(studies.c.id.in_(_VALUES)),
+    "study_id": _STUDIES.where(studies.c.id.in_(_VALUES)),
+    # The same, as the API and the viewer name it.
+    "exam_id": _STUDIES.where(studies.c.id.in_(_VALUES)),
     "instance_id": _OF_INSTANCES.where(instances.c.id.in_(_VALUES)),
     "sha256": _OF_INSTANCES.where(instances.c.sha256.in_(_VALUES)),
     "sop_instance_uid": _OF_INSTANCES.where(instances.c.uid.in_(_VALUES), ~instances.c.conflict),
-    "lesion_id": _EXAMS.join(lesions).where(lesions.c.id.in_(_VALUES)),
+    "lesion_id": _STUDIES.join(lesions).where(lesions.c.id.in_(_VALUES)),
 }
 _FIELDS = "study_instance_uid", *_LOOKUPS
-"""The names by which records and addresses refer to an exam, the most direct first."""
+"""The names by which records and addresses refer to a study, the most direct first."""
 _AT_ONCE = 5000
 
 
-def exams_in(connection: sa.Connection, *values: object) -> list[str]:
+def studies_in(connection: sa.Connection, *values: object) -> list[str]:
     """The Study Instance UIDs that records, or collections of them, lead to.
 
     Those of an earlier value come first.
@@ -35,7 +37,7 @@ def exams_in(connection: sa.Connection, *values: object) -> list[str]:
     uids: list[str] = []
     for value in values:
         found: dict[str, list[Any]] = {}
-        for field, key in _mentions(value):
+        for field, key in _references(value):
             found.setdefault(field, []).append(key)
         uids += found.pop("study_instance_uid", [])
         for field, keys in found.items():
@@ -44,20 +46,20 @@ def exams_in(connection: sa.Connection, *values: object) -> list[str]:
     return [*dict.fromkeys(uids)]
 
 
-def _mentions(value: object) -> Iterator[tuple[str, Any]]:
+def _references(value: object) -> Iterator[tuple[str, Any]]:
     if isinstance(value, FrameKey):
         yield "instance_id", value.instance_id
     elif isinstance(value, FrameRef):
         yield ("sha256", value.sha256.lower()) if value.sha256 else ("sop_instance_uid", value.uid)
     elif isinstance(value, list | tuple | set):
         for item in value:
-            yield from _mentions(item)
+            yield from _references(item)
     elif isinstance(value, Mapping):
         yield from ((field, value[field]) for field in _FIELDS if value.get(field))
-        yield from _mentions([*value.values()])
+        yield from _references([*value.values()])
     elif is_dataclass(value) or isinstance(value, BaseModel):
         fields = getattr(value, "__dict__", {})
         if name := next((field for field in _FIELDS if fields.get(field)), None):
             yield name, fields[name]
         else:
-            yield from _mentions([*fields.values()])
+            yield from _references([*fields.values()])

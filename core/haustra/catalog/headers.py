@@ -96,7 +96,7 @@ class AnyFrame(FrameRef):
 
 
 @dataclass(frozen=True)
-class ExamRef:
-    """A whole exam, by its id in the catalogue."""
+class StudyRef:
+    """A whole study, by its id in the catalogue."""
 
-    exam_id: int
+    study_id: int

@@ -1,4 +1,4 @@
-"""Looking up exams, instances and frames."""
+"""Looking up studies, instances and frames."""
 
 import re
 from collections.abc import Collection
@@ -117,7 +117,7 @@ _INSTANCES: Selection = (
     .outerjoin(jobs, _JOB)
 )
 _COUNT = sa.func.count(instances.c.id)
-_EXAMS: Selection = (
+_STUDIES: Selection = (
     sa.select(
         *studies.c["id", "uid", "date", "time", "accession", "description", "patient_id"],
         *patients.c["identifier", "issuer", "name", "birth_date", "sex", "held"],
@@ -132,7 +132,7 @@ _EXAMS: Selection = (
 )
 
 
-def list_exams(
+def list_studies(
     connection: sa.Connection,
     *conditions: sa.ColumnElement[bool],
     text: str = "",
@@ -143,7 +143,7 @@ def list_exams(
     """Newest first.
 
     `text` is words of a name, a typed ID, the start of an ID or accession number, or a study UID.
-    One of `days`, each YYYYMMDD, must be the exam's date or the patient's birth date. `conditions`
+    One of `days`, each YYYYMMDD, must be the study's date or the patient's birth date. `conditions`
     are on the tables of studies and patients.
     """
     newest = studies.c.date.desc(), studies.c.time.desc(), studies.c.id.desc()
@@ -155,8 +155,8 @@ def list_exams(
         page = page.where(
             _either(_whose(patients.c.birth_date.in_(days)), studies.c.date.in_(days))
         )
-    # The page is cut first, so that only its own exams are counted.
-    wanted = _EXAMS.where(studies.c.id.in_(page.correlate(None))).order_by(*newest)
+    # The page is cut first, so that only its own studies are counted.
+    wanted = _STUDIES.where(studies.c.id.in_(page.correlate(None))).order_by(*newest)
     return [ExamEntry(*row) for row in connection.execute(wanted)]
 
 
@@ -201,8 +201,8 @@ def _begins(column: sa.Column[str], text: str) -> sa.ColumnElement[bool]:
     return narrowed & column.istartswith(text, autoescape=True)
 
 
-def find_exam(connection: sa.Connection, exam_id: int) -> ExamEntry:
-    if row := connection.execute(_EXAMS.where(studies.c.id == exam_id)).first():
+def find_study(connection: sa.Connection, study_id: int) -> ExamEntry:
+    if row := connection.execute(_STUDIES.where(studies.c.id == study_id)).first():
         return ExamEntry(*row)
     raise NotFoundError("There is no such exam")
 
@@ -210,18 +210,18 @@ def find_exam(connection: sa.Connection, exam_id: int) -> ExamEntry:
 def list_instances(
     connection: sa.Connection,
     *conditions: sa.ColumnElement[bool],
-    exam_id: int | None = None,
+    study_id: int | None = None,
     study_uid: str | None = None,
     state: Indexing | None = None,
     conflict: bool | None = None,
     limit: int,
     offset: int = 0,
 ) -> list[InstanceEntry]:
-    """An exam's instances in the order of their numbers; any others in the order received."""
+    """A study's instances in the order of their numbers; any others in the order received."""
     wanted = _INSTANCES.where(*conditions)
-    if exam_id is not None or study_uid is not None:
-        exam = studies.c.uid == study_uid if exam_id is None else studies.c.id == exam_id
-        wanted = wanted.where(exam).order_by(series.c.id, instances.c.number.nulls_last())
+    if study_id is not None or study_uid is not None:
+        study = studies.c.uid == study_uid if study_id is None else studies.c.id == study_id
+        wanted = wanted.where(study).order_by(series.c.id, instances.c.number.nulls_last())
     if state:
         wanted = wanted.where(_is(state))
     if conflict is not None:
@@ -257,7 +257,7 @@ def find_frame(connection: sa.Connection, frame: FrameRef | FrameKey) -> Instanc
 def instances_of_features(
     connection: sa.Connection, feature_ids: list[int]
 ) -> dict[int, tuple[InstanceEntry, int, str]]:
-    """For each feature that still exists: its instance, its frame number and its exam's date."""
+    """For each feature that still exists: its instance, its frame number and its study's date."""
     wanted = (
         _INSTANCES.add_columns(features.c.number, studies.c.date, features.c.id)
         .join(features, features.c.instance_id == instances.c.id)

@@ -28,25 +28,25 @@ _CORRECTION = (
     .where(instances.c.sha256 == sa.bindparam("sha256"), patients.c.corrected)
 )
 
-_EXAM = sa.bindparam("study_uid", type_=sa.Text)
-_HAS_EXAM = sa.or_(
-    aliases.c.study_uid == _EXAM,
-    sa.exists().where(studies.c.patient_id == patients.c.id, studies.c.uid == _EXAM),
+_STUDY = sa.bindparam("study_uid", type_=sa.Text)
+_HAS_STUDY = sa.or_(
+    aliases.c.study_uid == _STUDY,
+    sa.exists().where(studies.c.patient_id == patients.c.id, studies.c.uid == _STUDY),
     sa.exists().where(
-        rejection_notes.c.patient_id == patients.c.id, rejection_notes.c.study_uid == _EXAM
+        rejection_notes.c.patient_id == patients.c.id, rejection_notes.c.study_uid == _STUDY
     ),
 )
 _BEARERS = (
     sa.select(
         aliases,
-        _HAS_EXAM.label("has_exam"),
+        _HAS_STUDY.label("has_exam"),
         patients.c.birth_date.label("born"),
         patients.c.folded_name.label("named"),
     )
     .join(patients)
     .where(aliases.c.identifier == sa.bindparam("identifier"))
     .where(aliases.c.issuer == sa.bindparam("issuer"))
-    .where((aliases.c.study_uid == "") | (aliases.c.study_uid == _EXAM))
+    .where((aliases.c.study_uid == "") | (aliases.c.study_uid == _STUDY))
     .order_by(aliases.c.id.desc())
 )
 
@@ -57,12 +57,14 @@ def correction_of(connection: sa.Connection, sha256: str) -> Correction | None:
     return Correction(Patient(*row[1:]), row[0]) if row else None
 
 
-def remember(connection: sa.Connection, patient_id: int, heir_id: int, study_uid: str = "") -> None:
-    """Let a patient's names, present and past, lead to `heir_id`: all exams, or only this one."""
-    present = sa.select(*patients.c[_NAME]).where(patients.c.id == patient_id)
-    past = sa.select(*aliases.c[_NAME]).filter_by(patient_id=patient_id, study_uid="")
+def remember(
+    connection: sa.Connection, patient_key: int, heir_key: int, study_uid: str = ""
+) -> None:
+    """Let a patient's names, present and past, lead to `heir_id`: all studies, or only this one."""
+    present = sa.select(*patients.c[_NAME]).where(patients.c.id == patient_key)
+    past = sa.select(*aliases.c[_NAME]).filter_by(patient_id=patient_key, study_uid="")
     names = connection.execute(present.union(past) if study_uid else present).mappings()
-    rows = [{**name, "patient_id": heir_id, "study_uid": study_uid} for name in names]
+    rows = [{**name, "patient_id": heir_key, "study_uid": study_uid} for name in names]
     connection.execute(aliases.insert(), rows)
 
 
@@ -71,12 +73,12 @@ def resolve_renamed(connection: sa.Connection, said: Patient, study_uid: str) ->
     return _follow(connection, said, study_uid) or resolve_patient(connection, said, study_uid)
 
 
-def issuer_of(connection: sa.Connection, patient_id: int, identifier: str) -> str:
+def issuer_of(connection: sa.Connection, patient_key: int, identifier: str) -> str:
     """The issuer under which a patient first had an ID."""
-    past = sa.select(aliases.c.issuer).filter_by(patient_id=patient_id, identifier=identifier)
+    past = sa.select(aliases.c.issuer).filter_by(patient_id=patient_key, identifier=identifier)
     first = past.order_by(aliases.c.id).limit(1).scalar_subquery()
     either = sa.select(sa.func.coalesce(first, patients.c.issuer)).where(
-        patients.c.id == patient_id
+        patients.c.id == patient_key
     )
     return connection.scalar(either) or ""
 
@@ -84,7 +86,7 @@ def issuer_of(connection: sa.Connection, patient_id: int, identifier: str) -> st
 def _follow(connection: sa.Connection, said: Patient, study_uid: str) -> int | None:
     """The patient who once had the ID that an object gives, if the object is surely theirs.
 
-    A corrected ID may be someone else's real one, so a new exam also needs the birth date or the
+    A corrected ID may be someone else's real one, so a new study also needs the birth date or the
     name to agree. In doubt it gets a patient of its own, who can be merged.
     """
     given = {"identifier": said.identifier, "issuer": said.issuer, "study_uid": study_uid}
@@ -101,14 +103,14 @@ def _follow(connection: sa.Connection, said: Patient, study_uid: str) -> int | N
     return int(heirs.pop())
 
 
-def names(connection: sa.Connection, said: Patient, patient_id: int, study_uid: str) -> bool:
-    """Whether what an object of this exam says of its patient fits one who is on file.
+def names(connection: sa.Connection, said: Patient, patient_key: int, study_uid: str) -> bool:
+    """Whether what an object of this study says of its patient fits one who is on file.
 
     A PACS often adds the issuer that a tower left out, so a missing one fits any.
     """
-    present = sa.select(*patients.c[_NAME]).where(patients.c.id == patient_id)
+    present = sa.select(*patients.c[_NAME]).where(patients.c.id == patient_key)
     past = sa.select(*aliases.c[_NAME]).where(
-        aliases.c.patient_id == patient_id, aliases.c.study_uid.in_(["", study_uid])
+        aliases.c.patient_id == patient_key, aliases.c.study_uid.in_(["", study_uid])
     )
     return any(
         row.identifier == said.identifier

@@ -1,4 +1,4 @@
-"""Deciding whose exam an object belongs to."""
+"""Deciding whose study an object belongs to."""
 
 import re
 import unicodedata
@@ -21,8 +21,8 @@ _SAME_ID = (
     .filter_by(issuer=sa.bindparam("issuer"), identifier=sa.bindparam("identifier"))
     .order_by(patients.c.id)
 )
-_SAME_EXAM = _SAME_ID.join(studies).where(studies.c.uid == sa.bindparam("study_uid"))
-_SAME_NAME = _SAME_EXAM.where(patients.c.folded_name == sa.bindparam("folded_name"))
+_SAME_STUDY = _SAME_ID.join(studies).where(studies.c.uid == sa.bindparam("study_uid"))
+_SAME_NAME = _SAME_STUDY.where(patients.c.folded_name == sa.bindparam("folded_name"))
 _ADD = patients.insert().returning(patients.c.id)
 
 
@@ -44,7 +44,7 @@ def fold_id(identifier: str) -> str:
 def resolve_patient(connection: sa.Connection, patient: Patient, study_uid: str) -> int:
     """The id of the patient's row, which is added if need be. Needs the catalogue lock.
 
-    A patient is an issuer and an ID. A placeholder ID links nothing beyond its own exam, and a
+    A patient is an issuer and an ID. A placeholder ID links nothing beyond its own study, and a
     known ID with another birth date becomes a separate patient, held for review.
     """
     values = vars(patient) | {
@@ -53,7 +53,7 @@ def resolve_patient(connection: sa.Connection, patient: Patient, study_uid: str)
         "folded_issuer": fold_id(patient.issuer),
     }
     given = values | {"study_uid": study_uid}
-    same_id, same_exam = _SAME_ID, _SAME_EXAM
+    same_id, same_exam = _SAME_ID, _SAME_STUDY
     if is_placeholder(patient.identifier):
         same_id = same_exam = _SAME_NAME
     known = connection.execute(same_id, given).all()
@@ -62,7 +62,7 @@ def resolve_patient(connection: sa.Connection, patient: Patient, study_uid: str)
         unsure = len(known) == 1 and not known[0].birth_date
         fitting = [row for row in known if unsure or row.birth_date == patient.birth_date]
     else:
-        # With two people under one ID, only the exam can tell which is meant.
+        # With two people under one ID, only the study can tell which is meant.
         fitting = list(known if len(known) < 2 else connection.execute(same_exam, given))
 
     if fitting:

@@ -78,15 +78,15 @@ def meant(typed: str, known: Collection[KnownId]) -> list[KnownId]:
     return [one for one in known if one.identifier in spellings]
 
 
-def hand_over(connection: sa.Connection, patient_id: int, heir_id: int, *, with_id: bool) -> None:
+def hand_over(connection: sa.Connection, patient_key: int, heir_key: int, *, with_id: bool) -> None:
     """Let a patient's earlier IDs lead to `heir_id`, and `with_id`, their present one too."""
     connection.execute(
-        former_ids.update().filter_by(patient_id=patient_id).values(patient_id=heir_id)
+        former_ids.update().filter_by(patient_id=patient_key).values(patient_id=heir_key)
     )
     connection.execute(
-        audit_patients.update().filter_by(patient_key=patient_id).values(patient_key=heir_id)
+        audit_patients.update().filter_by(patient_key=patient_key).values(patient_key=heir_key)
     )
     if with_id:
-        present = sa.select(*patients.c[_COLUMNS]).where(patients.c.id == patient_id)
+        present = sa.select(*patients.c[_COLUMNS]).where(patients.c.id == patient_key)
         row = connection.execute(present).mappings().one()
-        connection.execute(former_ids.insert(), {**row, "patient_id": heir_id})
+        connection.execute(former_ids.insert(), {**row, "patient_id": heir_key})

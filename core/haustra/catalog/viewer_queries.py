@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from haustra.catalog import clips
-from haustra.catalog.lookup import SERVING, ExamEntry, FrameKey, list_exams
+from haustra.catalog.lookup import SERVING, ExamEntry, FrameKey, list_studies
 from haustra.db.engine import Selection
 from haustra.db.schema import features, instances, jobs, series, studies
 
-MOST_EXAMS = 200
+MOST_STUDIES = 200
 """Of one patient, accession number or study UID."""
 
 _WITH_JOBS = instances.join(series).outerjoin(
@@ -21,8 +21,8 @@ _IN_ORDER = series.c.id, instances.c.number.nulls_last(), instances.c.id
 
 
 @dataclass(frozen=True)
-class Reel:
-    """One object of an exam. It has no frames if it is no image."""
+class FilmstripObject:
+    """One object of a study. It has no frames if it is no image."""
 
     instance_id: int
     frames: list[int]
@@ -35,12 +35,12 @@ class Reel:
     failed: bool
 
 
-def reels(connection: sa.Connection, exam_id: int) -> list[Reel]:
+def filmstrip_objects(connection: sa.Connection, study_id: int) -> list[FilmstripObject]:
     columns = instances.c["id", "frame_count", "key_frames", "indexable", "conflict"]
     wanted: Selection = sa.select(
         *columns, clips.IS_CLIP.label("is_clip"), jobs.c.id.label("job"), jobs.c.error
     )
-    wanted = wanted.select_from(_WITH_JOBS).where(series.c.study_id == exam_id)
+    wanted = wanted.select_from(_WITH_JOBS).where(series.c.study_id == study_id)
     begun = sa.select(*features.c["instance_id", "number"]).where(
         features.c.version_id == SERVING,
         features.c.instance_id.in_(
@@ -55,34 +55,36 @@ def reels(connection: sa.Connection, exam_id: int) -> list[Reel]:
         frames = clips.parse(row.key_frames) or [*every]
         waiting = [n for n in frames if row.job and (row.id, n) not in indexed]
         facts = bool(row.is_clip), row.indexable, row.conflict
-        found.append(Reel(row.id, frames, *facts, waiting, row.error is not None))
+        found.append(FilmstripObject(row.id, frames, *facts, waiting, row.error is not None))
     return found
 
 
 def first_frames(
-    connection: sa.Connection, exam_ids: Collection[int], count: int
+    connection: sa.Connection, study_ids: Collection[int], count: int
 ) -> defaultdict[int, list[FrameKey]]:
-    """Of each exam, the first frames of `count` images. Those that failed come last."""
+    """Of each study, the first frames of `count` images. Those that failed come last."""
     order = jobs.c.error.is_not(None), ~instances.c.indexable, *_IN_ORDER
     place = sa.func.row_number().over(partition_by=series.c.study_id, order_by=order)
     ranked = (
         sa.select(series.c.study_id, *instances.c["id", "key_frames"], place.label("place"))
         .select_from(_WITH_JOBS)
-        .where(series.c.study_id.in_(exam_ids), instances.c.frame_count > 0)
+        .where(series.c.study_id.in_(study_ids), instances.c.frame_count > 0)
         .subquery()
     )
     found = defaultdict(list)
     first = sa.select(ranked).where(ranked.c.place <= count).order_by(ranked.c.place)
-    for exam_id, instance_id, key_frames, _ in connection.execute(first):
-        found[exam_id].append(FrameKey(instance_id, *clips.parse(key_frames)[:1]))
+    for study_id, instance_id, key_frames, _ in connection.execute(first):
+        found[study_id].append(FrameKey(instance_id, *clips.parse(key_frames)[:1]))
     return found
 
 
-def exams_of_patient(connection: sa.Connection, patient_key: int) -> list[ExamEntry]:
-    return list_exams(connection, studies.c.patient_id == patient_key, limit=MOST_EXAMS)
+def studies_of_patient(connection: sa.Connection, patient_key: int) -> list[ExamEntry]:
+    return list_studies(connection, studies.c.patient_id == patient_key, limit=MOST_STUDIES)
 
 
-def linked_exams(connection: sa.Connection, accession: str, study_uid: str) -> list[ExamEntry]:
-    """The exams that have exactly what a link gives: one of the two, or both."""
+def linked_studies(connection: sa.Connection, accession: str, study_uid: str) -> list[ExamEntry]:
+    """The studies that have exactly what a link gives: one of the two, or both."""
     given = (studies.c.accession, accession), (studies.c.uid, study_uid)
-    return list_exams(connection, *(c == value for c, value in given if value), limit=MOST_EXAMS)
+    return list_studies(
+        connection, *(c == value for c, value in given if value), limit=MOST_STUDIES
+    )

@@ -1,4 +1,4 @@
-"""Where the frames of an exam, or of a layout, have writing. An overlay keeps its place."""
+"""Where the frames of a study, or of a layout, have writing. An overlay keeps its place."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

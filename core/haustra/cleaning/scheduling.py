@@ -1,4 +1,4 @@
-"""Having a worker examine frames, as jobs in the ledger."""
+"""Having a worker examine frames, as jobs in the job queue."""
 
 import time
 from collections.abc import Collection
@@ -38,13 +38,13 @@ def request(archive: Archive, frames: Collection[FrameKey]) -> bool:
     return bool(waiting)
 
 
-def wait_for(archive: Archive, frame: FrameKey, *, with_exam: bool) -> Pooled:
+def wait_for(archive: Archive, frame: FrameKey, *, with_study: bool) -> Pooled:
     """An indexed frame's findings, which a worker makes now if there are none yet.
 
-    Its layout's pool is filled too, and `with_exam` its exam's.
+    Its layout's pool is filled too, and `with_study` its study's.
     """
     with archive.database.read() as connection:
-        witnesses = store.witnesses(connection, frame, of_exam=with_exam)
+        witnesses = store.witnesses(connection, frame, of_study=with_study)
     deadline = time.monotonic() + WAIT_SECONDS
     while request(archive, [frame, *witnesses]):
         with archive.database.read() as connection:

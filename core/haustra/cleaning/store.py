@@ -106,11 +106,11 @@ def read(connection: sa.Connection, frame: FrameKey) -> Pooled | None:
         _CURRENT, cleanings.c.layout == row.layout, cleanings.c.held_back.is_(None)
     )
     of_layout = of_layout.order_by(cleanings.c.draw).limit(MOST_POOLED)
-    of_exam = of_layout.where(cleanings.c.instance_id.in_(_instances_of_exam(source)))
-    return Pooled(findings, [_pool(connection, of_layout), _pool(connection, of_exam)])
+    of_study = of_layout.where(cleanings.c.instance_id.in_(_instances_of_study(source)))
+    return Pooled(findings, [_pool(connection, of_layout), _pool(connection, of_study)])
 
 
-def witnesses(connection: sa.Connection, frame: FrameKey, *, of_exam: bool) -> list[FrameKey]:
+def witnesses(connection: sa.Connection, frame: FrameKey, *, of_study: bool) -> list[FrameKey]:
     """The frames to examine as well, so that a frame's pools have `ENOUGH_POOLED` each.
 
     The layout's pool is always filled. Frames that someone waits for already are chosen first.
@@ -126,8 +126,8 @@ def witnesses(connection: sa.Connection, frame: FrameKey, *, of_exam: bool) -> l
         .order_by(instances.c.sha256, features.c.number)
     )
     pools = [(examined, unexamined)]
-    if of_exam:
-        examined = examined.where(cleanings.c.instance_id.in_(_instances_of_exam(source)))
+    if of_study:
+        examined = examined.where(cleanings.c.instance_id.in_(_instances_of_study(source)))
         pools.append((examined, unexamined.where(series.c.study_id == source.study_id)))
     wanted = []
     for have, others in pools:
@@ -155,7 +155,7 @@ def _layout(source: sa.Row[Any]) -> str:
     return f"{source.width}x{source.height} {source.device}"
 
 
-def _instances_of_exam(source: sa.Row[Any]) -> sa.Select[int]:
+def _instances_of_study(source: sa.Row[Any]) -> sa.Select[int]:
     return sa.select(instances.c.id).join(series).where(series.c.study_id == source.study_id)
 
 

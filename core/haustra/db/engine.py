@@ -57,7 +57,7 @@ class Lock(IntEnum):
     ACCOUNTS = 0x4855_00AC
     SCHEMA = 0x4855_0001
     CATALOGUE = 0x4855_0002
-    """Held to add patients, exams, instances or feature versions."""
+    """Held to add patients, studies, instances or feature versions."""
     REFUSALS = 0x4855_0010
 
 

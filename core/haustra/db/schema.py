@@ -122,7 +122,7 @@ instances = _table(
     ),
     _required("source"),
     _required("received_at", Double),
-    # With the UID, a query counts an exam's instances from the index alone.
+    # With the UID, a query counts a study's instances from the index alone.
     Index(None, "series_id", "uid"),
 )
 
@@ -310,12 +310,12 @@ audit_events = _table(
     _required("action"),
     _required("detail"),
     _required("exam_count", Integer),
-    # The first of its exams.
+    # The first of its studies.
     _required("study_uid"),
     Index(None, "action", "id"),
 )
 
-# Exams are named by UID and not by a foreign key, so that the trail outlives them.
+# Studies are named by UID and not by a foreign key, so that the trail outlives them.
 audit_exams = sa.Table(
     "audit_exams",
     metadata,
@@ -324,7 +324,7 @@ audit_exams = sa.Table(
     sqlite_with_rowid=False,
 )
 
-# Whose an exam was before it was deleted or moved. The patient's row may have gone.
+# Whose a study was before it was deleted or moved. The patient's row may have gone.
 audit_patients = _table(
     "audit_patients",
     # Keyed hashes of the ID as it was written, and folded. Release 0.1.0 kept only the first.
@@ -354,7 +354,7 @@ lesions = _table(
     _child_of(studies, "study_id"),
     _required("number", Integer),
     _revision(default=1),
-    # Shared by the lesions that are one site, seen in several exams.
+    # Shared by the lesions that are one site, seen in several studies.
     _required("site", index=True),
     Column("segment", Text),
     _required("size"),
@@ -401,7 +401,7 @@ errands = _table(
     Index(None, "instance_id"),
 )
 
-# Exams that a peer was asked to send, so that they are not taken for live ones.
+# Studies that a peer was asked to send, so that they are not taken for live ones.
 fetches = sa.Table(
     "fetches",
     metadata,
@@ -409,7 +409,7 @@ fetches = sa.Table(
     _required("until", Double),
 )
 
-# What a patient was called before a merge or a correction, or what one of their exams was filed as.
+# A patient's details before a merge or a correction, or those that a study was misfiled under.
 aliases = _table(
     "aliases",
     _child_of(patients, "patient_id"),
@@ -417,7 +417,7 @@ aliases = _table(
     _required("identifier", index=True),
     _required("folded_name"),
     _required("birth_date"),
-    # Set where the name is another person's, under which this one exam was misfiled.
+    # Set where the name is another person's, under which this one study was misfiled.
     _required("study_uid"),
     Index(None, "patient_id"),
 )
@@ -462,7 +462,7 @@ withheld = _table(
     _required("sha256", unique=True),
     _required("size", BigInteger),
     _required("source"),
-    # JSON: its marks on lesions, its verdicts, and the exam's lesions if the exam went with it.
+    # JSON: its marks on lesions, its verdicts, and the study's lesions if the study went with it.
     _required("marks", server_default="[]"),
     _required("verdicts", server_default="[]"),
     _required("lesions", server_default="[]"),
@@ -564,13 +564,13 @@ exports = _table(
     _required("with_unidentified", Boolean, server_default="0"),
 )
 
-# An export's snapshot: its exams, frames and lesions as they were when it was asked for.
+# An export's snapshot: its studies, frames and lesions as they were when it was asked for.
 export_exams = _table(
     "export_exams",
     _child_of(exports, "export_id"),
     _child_of(studies, "study_id"),
     *(_required(name) for name in ("date", "birth_date", "sex")),
-    # Set when the exam's frames have been cleaned.
+    # Set when the study's frames have been cleaned.
     *(Column(name, Text) for name in ("patient", "pseudonym", "split")),
     sa.UniqueConstraint("export_id", "study_id"),
     Index(None, "study_id"),

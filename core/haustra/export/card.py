@@ -29,7 +29,7 @@ class Card:
     _last: Facts | None = None
 
     def count(self, entry: Entry) -> None:
-        """Entries come by patient and exam, so a change of either is a new one."""
+        """Entries come by patient and study, so a change of either is a new one."""
         if entry.left_out:
             self._reasons[entry.left_out] += 1
             return

@@ -11,7 +11,7 @@ from haustra.db.engine import Now
 from haustra.db.schema import exports
 from haustra.errors import GoneError
 from haustra.export.listing import Export
-from haustra.export.snapshot import exam_uids
+from haustra.export.snapshot import study_uids_of
 from haustra.export.staging import Stage
 from haustra.export.states import ON_SERVER
 
@@ -27,10 +27,10 @@ def begin(
     detail = f"export {export.id}" + (f", from byte {span.start}" if span.start else "")
     with archive.database.write() as connection:
         first = exports.update().filter_by(name=export.id, downloaded_at=None)
-        # A client may fetch thousands of ranges, so only the first event names every exam.
+        # A client may fetch thousands of ranges, so only the first event names every study.
         whole = connection.execute(first.values(downloaded_at=Now())).rowcount or not span.start
-        exams = exam_uids(connection, export.id) if whole else []
-        audit_log.record_in(connection, who, Action.DOWNLOAD, exams, detail)
+        study_uids = study_uids_of(connection, export.id) if whole else []
+        audit_log.record_in(connection, who, Action.DOWNLOAD, study_uids, detail)
     return _chunks(archive, export, stage, span)
 
 

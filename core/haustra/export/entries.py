@@ -73,32 +73,32 @@ class Entry:
     """Whether the project has exported the frame before."""
 
 
-def _exam_rows(database: Database, export_id: int) -> list[int]:
+def _study_rows(database: Database, export_id: int) -> list[int]:
     """An export's rows of `export_exams`, in an order that tells nothing of their arrival."""
-    exams = sa.select(export_exams.c.id).filter_by(export_id=export_id)
-    exams = exams.order_by(*export_exams.c["patient", "date", "pseudonym"])
+    rows = sa.select(export_exams.c.id).filter_by(export_id=export_id)
+    rows = rows.order_by(*export_exams.c["patient", "date", "pseudonym"])
     with database.read() as connection:
-        return list(connection.scalars(exams))
+        return list(connection.scalars(rows))
 
 
 def entries(database: Database, export_id: int, names: Pseudonyms) -> Iterator[Entry]:
     """All of a snapshot whose splits are assigned, by patient, date and position."""
-    for exam_row in _exam_rows(database, export_id):
+    for study_row in _study_rows(database, export_id):
         with database.read() as connection:
-            found = of_exam(connection, exam_row, names)
+            found = of_study(connection, study_row, names)
         yield from found
 
 
-def of_exam(connection: sa.Connection, exam_row: int, names: Pseudonyms) -> list[Entry]:
-    exam = connection.execute(sa.select(export_exams).filter_by(id=exam_row)).first()
-    if exam is None:  # It was deleted, which withdrew the export.
+def of_study(connection: sa.Connection, study_row: int, names: Pseudonyms) -> list[Entry]:
+    study = connection.execute(sa.select(export_exams).filter_by(id=study_row)).first()
+    if study is None:  # It was deleted, which withdrew the export.
         return []
-    ours = export_frames.c.export_id == exam.export_id, export_frames.c.study_id == exam.study_id
+    ours = export_frames.c.export_id == study.export_id, export_frames.c.study_id == study.study_id
     marks = defaultdict(list)
     marked = sa.select(export_marks).join(export_frames).where(*ours)
     for mark in connection.execute(marked.order_by(export_marks.c.number)):
-        marks[mark.frame_id].append(_mark(mark, exam.pseudonym, names))
-    project = sa.select(exports.c.project_id).filter_by(id=exam.export_id).scalar_subquery()
+        marks[mark.frame_id].append(_mark(mark, study.pseudonym, names))
+    project = sa.select(exports.c.project_id).filter_by(id=study.export_id).scalar_subquery()
     known = sa.exists().where(
         project_frames.c.project_id == project,
         project_frames.c.pseudonym == export_frames.c.pseudonym,
@@ -107,7 +107,7 @@ def of_exam(connection: sa.Connection, exam_row: int, names: Pseudonyms) -> list
     frames = frames.join(instances).where(*ours)
     return [
         Entry(
-            _facts(exam, f, position, names),
+            _facts(study, f, position, names),
             marks[f.id],
             *(f.left_out, f.duplicate_of, f.id, f.instance_id),
             *(f.sha256, f.study_id, f.device, f.known),
@@ -124,15 +124,15 @@ def size_mm(typed: str) -> float | None:
     return size if 0 < size <= _LARGEST_MM else None
 
 
-def _facts(exam: Any, frame: Any, position: int, names: Pseudonyms) -> Facts:
+def _facts(study: Any, frame: Any, position: int, names: Pseudonyms) -> Facts:
     return Facts(
         frame_id=frame.pseudonym,
-        patient_id=exam.patient,
-        exam_id=exam.pseudonym,
-        split=exam.split,
-        date=names.shifted(exam.date, exam.patient),
-        age=age(exam.birth_date, exam.date),
-        sex=allowed.sex(exam.sex) or None,
+        patient_id=study.patient,
+        exam_id=study.pseudonym,
+        split=study.split,
+        date=names.shifted(study.date, study.patient),
+        age=age(study.birth_date, study.date),
+        sex=allowed.sex(study.sex) or None,
         position=position,
         frame_number=frame.number,
         device=str(_known_device(frame.device)) or None,
@@ -141,9 +141,9 @@ def _facts(exam: Any, frame: Any, position: int, names: Pseudonyms) -> Facts:
     )
 
 
-def _mark(mark: Any, exam: str, names: Pseudonyms) -> Mark:
+def _mark(mark: Any, study: str, names: Pseudonyms) -> Mark:
     return Mark(
-        lesion_id=names.name("lesion", exam, mark.number),
+        lesion_id=names.name("lesion", study, mark.number),
         site_id=names.name("site", mark.site),
         segment=mark.segment,
         paris=mark.paris,

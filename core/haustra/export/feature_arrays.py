@@ -18,7 +18,7 @@ from haustra.features.view import SIZE
 
 
 @dataclass(frozen=True)
-class Kind:
+class ArraySpec:
     dtype: str
     shape: tuple[int, ...]
     of: Callable[[Features], NDArray[Any]]
@@ -27,44 +27,44 @@ class Kind:
 
 
 KINDS = {
-    "embedding": Kind(
+    "embedding": ArraySpec(
         "float32",
         (EMBEDDING_LENGTH,),
         lambda frame: frame.embedding,
         "Appearance, of unit length; zero if the depth model gives none",
     ),
-    "colour": Kind(
+    "colour": ArraySpec(
         "float32",
         (PARTS + 1, BINS),
         lambda frame: frame.colour.histograms,
         "Fuzzy histograms of 30 hues by 32 saturations: the whole, then 3×3 parts by rows",
     ),
-    "depth_map": Kind(
+    "depth_map": ArraySpec(
         "uint8",
         (SIZE, SIZE),
         lambda frame: frame.depth_map,
         "The picture's depth as a square, filled from the nearest tissue where it is masked",
     ),
-    "depth_lines": Kind(
+    "depth_lines": ArraySpec(
         "uint8",
         (LINES, SIZE),
         lambda frame: frame.shape.lines,
         "That map's horizontal, vertical, primary diagonal and secondary diagonal lines",
     ),
-    "depth_disc": Kind(
+    "depth_disc": ArraySpec(
         "uint8",
         (RINGS, SECTORS),
         lambda frame: frame.shape.disc,
         "That map in rings and sectors around its centre",
     ),
-    "keypoints": Kind(
+    "keypoints": ArraySpec(
         "float32",
         (5,),
         lambda frame: frame.keypoints.blobs,
         "x, y and sigma in the picture's pixels, direction in radians, and contrast",
         "keypoints",
     ),
-    "descriptors": Kind(
+    "descriptors": ArraySpec(
         "uint8",
         (LENGTH,),
         lambda frame: frame.keypoints.descriptors,

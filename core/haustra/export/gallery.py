@@ -15,7 +15,7 @@ from haustra.export.splits import Split
 from haustra.export.staging import Stage
 from haustra.features.record import Features
 from haustra.index.rows import DTYPES, as_columns
-from haustra.index.table import Columns, State, Table
+from haustra.index.table import Columns, Table, TableState
 from haustra.scan.top_k import Candidates
 from haustra.search.gallery import Gallery
 
@@ -38,10 +38,10 @@ class Frames:
         self._table = Table(stage.index, DTYPES | _OWN)
 
     def build(self, entries: Iterable[Entry]) -> None:
-        state, patients, exams = self._table.create(), _Numbers(), _Numbers()
+        state, patients, studies = self._table.create(), _Numbers(), _Numbers()
         kept = (entry for entry in entries if not entry.left_out)
         while batch := list(islice(kept, _ROWS_AT_ONCE)):
-            rows = [self._row(entry, patients, exams) for entry in batch]
+            rows = [self._row(entry, patients, studies) for entry in batch]
             own = {name: np.array([vars(r)[name] for r in rows], _OWN[name]) for name in _OWN}
             state = self._table.append(state, {**as_columns(rows), **own})
         self._table.commit(state)
@@ -95,7 +95,7 @@ class Frames:
         same = (other for other, found in zip(rows, compared, strict=True) if found.verified)
         return next((int(columns["feature"][other]) for other in same), None)
 
-    def _row(self, entry: Entry, patients: "_Numbers", exams: "_Numbers") -> SimpleNamespace:
+    def _row(self, entry: Entry, patients: "_Numbers", studies: "_Numbers") -> SimpleNamespace:
         facts = entry.facts
         return SimpleNamespace(
             **self._stage.values(entry.row),
@@ -103,7 +103,7 @@ class Frames:
             known=entry.known,
             outside_body=False,
             patient_id=patients.of(facts.patient_id),
-            study_id=exams.of(facts.exam_id),
+            study_id=studies.of(facts.exam_id),
             date=f"{facts.date:%Y%m%d}" if facts.date else "",
             time="",
             device=facts.device or "",
@@ -114,7 +114,7 @@ class Frames:
     def _read(self, column: sa.ColumnElement[bytes], frames: Sequence[int]) -> dict[int, bytes]:
         return {frame: self._stage.values(frame)[str(column.key)] for frame in frames}
 
-    def _state(self) -> State:
+    def _state(self) -> TableState:
         if state := self._table.state():
             return state
         raise GoneError("The export's search index is gone, or is of another release")

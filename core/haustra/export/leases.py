@@ -123,9 +123,9 @@ def publish(connection: sa.Connection, settings: Settings, export_id: int) -> No
     done = exports.update().values(state=State.DONE, expires_at=expiry)
     connection.execute(done.filter_by(id=export_id))
     splits.remember(connection, export_id, _kept(export_id))
-    exams = sa.select(export_frames.c.study_id).where(_kept(export_id))
+    study_ids = sa.select(export_frames.c.study_id).where(_kept(export_id))
     held = sa.select(studies.c.patient_id)
-    opt_outs.note_patients(connection, export_id, held.where(studies.c.id.in_(exams)))
+    opt_outs.note_patients(connection, export_id, held.where(studies.c.id.in_(study_ids)))
 
 
 def queue_again(connection: sa.Connection, export_id: int) -> None:

@@ -86,7 +86,7 @@ REFUSED_EXAMS = (
     .join(_THEIRS, (_THEIRS.c.uid == _PART.c.uid) & (_THEIRS.c.date == _PART.c.date))
     .where(_THEIRS.c.patient_id.in_(OPTED_OUT))
 )
-"""Their exams' ids, with any part of one that was taken before the tower had the right ID."""
+"""Their studies' ids, with any part of one that was taken before the tower had the right ID."""
 HOLDS_REFUSED = exports.c.id.in_(
     sa.select(export_exams.c.export_id).where(export_exams.c.study_id.in_(REFUSED_EXAMS))
 )
@@ -104,8 +104,8 @@ def add(database: Database, who: Actor, given: Sequence[PatientId]) -> Recorded:
         spread(connection)
         theirs = sa.select(studies.c.patient_id, studies.c.uid)
         theirs = theirs.where(studies.c.patient_id.in_(OPTED_OUT))
-        exams = [uid for patient, uid in connection.execute(theirs) if patient not in before]
-        audit_log.record_in(connection, who, Action.OPT_OUT, exams, f"{added} added")
+        study_uids = [uid for patient, uid in connection.execute(theirs) if patient not in before]
+        audit_log.record_in(connection, who, Action.OPT_OUT, study_uids, f"{added} added")
         absent = sa.select(*opt_outs.c["identifier", "issuer"]).where(~_IN_ARCHIVE)
         unmatched = len(pairs.intersection(map(tuple, connection.execute(absent))))
         past = exports_that_held(connection, *(identifier for identifier, _ in pairs))
@@ -123,8 +123,10 @@ def remove(database: Database, who: Actor, opt_out_id: int) -> bool:
         if folded is None:
             raise NotFoundError("There is no such opt-out")
         theirs = set(connection.scalars(OPTED_OUT.where(opt_outs.c.id == opt_out_id)))
-        exams = connection.scalars(sa.select(studies.c.uid).where(studies.c.patient_id.in_(theirs)))
-        audit_log.record_in(connection, who, Action.OPT_OUT, exams, "1 taken back")
+        study_uids = connection.scalars(
+            sa.select(studies.c.uid).where(studies.c.patient_id.in_(theirs))
+        )
+        audit_log.record_in(connection, who, Action.OPT_OUT, study_uids, "1 taken back")
         ids, is_theirs = {opt_out_id}, KNOWN_IDS.c.patient_id.in_(theirs)
         if len(theirs) == 1:
             others = sa.select(opt_outs.c.id).join(KNOWN_IDS, _FITS)
@@ -186,15 +188,19 @@ def note_patients(connection: sa.Connection, export_id: int, keys: sa.Select[int
         connection.execute(export_patients.insert(), rows)
 
 
-def before_renaming(connection: sa.Connection, patient_id: int, heir_id: int | None = None) -> None:
+def before_renaming(
+    connection: sa.Connection, patient_key: int, heir_key: int | None = None
+) -> None:
     """Let opt-outs follow a patient who is about to get another ID, or be merged into `heir_id`.
 
     Call it with the catalogue lock, while the patient's row is still as it was.
     """
-    old = connection.execute(sa.select(patients.c.identifier).filter_by(id=patient_id)).scalar_one()
-    refused = connection.scalar(OPTED_OUT.where(KNOWN_IDS.c.patient_id == patient_id))
+    old = connection.execute(
+        sa.select(patients.c.identifier).filter_by(id=patient_key)
+    ).scalar_one()
+    refused = connection.scalar(OPTED_OUT.where(KNOWN_IDS.c.patient_id == patient_key))
     with_id = bool(refused) or not is_placeholder(old)
-    patient_ids.hand_over(connection, patient_id, heir_id or patient_id, with_id=with_id)
+    patient_ids.hand_over(connection, patient_key, heir_key or patient_key, with_id=with_id)
     spread(connection)
     withdraw_exports(connection)
 
@@ -209,7 +215,7 @@ def spread(connection: sa.Connection) -> None:
 
 
 def withdraw_exports(connection: sa.Connection) -> int:
-    """End the exports that hold a refused exam, and count them. Needs the catalogue lock."""
+    """End the exports that hold a refused study, and count them. Needs the catalogue lock."""
     return end(connection, HOLDS_REFUSED, State.WITHDRAWN, _OPTED_OUT_SINCE)
 
 

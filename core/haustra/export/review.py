@@ -18,7 +18,7 @@ from haustra.db.engine import Lock, Now
 from haustra.db.schema import export_frames, exports
 from haustra.errors import GoneError, NotFoundError, NotReadyError, StaleError
 from haustra.export import leases, listing
-from haustra.export.snapshot import exam_uids, exam_uids_of_frames
+from haustra.export.snapshot import study_uids_of, study_uids_of_frames
 from haustra.export.staging import Stage, still_there
 from haustra.export.states import State
 
@@ -101,8 +101,8 @@ class Review:
             choice = export_frames.update().filter_by(id=frame.id).values(overruled=overruled)
             connection.execute(choice)
             detail = f"export {self.export.id}: {'kept' if keep else 'dropped'} frame {frame_id}"
-            exams = exam_uids_of_frames(connection, [frame.id])
-            audit_log.record_in(connection, self._who, Action.EXPORT, exams, detail)
+            study_uids = study_uids_of_frames(connection, [frame.id])
+            audit_log.record_in(connection, self._who, Action.EXPORT, study_uids, detail)
             return _described(self._find(connection, frame_id))
 
     def release(self) -> None:
@@ -124,8 +124,8 @@ class Review:
                 f"export {self.export.id} released: "
                 f"{tally.dropped} frames dropped, {tally.restored} restored"
             )
-            exams = exam_uids(connection, self.export.id)
-            audit_log.record_in(connection, self._who, Action.EXPORT, exams, detail)
+            study_uids = study_uids_of(connection, self.export.id)
+            audit_log.record_in(connection, self._who, Action.EXPORT, study_uids, detail)
         if not changed:
             self._stage.drop_files()
 
@@ -161,9 +161,9 @@ class Review:
 
     def _record_view(self, frames: Sequence[int]) -> None:
         with self._archive.database.read() as connection:
-            exams = exam_uids_of_frames(connection, frames)
+            study_uids = study_uids_of_frames(connection, frames)
         detail = f"review of export {self.export.id}"
-        audit_log.record(self._archive.database, self._who, Action.VIEW, exams, detail)
+        audit_log.record(self._archive.database, self._who, Action.VIEW, study_uids, detail)
 
 
 def _described(row: Any) -> ReviewFrame:

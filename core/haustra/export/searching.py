@@ -22,8 +22,8 @@ from haustra.export import entries, projects
 from haustra.export.entries import Entry
 from haustra.export.gallery import Frames
 from haustra.export.listing import open_finished
-from haustra.export.snapshot import exam_uids_of_frames
-from haustra.export.splits import EXAM_OF_FRAME
+from haustra.export.snapshot import study_uids_of_frames
+from haustra.export.splits import STUDY_OF_FRAME
 from haustra.export.staging import still_there
 from haustra.jobs import feature_versions
 from haustra.search import query_images, scope
@@ -129,16 +129,18 @@ class Finished:
 
     def _record(self, action: Action, frames: Sequence[int]) -> None:
         with self._archive.database.read() as connection:
-            exams = exam_uids_of_frames(connection, frames)
+            study_uids = study_uids_of_frames(connection, frames)
         detail = f"de-identified, in export {self.export.id}"
-        audit_log.record(self._archive.database, self._who, action, exams, detail)
+        audit_log.record(self._archive.database, self._who, action, study_uids, detail)
 
     def _stored(self, frames: Frames, frame: int) -> Query:
         columns = frames.columns
         [row] = np.flatnonzero(columns["feature"] == frame)
-        exam, patient, moment = (int(columns[name][row]) for name in ("study", "patient", "moment"))
+        study, patient, moment = (
+            int(columns[name][row]) for name in ("study", "patient", "moment")
+        )
         began = 0 if moment == UNDATED else moment // _DAY * _DAY
-        return Query(0, frames.features(frame), Origin(frame, exam, patient, began))
+        return Query(0, frames.features(frame), Origin(frame, study, patient, began))
 
     def _measured(self, rgb: U8) -> Query:
         with self._archive.database.read() as connection:
@@ -155,12 +157,14 @@ class Finished:
         raise NotFoundError("The export has no such frame")
 
     def _shown(self, frames: Sequence[int]) -> list[Shown]:
-        exams = sa.select(export_exams.c.id).join(export_frames, EXAM_OF_FRAME).distinct()
+        study_rows = sa.select(export_exams.c.id).join(export_frames, STUDY_OF_FRAME).distinct()
         with self._archive.database.read() as connection:
             known = {
                 entry.row: entry
-                for exam in connection.scalars(exams.where(export_frames.c.id.in_(frames))).all()
-                for entry in entries.of_exam(connection, exam, self._names)
+                for study in connection.scalars(
+                    study_rows.where(export_frames.c.id.in_(frames))
+                ).all()
+                for entry in entries.of_study(connection, study, self._names)
             }
         with still_there():
             return [_shown(known[frame]) for frame in frames]

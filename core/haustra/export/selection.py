@@ -59,10 +59,10 @@ class Selection:
     def count(self, connection: sa.Connection) -> Count:
         distinct = sa.func.count(studies.c.id.distinct()), sa.func.count(_PATIENT.distinct())
         counted = sa.select(sa.func.count(), *distinct).select_from(FRAMES).where(self.frames)
-        frames, exams, patients = connection.execute(counted).one()
+        frames, study_count, patients = connection.execute(counted).one()
         barred = sa.select(sa.func.count()).select_from(FRAMES).where(self.barred)
         without_patient = connection.execute(barred).scalar_one()
-        return Count(frames, exams, patients, self.waiting(connection), without_patient)
+        return Count(frames, study_count, patients, self.waiting(connection), without_patient)
 
     def waiting(self, connection: sa.Connection) -> int:
         due = sa.select(sa.func.count()).select_from(
@@ -89,22 +89,22 @@ def select(archive: Archive, who: Actor, order: Order) -> Selection:
         raise ForbiddenError("Only an admin may ask for frames of no identifiable patient")
     with archive.database.read() as connection:
         project = projects.find(connection, who, order.project)
-        exams = sa.and_(WILLING, *_of_exams(cohort))
+        of_studies = sa.and_(WILLING, *_of_studies(cohort))
         if cohort.device:
-            exams &= series.c.device.in_(_devices(connection, project, cohort.device, trusted))
-        frames = sa.and_(exams, features.c.version_id == SERVING, *_of_frames(cohort))
+            of_studies &= series.c.device.in_(_devices(connection, project, cohort.device, trusted))
+        frames = sa.and_(of_studies, features.c.version_id == SERVING, *_of_frames(cohort))
         nobodys = sa.false() if cohort.include_unidentified else unidentified.barred(connection)
-        exams, frames, barred = exams & ~nobodys, frames & ~nobodys, frames & nobodys
+        of_studies, frames, barred = of_studies & ~nobodys, frames & ~nobodys, frames & nobodys
         if not cohort.similar_to:
-            return Selection(exams, frames, barred)
+            return Selection(of_studies, frames, barred)
         query = _example(connection, project, cohort.similar_to, trusted)
         fitting = connection.scalars(sa.select(features.c.id).select_from(FRAMES).where(frames))
         ids = np.fromiter(fitting, np.int64)
     nearest = _most_like(archive, query, ids, cohort.similar_count)
-    return Selection(exams, frames & features.c.id.in_(nearest), barred)
+    return Selection(of_studies, frames & features.c.id.in_(nearest), barred)
 
 
-def _of_exams(cohort: Cohort) -> list[sa.ColumnElement[bool]]:
+def _of_studies(cohort: Cohort) -> list[sa.ColumnElement[bool]]:
     wanted = []
     if first := cohort.date_from:
         wanted.append(studies.c.date >= first.isoformat().replace("-", ""))
@@ -161,7 +161,9 @@ def _example(connection: sa.Connection, project: Project, frame: str, trusted: b
 def _most_like(archive: Archive, query: Query, among: np.ndarray, k: int) -> list[int]:
     """Filters and opt-outs apply before the cut, so that a short count gives no one away."""
     columns = archive.index.columns(query.version_id)
-    gallery = Gallery(columns, Candidates(np.isin(columns["feature"], among)), archive.blobs.read)
+    gallery = Gallery(
+        columns, Candidates(np.isin(columns["feature"], among)), archive.feature_cache.read
+    )
     try:
         hits = combined.rank(query, gallery, Parameters.model_construct(k=k))
     except StaleIndexError:

@@ -62,26 +62,26 @@ def start(archive: Archive, who: Actor, order: Order, *, served: bool = True) ->
         insert = exports.insert().values(created_at=Now(), leased_until=until)
         export_id = connection.execute(insert.returning(exports.c.id), row).scalar_one()
         _copy_frames(connection, export_id, chosen)
-        _copy_exams(connection, export_id)
+        _copy_studies(connection, export_id)
         _copy_marks(connection, export_id)
         total = sa.select(sa.func.count()).where(export_frames.c.export_id == export_id)
         counted = exports.update().filter_by(id=export_id).values(total=total.scalar_subquery())
         connection.execute(counted)
         detail = f"export {name}: {order.cohort.in_words()}"
-        audit_log.record_in(connection, who, Action.EXPORT, exam_uids(connection, name), detail)
+        audit_log.record_in(connection, who, Action.EXPORT, study_uids_of(connection, name), detail)
     return name
 
 
-def exam_uids(connection: sa.Connection, name: str) -> list[str]:
+def study_uids_of(connection: sa.Connection, name: str) -> list[str]:
     """The Study Instance UIDs of an export's snapshot, for the audit trail."""
     held = sa.select(studies.c.uid).select_from(studies.join(export_exams).join(exports))
     return list(connection.scalars(held.where(exports.c.name == name).order_by(studies.c.id)))
 
 
-def exam_uids_of_frames(connection: sa.Connection, frames: Sequence[int]) -> list[str]:
+def study_uids_of_frames(connection: sa.Connection, frames: Sequence[int]) -> list[str]:
     """Likewise for some rows of `export_frames`."""
-    exams = sa.select(export_frames.c.study_id).where(export_frames.c.id.in_(frames))
-    held = sa.select(studies.c.uid).where(studies.c.id.in_(exams))
+    study_ids = sa.select(export_frames.c.study_id).where(export_frames.c.id.in_(frames))
+    held = sa.select(studies.c.uid).where(studies.c.id.in_(study_ids))
     return list(connection.scalars(held.order_by(studies.c.id)))
 
 
@@ -98,7 +98,7 @@ def _check_allowance(connection: sa.Connection, who: Actor, project: Project) ->
 
 
 def _copy_frames(connection: sa.Connection, export_id: int, chosen: Selection) -> None:
-    """Within an exam, the new rows' ids follow the order in which the frames were taken."""
+    """Within a study, the new rows' ids follow the order in which the frames were taken."""
     columns = studies.c.id, instances.c.id, features.c.number, series.c.device, series.c.procedure
     frames = sa.select(sa.literal(export_id), *columns).select_from(FRAMES).where(chosen.frames)
     frames = frames.order_by(
@@ -109,14 +109,12 @@ def _copy_frames(connection: sa.Connection, export_id: int, chosen: Selection) -
     connection.execute(export_frames.insert().from_select(names, frames))
 
 
-def _copy_exams(connection: sa.Connection, export_id: int) -> None:
+def _copy_studies(connection: sa.Connection, export_id: int) -> None:
     held = sa.select(export_frames.c.study_id).filter_by(export_id=export_id)
     columns = *studies.c["id", "date"], *patients.c["birth_date", "sex"]
-    exams = sa.select(sa.literal(export_id), *columns).join_from(studies, patients)
+    rows = sa.select(sa.literal(export_id), *columns).join_from(studies, patients)
     names = ["export_id", "study_id", "date", "birth_date", "sex"]
-    connection.execute(
-        export_exams.insert().from_select(names, exams.where(studies.c.id.in_(held)))
-    )
+    connection.execute(export_exams.insert().from_select(names, rows.where(studies.c.id.in_(held))))
 
 
 def _copy_marks(connection: sa.Connection, export_id: int) -> None:

@@ -26,8 +26,8 @@ from haustra.export.projects import Project
 
 OTHER_SPLIT = "it was exported in another split, before its exam passed to this patient"
 
-_EXAMS_AT_ONCE = 20
-EXAM_OF_FRAME = (export_exams.c.export_id == export_frames.c.export_id) & (
+_STUDIES_AT_ONCE = 20
+STUDY_OF_FRAME = (export_exams.c.export_id == export_frames.c.export_id) & (
     export_exams.c.study_id == export_frames.c.study_id
 )
 
@@ -43,20 +43,20 @@ class Split(StrEnum):
 
 
 def assign_some(database: Database, project: Project, export_id: int) -> bool:
-    """Name a few of an export's exams, with their patients and frames. False once none is left."""
+    """Name a few of an export's studies, with their patients and frames. False if none is left."""
     unnamed = sa.select(export_exams.c.id.label("row"), export_exams.c.study_id, studies.c.uid)
     unnamed = unnamed.add_columns(patients).select_from(export_exams.join(studies).join(patients))
     unnamed = unnamed.where(export_exams.c.export_id == export_id, export_exams.c.split.is_(None))
     with database.write(Lock.CATALOGUE) as connection:
-        first = unnamed.order_by(export_exams.c.study_id).limit(_EXAMS_AT_ONCE)
-        exams = connection.execute(first).all()
-        for exam in exams:
-            patient, split = _enrolled(connection, project, exam)
-            name = project.pseudonyms.name("exam", patient, exam.uid)
+        first = unnamed.order_by(export_exams.c.study_id).limit(_STUDIES_AT_ONCE)
+        rows = connection.execute(first).all()
+        for study in rows:
+            patient, split = _enrolled(connection, project, study)
+            name = project.pseudonyms.name("exam", patient, study.uid)
             named = export_exams.update().values(patient=patient, pseudonym=name, split=split)
-            connection.execute(named.filter_by(id=exam.row))
-            _name_frames(connection, project, export_id, exam.study_id, split)
-    return bool(exams)
+            connection.execute(named.filter_by(id=study.row))
+            _name_frames(connection, project, export_id, study.study_id, split)
+    return bool(rows)
 
 
 def remember(connection: sa.Connection, export_id: int, kept: sa.ColumnElement[bool]) -> None:
@@ -66,12 +66,12 @@ def remember(connection: sa.Connection, export_id: int, kept: sa.ColumnElement[b
     connection.execute(project_frames.delete().filter_by(project_id=project_id).where(again))
     names = "pseudonym", "instance_id", "number"
     frames = sa.select(sa.literal(project_id), *export_frames.c[names], export_exams.c.split)
-    frames = frames.join_from(export_frames, export_exams, EXAM_OF_FRAME).where(kept)
+    frames = frames.join_from(export_frames, export_exams, STUDY_OF_FRAME).where(kept)
     connection.execute(project_frames.insert().from_select(["project_id", *names, "split"], frames))
 
 
 def _enrolled(connection: sa.Connection, project: Project, patient: Any) -> tuple[str, str]:
-    """The pseudonym and split of a row of `patients`, which comes with one exam's `uid`."""
+    """The pseudonym and split of a row of `patients`, which comes with one study's `uid`."""
     ours = project_patients.c.project_id == project.id
     members = sa.select(project_patients).where(ours)
     if known := connection.execute(members.filter_by(patient_id=patient.id)).first():
@@ -94,10 +94,10 @@ def _enrolled(connection: sa.Connection, project: Project, patient: Any) -> tupl
     return name, split
 
 
-def _inherited(connection: sa.Connection, project: Project, patient_id: int) -> str | None:
+def _inherited(connection: sa.Connection, project: Project, patient_key: int) -> str | None:
     """The split in which some of a new patient's frames already left, under another patient."""
     theirs = sa.select(instances.c.id).select_from(instances.join(series).join(studies))
-    theirs = theirs.where(studies.c.patient_id == patient_id)
+    theirs = theirs.where(studies.c.patient_id == patient_key)
     earlier = sa.select(*project_frames.c["project_id", "split"]).order_by(project_frames.c.id)
     # Asked for the project too, SQLite would scan all its frames for each patient.
     found = connection.execute(earlier.where(project_frames.c.instance_id.in_(theirs))).all()
@@ -107,11 +107,11 @@ def _inherited(connection: sa.Connection, project: Project, patient_id: int) -> 
 def _name_frames(
     connection: sa.Connection, project: Project, export_id: int, study_id: int, split: str
 ) -> None:
-    of_exam = (export_frames.c.export_id == export_id) & (export_frames.c.study_id == study_id)
+    of_study = (export_frames.c.export_id == export_id) & (export_frames.c.study_id == study_id)
     frames = sa.select(*export_frames.c["id", "number"], instances.c.sha256).join(instances)
     names = [
         {"row": frame.id, "name": project.pseudonyms.name("frame", frame.sha256, frame.number)}
-        for frame in connection.execute(frames.where(of_exam))
+        for frame in connection.execute(frames.where(of_study))
     ]
     if not names:
         return
@@ -123,5 +123,5 @@ def _name_frames(
         project_frames.c.split != split,
     )
     connection.execute(
-        export_frames.update().where(of_exam, elsewhere).values(left_out=OTHER_SPLIT)
+        export_frames.update().where(of_study, elsewhere).values(left_out=OTHER_SPLIT)
     )

@@ -1,4 +1,4 @@
-"""Exams of no identifiable patient. Once anyone has opted out, any of them may be that person's."""
+"""Studies of no identifiable patient. Any of them may belong to someone who has opted out."""
 
 import sqlalchemy as sa
 
@@ -21,7 +21,10 @@ def barred(connection: sa.Connection) -> sa.ColumnElement[bool]:
 
 
 def withdraw(connection: sa.Connection) -> int:
-    """End the exports that hold barred exams unasked, and count them. Needs the catalogue lock."""
+    """End the exports that hold barred studies unasked, and count them.
+
+    It needs the catalogue lock.
+    """
     holding = sa.select(export_exams.c.export_id).join(studies).where(barred(connection))
     unasked = exports.c.id.in_(holding) & ~exports.c.with_unidentified
     return end(connection, unasked, State.WITHDRAWN, _WITHDRAWN)

@@ -20,7 +20,11 @@ _CHANGED = "Some of its data has since been deleted or corrected. Start it again
 
 
 def withdraw(
-    connection: sa.Connection, *, patient_ids: Ids = (), exam_ids: Ids = (), instance_ids: Ids = ()
+    connection: sa.Connection,
+    *,
+    patient_keys: Ids = (),
+    study_ids: Ids = (),
+    instance_ids: Ids = (),
 ) -> int:
     """End every export on the server that holds any of these, and return how many.
 
@@ -28,11 +32,13 @@ def withdraw(
     `sweep` after the commit.
     """
     opt_outs.spread(connection)
-    exams = sa.select(export_exams.c.export_id).join(studies)
-    exams = exams.where(studies.c.patient_id.in_(patient_ids) | studies.c.id.in_(exam_ids))
+    with_study = sa.select(export_exams.c.export_id).join(studies)
+    with_study = with_study.where(
+        studies.c.patient_id.in_(patient_keys) | studies.c.id.in_(study_ids)
+    )
     frames = sa.select(export_frames.c.export_id)
     frames = frames.where(export_frames.c.instance_id.in_(instance_ids))
-    holding = exports.c.id.in_(exams) | exports.c.id.in_(frames)
+    holding = exports.c.id.in_(with_study) | exports.c.id.in_(frames)
     return end(connection, holding, State.WITHDRAWN, _CHANGED)
 
 
@@ -44,7 +50,7 @@ def opt_out(archive: Archive, who: Actor, given: Sequence[PatientId]) -> Recorde
 
 
 def withdraw_if_refused(archive: Archive, name: str) -> None:
-    """An earlier opt-out may come to cover an export's exam, as when the rest of it arrives."""
+    """An earlier opt-out may come to cover an export's study, as when the rest of it arrives."""
     refused = sa.select(exports.c.id).where(exports.c.name == name, opt_outs.HOLDS_REFUSED)
     with archive.database.read() as connection:
         if not connection.scalar(refused):

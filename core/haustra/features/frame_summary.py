@@ -21,7 +21,7 @@ _OTHER_LIGHT = 0.05
 
 
 @dataclass(frozen=True)
-class Glance:
+class FrameSummary:
     number: int
     quality: float
     merit: float
@@ -29,7 +29,7 @@ class Glance:
     layout: str
     """The field of view as 16×16 RGB pixels, in hexadecimal."""
 
-    def shows_the_same_as(self, other: "Glance") -> bool:
+    def shows_the_same_as(self, other: "FrameSummary") -> bool:
         (pattern, light), (other_pattern, other_light) = self._parts(), other._parts()
         same_light = np.abs(light - other_light).max() < _OTHER_LIGHT
         alike = self.layout == other.layout or pattern @ other_pattern > _ALIKE
@@ -46,11 +46,11 @@ class Glance:
         return pattern / (np.linalg.norm(pattern) + 1), rgb.sum((0, 1)) / (rgb.sum() + 1)
 
 
-def glance(number: int, rgb: U8) -> Glance:
+def summarise(number: int, rgb: U8) -> FrameSummary:
     view = square_view(rgb, find_field_of_view(rgb), _SIDE)
     grey = cv2.cvtColor(view.rgb, cv2.COLOR_RGB2GRAY)
     inner = erode(view.mask, 5).view(np.uint8)
     detail = cv2.mean(np.abs(cv2.Laplacian(grey, cv2.CV_32F)), inner)[0]
     grade = quality(view)
     layout = resize(view.rgb, _LAYOUT_SIDE, _LAYOUT_SIDE).tobytes().hex()
-    return Glance(number, grade, grade * detail / (cv2.mean(grey, inner)[0] + 1), layout)
+    return FrameSummary(number, grade, grade * detail / (cv2.mean(grey, inner)[0] + 1), layout)

@@ -23,7 +23,7 @@ _KEEP_SECONDS = 900
 _OUTAGE_SECONDS = 10
 
 
-class Blobs:
+class FeatureCache:
     """A feature never changes under its id, so what is cached is never stale."""
 
     def __init__(self, settings: Settings, database: Database, archive_uuid: str) -> None:

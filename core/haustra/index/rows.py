@@ -9,7 +9,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from haustra import matching, topology
-from haustra.catalog.study_datetime import latest_moment
+from haustra.catalog.study_datetime import latest_datetime
 from haustra.db.schema import features, instances, series, studies
 from haustra.features.colour import Colour
 from haustra.features.keypoints import Keypoints
@@ -69,7 +69,7 @@ def as_columns(rows: Sequence[Any]) -> Columns:
         "outside_body": np.array([row.outside_body for row in rows]),
         "study": np.array([row.study_id for row in rows]),
         "patient": np.array([row.patient_id for row in rows]),
-        "moment": np.array([latest_moment(row.date, row.time) for row in rows]),
+        "moment": np.array([latest_datetime(row.date, row.time) for row in rows]),
         "device": np.array([label_key(row.device) for row in rows]),
         "procedure": np.array([label_key(row.procedure) for row in rows]),
         "light": np.array([label_key(row.light) for row in rows]),

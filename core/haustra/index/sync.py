@@ -11,7 +11,7 @@ from filelock import FileLock
 from haustra.catalog import change_log
 from haustra.db.engine import Database
 from haustra.index.rows import DTYPES, read_rows
-from haustra.index.table import Columns, State, Table
+from haustra.index.table import Columns, Table, TableState
 from haustra.jobs import feature_versions
 
 _CHANGES_AT_ONCE = 500
@@ -67,7 +67,7 @@ class Index:
         with self._database.read() as connection:
             return change_log.latest(connection, version_id)
 
-    def _catch_up(self, table: Table, version_id: int) -> State:
+    def _catch_up(self, table: Table, version_id: int) -> TableState:
         state = committed = table.state()
         latest = self._latest(version_id)
         # A table that is ahead of the log was made from a database that has been restored since.

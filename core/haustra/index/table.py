@@ -26,7 +26,7 @@ _FIRST_CAPACITY = 1024
 
 
 @dataclass(frozen=True)
-class State:
+class TableState:
     layout: str
     generation: str
     """The sub-folder with the columns. A rebuilt table has a new one."""
@@ -44,10 +44,10 @@ class Table:
         self._layout = str(sorted(dtypes.items()))
         self._mapped: tuple[tuple[str, int], Columns] | None = None
 
-    def state(self) -> State | None:
+    def state(self) -> TableState | None:
         """None if there is no usable table: it is missing, damaged or of another layout."""
         try:
-            state = State(**json.loads((self._folder / "state.json").read_bytes()))
+            state = TableState(**json.loads((self._folder / "state.json").read_bytes()))
             if state.layout != self._layout:
                 return None
             self.columns(state)
@@ -55,7 +55,7 @@ class Table:
             return None
         return state
 
-    def columns(self, state: State) -> Columns:
+    def columns(self, state: TableState) -> Columns:
         """Read-only views of the rows that count."""
         key, mapped = (state.generation, state.capacity), self._mapped
         if mapped is None or mapped[0] != key:
@@ -66,20 +66,20 @@ class Table:
             mapped = self._mapped = key, maps
         return {name: column[: state.rows] for name, column in mapped[1].items()}
 
-    def create(self) -> State:
+    def create(self) -> TableState:
         """Start again with no rows."""
         shutil.rmtree(self._folder, ignore_errors=True)
-        state = State(self._layout, secrets.token_hex(8))
+        state = TableState(self._layout, secrets.token_hex(8))
         (self._folder / state.generation).mkdir(parents=True)
         return self._reserve(state)
 
-    def erase(self, state: State, rows: I64) -> None:
+    def erase(self, state: TableState, rows: I64) -> None:
         """Overwrite rows with zeros."""
         for name, dtype in self._dtypes.items():
             for row in rows.tolist():
                 self._write(state, name, row, bytes(dtype.itemsize))
 
-    def append(self, state: State, new: Columns) -> State:
+    def append(self, state: TableState, new: Columns) -> TableState:
         """Write rows after the last. They count once the state is committed."""
         rows = state.rows + len(next(iter(new.values())))
         if rows > state.capacity:
@@ -88,7 +88,7 @@ class Table:
             self._write(state, name, state.rows, np.asarray(new[name], dtype.base).tobytes())
         return replace(state, rows=rows)
 
-    def commit(self, state: State) -> None:
+    def commit(self, state: TableState) -> None:
         # The rows must reach the disk before a state that counts them can.
         for name in self._dtypes:
             with self._file(state, name).open("r+b") as file:
@@ -96,17 +96,17 @@ class Table:
         with written_atomically(self._folder / "state.json") as partial:
             partial.write_text(json.dumps(vars(state)))
 
-    def _reserve(self, state: State) -> State:
+    def _reserve(self, state: TableState) -> TableState:
         for name, dtype in self._dtypes.items():
             with self._file(state, name).open("ab") as file:
                 file.truncate(state.capacity * dtype.itemsize)
         return state
 
-    def _write(self, state: State, name: str, row: int, data: bytes) -> None:
+    def _write(self, state: TableState, name: str, row: int, data: bytes) -> None:
         # Not through the map, where a full disk would be a SIGBUS.
         with self._file(state, name).open("r+b") as file:
             file.seek(row * self._dtypes[name].itemsize)
             file.write(data)
 
-    def _file(self, state: State, name: str) -> Path:
+    def _file(self, state: TableState, name: str) -> Path:
         return self._folder / state.generation / name

@@ -1,4 +1,4 @@
-"""Recording in the ledger what became of a leased job."""
+"""Recording in the job queue what became of a leased job."""
 
 import json
 from collections.abc import Container, Sequence

@@ -1,4 +1,4 @@
-"""Waking a cluster's workers. The work itself is in the ledger, so a message may be lost."""
+"""Waking a cluster's workers. The work itself is in the job queue, so a message may be lost."""
 
 import logging
 import ssl
@@ -60,7 +60,7 @@ class Waker:
         self._started = threading.Lock()
 
     def wake(self) -> None:
-        # An embedded worker watches the ledger closely, and needs no message.
+        # An embedded worker watches the job queue closely, and needs no message.
         if self._settings.cluster and self._started.acquire(blocking=False):
             threading.Thread(target=self._send_forever, name="waker", daemon=True).start()
         self._wanted.set()

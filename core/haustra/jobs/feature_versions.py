@@ -20,7 +20,7 @@ _PURGED_AT_ONCE = {features: 200, changes: 5000, jobs: 5000}
 _BEFORE_REVISION = "+features"
 
 
-class State(StrEnum):
+class VersionState(StrEnum):
     SERVING = "serving"
     BUILDING = "building"
     PAUSED = "paused"
@@ -28,7 +28,7 @@ class State(StrEnum):
     """Replaced or cancelled. `purge` deletes it in steps, which hold up no other writer."""
 
 
-UNDER_WAY = versions.c.state.in_([State.BUILDING, State.PAUSED])
+UNDER_WAY = versions.c.state.in_([VersionState.BUILDING, VersionState.PAUSED])
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Version:
     model: str
     fingerprint: str | None
     """Names the weights and the revision of the feature code. None until a worker binds it."""
-    state: State
+    state: VersionState
 
     def accepts(self, fingerprint: str) -> bool:
         """Whether features with this fingerprint may join: only the weights must be the same."""
@@ -55,9 +55,9 @@ def _weights(fingerprint: str) -> str:
 
 def all_versions(connection: sa.Connection) -> list[Version]:
     """The serving version, then the one being built if there is one."""
-    current = sa.select(versions).where(versions.c.state != State.RETIRED)
+    current = sa.select(versions).where(versions.c.state != VersionState.RETIRED)
     rows = connection.execute(current.order_by(versions.c.id))
-    return [Version(row.id, row.model, row.fingerprint, State(row.state)) for row in rows]
+    return [Version(row.id, row.model, row.fingerprint, VersionState(row.state)) for row in rows]
 
 
 def serving(connection: sa.Connection) -> Version:
@@ -67,7 +67,7 @@ def serving(connection: sa.Connection) -> Version:
 def choose_first_model(database: Database, model: str) -> Version:
     """Follow the setting until a worker has loaded a model; after that only `start` changes it."""
     with database.write(Lock.CATALOGUE) as connection:
-        unused = (versions.c.state == State.SERVING) & versions.c.fingerprint.is_(None)
+        unused = (versions.c.state == VersionState.SERVING) & versions.c.fingerprint.is_(None)
         connection.execute(versions.update().where(unused).values(model=model))
         return serving(connection)
 
@@ -97,18 +97,18 @@ def start(database: Database, model: str, fingerprint: str) -> Version:
             )
         if building or current.fingerprint == fingerprint:
             same = building[0] if building else current
-            state = State.BUILDING if building else State.SERVING
+            state = VersionState.BUILDING if building else VersionState.SERVING
             # The same weights may have moved to another folder.
             update = versions.update().where(versions.c.id == same.id)
             connection.execute(update.values(model=model, state=state))
             return Version(same.id, model, same.fingerprint, state)
-        row = {"model": model, "fingerprint": fingerprint, "state": State.BUILDING}
+        row = {"model": model, "fingerprint": fingerprint, "state": VersionState.BUILDING}
         new_id = connection.execute(versions.insert().returning(versions.c.id), row).scalar_one()
         job_queue.queue_everything(connection, new_id)
-        return Version(new_id, model, fingerprint, State.BUILDING)
+        return Version(new_id, model, fingerprint, VersionState.BUILDING)
 
 
-def interrupt(database: Database, state: State) -> bool:
+def interrupt(database: Database, state: VersionState) -> bool:
     """Make the version being built PAUSED or RETIRED. False if there is none."""
     with database.write(Lock.CATALOGUE) as connection:
         update = versions.update().where(UNDER_WAY).values(state=state)
@@ -123,13 +123,13 @@ def promote_if_complete(database: Database, version_id: int) -> bool:
     with database.write(Lock.CATALOGUE) as connection:
         if is_incomplete(connection, version_id):
             return False
-        built = (versions.c.id == version_id) & (versions.c.state == State.BUILDING)
+        built = (versions.c.id == version_id) & (versions.c.state == VersionState.BUILDING)
         if not connection.execute(
-            versions.update().where(built).values(state=State.SERVING)
+            versions.update().where(built).values(state=VersionState.SERVING)
         ).rowcount:
             return False
         old = versions.update().where(versions.c.id != version_id)
-        connection.execute(old.values(state=State.RETIRED))
+        connection.execute(old.values(state=VersionState.RETIRED))
         return True
 
 
@@ -153,7 +153,7 @@ def is_incomplete(connection: sa.Connection, version_id: int) -> bool:
 def purge(database: Database) -> bool:
     """Delete a little of a retired version. False once there is none."""
     with database.read() as connection:
-        retired = sa.select(versions.c.id).where(versions.c.state == State.RETIRED)
+        retired = sa.select(versions.c.id).where(versions.c.state == VersionState.RETIRED)
         if (version_id := connection.scalar(retired)) is None:
             return False
     with database.write() as connection:

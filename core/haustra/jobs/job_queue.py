@@ -1,4 +1,4 @@
-"""The ledger of work. A job is a row from the moment it is due until its last frame commits."""
+"""The job queue. A job is a row from the moment it is due until its last frame commits."""
 
 import json
 import secrets

@@ -1,4 +1,4 @@
-"""Lesions: what a clinician found in an exam, in which frames, and what it proved to be."""
+"""Lesions: what a clinician found in a study, in which frames, and what it proved to be."""
 
 from haustra.lesions.editing import (
     add_frame,
@@ -12,9 +12,9 @@ from haustra.lesions.editing import (
 from haustra.lesions.reading import (
     find_lesion,
     lesion_features,
-    lesions_of_exam,
-    lesions_of_exams,
     lesions_of_frames,
+    lesions_of_studies,
+    lesions_of_study,
     list_lesions,
 )
 from haustra.lesions.terms import Histology, Paris, Segment
@@ -34,9 +34,9 @@ __all__ = [
     "delete_lesion",
     "find_lesion",
     "lesion_features",
-    "lesions_of_exam",
-    "lesions_of_exams",
     "lesions_of_frames",
+    "lesions_of_studies",
+    "lesions_of_study",
     "link",
     "list_lesions",
     "remove_frame",

@@ -24,17 +24,17 @@ _NO_REGION = dict.fromkeys(["x", "y", "width", "height"])
 
 
 def create_lesion(
-    connection: sa.Connection, exam_id: int, findings: Findings, frames: Sequence[LesionFrame] = ()
+    connection: sa.Connection, study_id: int, findings: Findings, frames: Sequence[LesionFrame] = ()
 ) -> Lesion:
-    _hold_patient(connection, exam_id)
+    _hold_patient(connection, study_id)
     row = _completed(findings.model_dump(mode="json", include=set(Findings.model_fields))) | {
-        "study_id": exam_id,
-        "number": _free_number(connection, exam_id, findings.number),
+        "study_id": study_id,
+        "number": _free_number(connection, study_id, findings.number),
         "site": _new_site(),
     }
     lesion_id = connection.execute(lesions.insert().returning(lesions.c.id), row).scalar_one()
     for shown in frames:
-        _mark(connection, exam_id, lesion_id, shown.frame, shown.region)
+        _mark(connection, study_id, lesion_id, shown.frame, shown.region)
     return find_lesion(connection, lesion_id)
 
 
@@ -86,10 +86,10 @@ def link(
     connection: sa.Connection, lesion_id: int, other_id: int, revision: int | None = None
 ) -> Lesion:
     """Record that two lesions, and all that are linked to either, are one site."""
-    exams = [find_lesion(connection, one).exam_id for one in (lesion_id, other_id)]
-    if len(set(connection.scalars(_patient_of(*exams)))) > 1:
+    study_ids = [find_lesion(connection, one).exam_id for one in (lesion_id, other_id)]
+    if len(set(connection.scalars(_patient_of(*study_ids)))) > 1:
         raise InvalidInputError("Only lesions of one patient can be linked")
-    if exams[0] == exams[1]:
+    if study_ids[0] == study_ids[1]:
         raise InvalidInputError("Only lesions of different exams can be linked")
     pair = _held(connection, lesion_id, revision), find_lesion(connection, other_id)
     if other_id in [one.id for one in pair[0].linked]:
@@ -111,21 +111,21 @@ def unlink(connection: sa.Connection, lesion_id: int, revision: int | None = Non
     return find_lesion(connection, lesion_id)
 
 
-def _patient_of(*exam_ids: int) -> sa.Select[int]:
-    return sa.select(studies.c.patient_id).where(studies.c.id.in_(exam_ids))
+def _patient_of(*study_ids: int) -> sa.Select[int]:
+    return sa.select(studies.c.patient_id).where(studies.c.id.in_(study_ids))
 
 
-def _hold_patient(connection: sa.Connection, exam_id: int) -> None:
+def _hold_patient(connection: sa.Connection, study_id: int) -> None:
     """Numbers and links reach no further than a patient, so changes queue on that row."""
-    patient = sa.select(patients.c.id).where(patients.c.id.in_(_patient_of(exam_id)))
+    patient = sa.select(patients.c.id).where(patients.c.id.in_(_patient_of(study_id)))
     if connection.scalar(patient.with_for_update(key_share=True)) is None:
         raise NotFoundError("There is no such exam")
 
 
 def _held(connection: sa.Connection, lesion_id: int, revision: int | None) -> Lesion:
     """The lesion, which no one else can change until the transaction ends."""
-    if exam_id := connection.scalar(sa.select(lesions.c.study_id).filter_by(id=lesion_id)):
-        _hold_patient(connection, exam_id)
+    if study_id := connection.scalar(sa.select(lesions.c.study_id).filter_by(id=lesion_id)):
+        _hold_patient(connection, study_id)
     lesion = find_lesion(connection, lesion_id)
     require_revision("lesion", lesion.revision, revision)
     return lesion
@@ -148,8 +148,8 @@ def _completed(findings: dict[str, Any]) -> dict[str, Any]:
     return findings | {"histology": Histology.OTHER.value} if uncategorised else findings
 
 
-def _free_number(connection: sa.Connection, exam_id: int, wanted: int | None) -> int:
-    taken = connection.scalars(sa.select(lesions.c.number).filter_by(study_id=exam_id)).all()
+def _free_number(connection: sa.Connection, study_id: int, wanted: int | None) -> int:
+    taken = connection.scalars(sa.select(lesions.c.number).filter_by(study_id=study_id)).all()
     number = wanted or max(taken, default=0) + 1
     if number in taken:
         raise InvalidInputError(f"number: the exam already has a lesion {number}")
@@ -159,10 +159,10 @@ def _free_number(connection: sa.Connection, exam_id: int, wanted: int | None) ->
 
 
 def _mark(
-    connection: sa.Connection, exam_id: int, lesion_id: int, frame: FrameRef, region: Region | None
+    connection: sa.Connection, study_id: int, lesion_id: int, frame: FrameRef, region: Region | None
 ) -> None:
     instance = find_frame(connection, frame)
-    if instance.exam_id != exam_id:
+    if instance.exam_id != study_id:
         raise InvalidInputError(
             "The frame is from another exam: link a lesion of that exam instead"
         )

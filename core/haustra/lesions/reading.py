@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from haustra.catalog.headers import FrameRef
-from haustra.catalog.study_datetime import earliest_moment, latest_moment
+from haustra.catalog.study_datetime import earliest_datetime, latest_datetime
 from haustra.db.schema import features, instances, lesion_frames, lesions, studies
 from haustra.errors import NotFoundError
 from haustra.lesions.terms import Histology, Paris, Segment
@@ -23,13 +23,13 @@ def find_lesion(connection: sa.Connection, lesion_id: int) -> Lesion:
     raise NotFoundError("There is no such lesion")
 
 
-def lesions_of_exam(connection: sa.Connection, exam_id: int) -> list[Lesion]:
+def lesions_of_study(connection: sa.Connection, study_id: int) -> list[Lesion]:
     """In the order of their numbers."""
-    return lesions_of_exams(connection, [exam_id])
+    return lesions_of_studies(connection, [study_id])
 
 
-def lesions_of_exams(connection: sa.Connection, exam_ids: Collection[int]) -> list[Lesion]:
-    wanted = _LESIONS.where(lesions.c.study_id.in_(exam_ids))
+def lesions_of_studies(connection: sa.Connection, study_ids: Collection[int]) -> list[Lesion]:
+    wanted = _LESIONS.where(lesions.c.study_id.in_(study_ids))
     return _read(connection, wanted.order_by(lesions.c.study_id, lesions.c.number))
 
 
@@ -63,7 +63,7 @@ def list_lesions(
     limit: int,
     offset: int = 0,
 ) -> list[Lesion]:
-    """Newest exam first, then by number."""
+    """Newest study first, then by number."""
     wanted = _LESIONS.where(*_having(segment=segment, paris=paris, histology=histology))
     if study_uid is not None:
         wanted = wanted.where(studies.c.uid == study_uid)
@@ -127,8 +127,8 @@ def _frames(connection: sa.Connection, ids: list[int]) -> defaultdict[int, list[
 
 
 def _lesion(row: _Row, frames: list[LesionFrame], site: list[_Row]) -> Lesion:
-    began = earliest_moment(row.date, row.time)
-    earlier = [one for one in site if one.histology and latest_moment(one.date, one.time) < began]
+    began = earliest_datetime(row.date, row.time)
+    earlier = [one for one in site if one.histology and latest_datetime(one.date, one.time) < began]
     return Lesion(
         id=row.id,
         exam_id=row.study_id,

@@ -2,11 +2,11 @@
 
 import sqlalchemy as sa
 
-from haustra.catalog.lookup import InstanceEntry, find_exam, find_frame, list_instances
+from haustra.catalog.lookup import InstanceEntry, find_frame, find_study, list_instances
 from haustra.db.schema import instances, lesions, series
 from haustra.errors import InvalidInputError
 from haustra.lesions.editing import add_frame, remove_frame, unlink
-from haustra.lesions.reading import find_lesion, lesions_of_exam
+from haustra.lesions.reading import find_lesion, lesions_of_study
 from haustra.lesions.types import Lesion, LesionFrame, Region
 
 _Handover = tuple[LesionFrame, InstanceEntry, InstanceEntry]
@@ -16,14 +16,14 @@ _Handover = tuple[LesionFrame, InstanceEntry, InstanceEntry]
 def transfer_lesions(connection: sa.Connection, leaving: InstanceEntry, heir: InstanceEntry) -> int:
     """Returns how many lesions were concerned. It needs `removal.rearranging`.
 
-    An exam goes with its last object, so then its lesions without a frame are handed on too.
+    A study goes with its last object, so then its lesions without a frame are handed on too.
     """
     others = sa.select(instances.c.id).join(series).where(instances.c.id != leaving.id)
     is_last = not connection.scalar(others.where(series.c.study_id == leaving.exam_id).limit(1))
     ref = leaving.frame()
     concerned = [
         lesion
-        for lesion in lesions_of_exam(connection, leaving.exam_id)
+        for lesion in lesions_of_study(connection, leaving.exam_id)
         if is_last
         or any((one.sop_instance_uid, one.sha256) == (ref.uid, ref.sha256) for one in lesion.frames)
     ]
@@ -42,7 +42,7 @@ def transfer_lesions(connection: sa.Connection, leaving: InstanceEntry, heir: In
 def _handovers(
     connection: sa.Connection, lesion: Lesion, leaving: InstanceEntry, heir: InstanceEntry
 ) -> list[_Handover]:
-    """A lesion goes to another exam with all the marks whose objects that exam has too."""
+    """A lesion goes to another study with all the marks whose objects that study has too."""
     found = []
     for mark in lesion.frames:
         old = find_frame(connection, mark.frame)
@@ -63,16 +63,16 @@ def _handovers(
     return found
 
 
-def _file_under(connection: sa.Connection, lesion: Lesion, exam_id: int, *, copy: bool) -> int:
-    """Put the lesion or a copy of it into another exam, and return its id."""
-    old, new = find_exam(connection, lesion.exam_id), find_exam(connection, exam_id)
+def _file_under(connection: sa.Connection, lesion: Lesion, study_id: int, *, copy: bool) -> int:
+    """Put the lesion or a copy of it into another study, and return its id."""
+    old, new = find_study(connection, lesion.exam_id), find_study(connection, study_id)
     same_patient = old.patient_key == new.patient_key
     if not same_patient and old.study_instance_uid != new.study_instance_uid:
         raise InvalidInputError(
             f"Lesion {lesion.number} would go to another patient's exam, which has another Study "
             "Instance UID. Keep both objects, or first move the exam or delete the lesion"
         )
-    place = {"study_id": exam_id, "number": _number_in(connection, lesion, exam_id)}
+    place = {"study_id": study_id, "number": _number_in(connection, lesion, study_id)}
     lesion_id = lesion.id
     if copy:
         row = connection.execute(sa.select(lesions).filter_by(id=lesion.id)).one()._asdict()
@@ -81,17 +81,17 @@ def _file_under(connection: sa.Connection, lesion: Lesion, exam_id: int, *, copy
         lesion_id = connection.execute(insert, row | place).scalar_one()
     else:
         connection.execute(lesions.update().filter_by(id=lesion.id).values(place))
-    if not same_patient or any(other.exam_id == exam_id for other in lesion.linked):
+    if not same_patient or any(other.exam_id == study_id for other in lesion.linked):
         unlink(connection, lesion_id)
     return lesion_id
 
 
-def _number_in(connection: sa.Connection, lesion: Lesion, exam_id: int) -> int:
-    """Its own if that is free, since it is on jars. Otherwise one that neither exam uses."""
-    theirs = [one.number for one in lesions_of_exam(connection, exam_id)]
+def _number_in(connection: sa.Connection, lesion: Lesion, study_id: int) -> int:
+    """Its own if that is free, since it is on jars. Otherwise one that neither study uses."""
+    theirs = [one.number for one in lesions_of_study(connection, study_id)]
     if lesion.number not in theirs:
         return lesion.number
-    ours = [one.number for one in lesions_of_exam(connection, lesion.exam_id)]
+    ours = [one.number for one in lesions_of_study(connection, lesion.exam_id)]
     return max(ours + theirs) + 1
 
 

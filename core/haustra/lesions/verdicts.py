@@ -9,8 +9,8 @@ from itertools import product
 import sqlalchemy as sa
 
 from haustra import lesions
-from haustra.catalog.lookup import FrameKey, find_exam, find_frame
-from haustra.catalog.study_datetime import earliest_moment
+from haustra.catalog.lookup import FrameKey, find_frame, find_study
+from haustra.catalog.study_datetime import earliest_datetime
 from haustra.db.engine import Now
 from haustra.db.schema import verdicts
 from haustra.errors import InvalidInputError, StaleError
@@ -85,7 +85,7 @@ def _unlink(connection: sa.Connection, a: FrameKey, b: FrameKey) -> list[Lesion]
 def _part(connection: sa.Connection, one: Lesion, other: Lesion) -> list[Lesion]:
     """The later of the two leaves their site, and is the first of those returned.
 
-    A lesion of a still later exam may have joined through either, so it stays linked only to one
+    A lesion of a still later study may have joined through either, so it stays linked only to one
     with which a verdict of "same lesion" ties it.
     """
     site = [one, *(lesions.find_lesion(connection, linked.id) for linked in one.linked)]
@@ -106,8 +106,8 @@ def _part(connection: sa.Connection, one: Lesion, other: Lesion) -> list[Lesion]
 
 
 def _place(connection: sa.Connection, lesion: Lesion) -> tuple[int, int]:
-    exam = find_exam(connection, lesion.exam_id)
-    return earliest_moment(exam.study_date, exam.study_time), exam.id
+    study = find_study(connection, lesion.exam_id)
+    return earliest_datetime(study.study_date, study.study_time), study.id
 
 
 def _are_confirmed(connection: sa.Connection, one: Lesion, other: Lesion) -> bool:

@@ -1,4 +1,4 @@
-"""Deleting patients, exams and objects.
+"""Deleting patients, studies and objects.
 
 One transaction takes the rows out of every answer, and notes what `erasure` must clear after it.
 """
@@ -60,7 +60,7 @@ def rearranging(database: Database) -> Iterator[sa.Connection]:
 def delete_patient(
     archive: Archive,
     who: Actor,
-    patient_id: int,
+    patient_key: int,
     objects: int | None = None,
     revision: int | None = None,
 ) -> Deleted:
@@ -69,54 +69,60 @@ def delete_patient(
     `objects` is the number that the admin agreed to. With any other, nothing is deleted.
     """
     with rearranging(archive.database) as connection:
-        current = connection.scalar(sa.select(patients.c.revision).filter_by(id=patient_id))
+        current = connection.scalar(sa.select(patients.c.revision).filter_by(id=patient_key))
         if current is None:
             raise NotFoundError("There is no such patient")
         require_revision("patient's record", current, revision)
-        count = forget(connection, who, patient_id, None, "a patient")
+        count = forget(connection, who, patient_key, None, "a patient")
         require_count(count, objects)
     return Deleted(count, purge.finish(archive))
 
 
-def delete_exam(archive: Archive, who: Actor, exam_id: int, objects: int | None = None) -> Deleted:
-    """As `delete_patient`, for one exam. A patient goes with their last exam."""
+def delete_study(
+    archive: Archive, who: Actor, study_id: int, objects: int | None = None
+) -> Deleted:
+    """As `delete_patient`, for one study. A patient goes with their last study."""
     with rearranging(archive.database) as connection:
-        exam = connection.execute(sa.select(studies).filter_by(id=exam_id)).first()
-        if not exam:
+        study = connection.execute(sa.select(studies).filter_by(id=study_id)).first()
+        if not study:
             raise NotFoundError("There is no such exam")
-        count = forget(connection, who, exam.patient_id, exam.uid, "an exam")
+        count = forget(connection, who, study.patient_id, study.uid, "an exam")
         require_count(count, objects)
     return Deleted(count, purge.finish(archive))
 
 
 def forget(
-    connection: sa.Connection, who: Actor, patient_id: int, study_uid: str | None, detail: str
+    connection: sa.Connection, who: Actor, patient_key: int, study_uid: str | None, detail: str
 ) -> int:
-    """Delete a patient's exam, or with None all of them, with its rejected objects and notes.
+    """Delete a patient's study, or with None all of them, with its rejected objects and notes.
 
     It needs `rearranging`, and `erasure.finish` after the commit.
     """
-    theirs = files_of(patient_id, study_uid).subquery()
+    theirs = files_of(patient_key, study_uid).subquery()
     files = connection.execute(sa.select(theirs.c.sha256, theirs.c.study_uid)).all()
-    exams = (file.study_uid for file in files)
-    audit_log.record_in(connection, who, Action.DELETE, exams, f"{detail}, {len(files)} objects")
+    study_uids = (file.study_uid for file in files)
+    audit_log.record_in(
+        connection, who, Action.DELETE, study_uids, f"{detail}, {len(files)} objects"
+    )
     purge.schedule(connection, [file.sha256 for file in files])
 
     def within(column: sa.ColumnElement[str]) -> Condition:
         return sa.true() if study_uid is None else column == study_uid
 
-    notes = rejection_notes.c.patient_id == patient_id
+    notes = rejection_notes.c.patient_id == patient_key
     of_notes = withheld.c.note_id.in_(sa.select(rejection_notes.c.id).where(notes))
     connection.execute(withheld.delete().where(of_notes, within(withheld.c.study_uid)))
     connection.execute(rejection_notes.delete().where(notes, _is_spent(study_uid)))
     if study_uid:
-        connection.execute(aliases.delete().filter_by(patient_id=patient_id, study_uid=study_uid))
-    take_out(connection, instances_of((studies.c.patient_id == patient_id) & within(studies.c.uid)))
-    drop_if_empty(connection, patient_id)
+        connection.execute(aliases.delete().filter_by(patient_id=patient_key, study_uid=study_uid))
+    take_out(
+        connection, instances_of((studies.c.patient_id == patient_key) & within(studies.c.uid))
+    )
+    drop_if_empty(connection, patient_key)
     return len(files)
 
 
-def files_of(patient_id: int, study_uid: str | None = None) -> sa.CompoundSelect[str, int, str]:
+def files_of(patient_key: int, study_uid: str | None = None) -> sa.CompoundSelect[str, int, str]:
     """The `sha256`, `size` and `study_uid` of each file that `forget` would delete."""
     stored = sa.select(*instances.c["sha256", "size"], studies.c.uid.label("study_uid"))
     stored = stored.select_from(instances.join(series).join(studies))
@@ -125,24 +131,24 @@ def files_of(patient_id: int, study_uid: str | None = None) -> sa.CompoundSelect
     if study_uid is not None:
         stored = stored.where(studies.c.uid == study_uid)
         rejected = rejected.where(withheld.c.study_uid == study_uid)
-    theirs = rejection_notes.c.patient_id == patient_id
+    theirs = rejection_notes.c.patient_id == patient_key
     return sa.union_all(
-        stored.where(studies.c.patient_id == patient_id),
+        stored.where(studies.c.patient_id == patient_key),
         rejected.where(theirs),
         notes.where(theirs, _is_spent(study_uid)),
     )
 
 
-def instances_of(exams: Condition) -> sa.Select[int]:
-    """The ids of the instances in the exams that fit a condition on `studies`."""
+def instances_of(which: Condition) -> sa.Select[int]:
+    """The ids of the instances in the studies that fit a condition on `studies`."""
     wanted = sa.select(instances.c.id).select_from(instances.join(series).join(studies))
-    return wanted.where(exams).correlate(None)
+    return wanted.where(which).correlate(None)
 
 
 def take_out(connection: sa.Connection, instance_ids: sa.Select[int]) -> None:
     """Remove instances from the catalogue, the index and exports, but not their files.
 
-    Series and exams that are left empty go too. It needs `rearranging`.
+    Series and studies that are left empty go too. It needs `rearranging`.
     """
     leaving = instances.c.id.in_(instance_ids)
     places = sa.select(series.c.id, series.c.study_id).join(instances).where(leaving).distinct()
@@ -154,20 +160,20 @@ def take_out(connection: sa.Connection, instance_ids: sa.Select[int]) -> None:
     export.withdraw(connection, instance_ids=instance_ids)
     change_log.record_instances(connection, instance_ids)
     connection.execute(instances.delete().where(leaving))
-    for series_id, exam_id in parents:
+    for series_id, study_id in parents:
         _drop_childless(connection, series, series_id, instances.c.series_id)
-        _drop_childless(connection, studies, exam_id, series.c.study_id)
+        _drop_childless(connection, studies, study_id, series.c.study_id)
     for uid in shared:  # The earliest that is left now has the UID by right.
         first = sa.select(sa.func.min(later.c.id)).where(later.c.uid == uid).scalar_subquery()
         connection.execute(instances.update().filter_by(id=first).values(conflict=False))
 
 
-def drop_if_empty(connection: sa.Connection, patient_id: int) -> None:
+def drop_if_empty(connection: sa.Connection, patient_key: int) -> None:
     """Remove a patient of whom nothing is held any more."""
-    name = sa.select(*patients.c["issuer", "identifier"]).filter_by(id=patient_id)
+    name = sa.select(*patients.c["issuer", "identifier"]).filter_by(id=patient_key)
     issuer, identifier = connection.execute(name).one()
     _drop_childless(
-        connection, patients, patient_id, studies.c.patient_id, rejection_notes.c.patient_id
+        connection, patients, patient_key, studies.c.patient_id, rejection_notes.c.patient_id
     )
     release_first(connection, issuer, identifier)
 
@@ -185,7 +191,7 @@ def require_count(count: int, agreed: int | None) -> None:
 
 
 def _is_spent(study_uid: str | None) -> Condition:
-    """Whether a note goes with an exam. It stays while it withholds objects of another."""
+    """Whether a note goes with a study. It stays while it withholds objects of another."""
     if study_uid is None:
         return sa.true()
     others = withheld.c.note_id == rejection_notes.c.id, withheld.c.study_uid != study_uid

@@ -16,7 +16,7 @@ from haustra.lifecycle.deletion import Deleted, drop_if_empty, instances_of, rea
 
 
 def dismiss(database: Database, who: Actor, instance_id: int) -> None:
-    """Take a failed object off the review. It stays stored, and stays marked in its exam."""
+    """Take a failed object off the review. It stays stored, and stays marked in its study."""
     with database.write() as connection:
         row = _failed(connection, instance_id)
         audit_log.record_in(

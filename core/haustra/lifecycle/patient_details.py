@@ -120,7 +120,7 @@ def held_namesakes(connection: sa.Connection, limit: int, offset: int) -> list[l
     ]
 
 
-def exam_uids(connection: sa.Connection, key: int) -> list[str]:
+def study_uids_of(connection: sa.Connection, key: int) -> list[str]:
     return [*connection.scalars(sa.select(studies.c.uid).filter_by(patient_id=key))]
 
 

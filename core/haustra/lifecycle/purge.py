@@ -1,6 +1,7 @@
 """Clearing what a deletion leaves outside its rows: files, caches, indexes and freed pages.
 
-The deletion's own transaction notes the work, so the keeper finishes what a killed process began.
+The deletion's own transaction notes the work, so the housekeeper finishes what a killed process
+began.
 All is cleared a second time a little later, as a request that was under way may refill a cache.
 """
 
@@ -36,12 +37,12 @@ def schedule(connection: sa.Connection, sha256s: Collection[str]) -> None:
 
 
 def finish(archive: Archive) -> bool:
-    """Clear away what has just been deleted. False if some is left for the keeper to try again."""
+    """Clear away what has just been deleted. False if some is left for the housekeeper."""
     return _clear(archive, ~erasures.c.cleared_once)
 
 
 def catch_up(archive: Archive) -> None:
-    """The keeper's part: second passes, and first ones that failed or were cut short."""
+    """The housekeeper's part: second passes, and first ones that failed or were cut short."""
     _clear(archive, has_passed(erasures.c.due_at, _AGAIN_SECONDS))
 
 
@@ -57,7 +58,7 @@ def _clear(archive: Archive, which: sa.ColumnElement[bool]) -> bool:
             archive.index.refresh()
         vacuum.clear(archive)
         if archive.settings.cluster:
-            archive.blobs.clear()
+            archive.feature_cache.clear()
     except (OSError, UnavailableError) as error:
         log_failure(log, "A deletion is not yet cleared away, and will be tried again", error)
         _change(archive, erasures.update().values(due_at=Now() + _RETRY_SECONDS), due)

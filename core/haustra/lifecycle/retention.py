@@ -1,4 +1,4 @@
-"""The retention policy: deleting whole exams, oldest first, by their age or the archive's size."""
+"""The retention policy: deleting whole studies, oldest first, by age or by the archive's size."""
 
 import logging
 from dataclasses import dataclass
@@ -25,13 +25,13 @@ _EARLIEST = date(1990, 1, 1)
 
 
 @dataclass(frozen=True)
-class Exam:
+class StoredStudy:
     """All that is held under one patient and Study Instance UID, rejected objects included."""
 
     patient_key: int
     study_instance_uid: str
     day: date
-    """The exam's date. Where that is missing or cannot be right, the day of its last arrival."""
+    """The study's date. Where that is missing or cannot be right, the day of its last arrival."""
     objects: int
     size: int
     last_arrival: float
@@ -40,7 +40,7 @@ class Exam:
 
 @dataclass(frozen=True)
 class Plan:
-    exams: list[Exam]
+    exams: list[StoredStudy]
     """Those to delete, oldest first."""
     spared: int
     """Exams that would go too, but have lesions or have only just arrived."""
@@ -53,41 +53,41 @@ def is_set(settings: Settings) -> bool:
 
 def plan(connection: sa.Connection, settings: Settings) -> Plan:
     now = connection.execute(sa.select(Now())).scalar_one()
-    exams = sorted(_exams(connection), key=lambda exam: (exam.day, exam.last_arrival))
-    size = sum(exam.size for exam in exams)
+    stored = sorted(_studies(connection), key=lambda study: (study.day, study.last_arrival))
+    size = sum(study.size for study in stored)
     oldest_kept = (
         _day_of(now) - timedelta(settings.retention_days) if settings.retention_days else None
     )
     due, spared = [], 0
-    for exam in exams:
+    for study in stored:
         too_big = settings.retention_gb and size > settings.retention_gb * 1e9
-        if not (too_big or (oldest_kept and exam.day < oldest_kept)):
+        if not (too_big or (oldest_kept and study.day < oldest_kept)):
             break
-        new = now - exam.last_arrival < settings.retention_grace_days * _DAY
-        if new or (exam.has_lesions and settings.retention_keeps_lesions):
+        new = now - study.last_arrival < settings.retention_grace_days * _DAY
+        if new or (study.has_lesions and settings.retention_keeps_lesions):
             spared += 1
         else:
-            due.append(exam)
-            size -= exam.size
+            due.append(study)
+            size -= study.size
     return Plan(due, spared, size)
 
 
-def apply(archive: Archive, who: Actor, exams: list[Exam]) -> int:
-    """Delete the planned exams that have not changed since, and count them."""
+def apply(archive: Archive, who: Actor, stored: list[StoredStudy]) -> int:
+    """Delete the planned studies that have not changed since, and count them."""
     deleted = 0
-    for some in batches(exams, _AT_ONCE):
-        for exam in in_turns(some):
-            key = exam.patient_key, exam.study_instance_uid
+    for some in batches(stored, _AT_ONCE):
+        for study in in_turns(some):
+            key = study.patient_key, study.study_instance_uid
             with rearranging(archive.database) as connection:
-                if _exams(connection, key) == [exam]:
+                if _studies(connection, key) == [study]:
                     forget(connection, who, *key, "an exam, by the retention policy")
                     deleted += 1
         purge.finish(archive)
-        log.info("The retention policy has deleted %d of %d exams", deleted, len(exams))
+        log.info("The retention policy has deleted %d of %d exams", deleted, len(stored))
     return deleted
 
 
-def _exams(connection: sa.Connection, only: tuple[int, str] | None = None) -> list[Exam]:
+def _studies(connection: sa.Connection, only: tuple[int, str] | None = None) -> list[StoredStudy]:
     def part(*columns: sa.ColumnElement[Any]) -> Selection:
         named = zip(columns, ("patient", "uid", "size", "at"), strict=True)
         chosen = (columns[0] == only[0], columns[1] == only[1]) if only else ()
@@ -114,12 +114,12 @@ def _exams(connection: sa.Connection, only: tuple[int, str] | None = None) -> li
     marked = sa.exists().where(lesions.c.study_id == studies.c.id)
     wanted: Selection = sa.select(grouped, studies.c.date, marked).outerjoin(studies, own)
     return [
-        Exam(patient, uid, _exam_day(said, at), count, int(size), at, bool(has_lesions))
+        StoredStudy(patient, uid, _study_day(said, at), count, int(size), at, bool(has_lesions))
         for patient, uid, count, size, at, said, has_lesions in connection.execute(wanted)
     ]
 
 
-def _exam_day(said: str | None, last_arrival: float) -> date:
+def _study_day(said: str | None, last_arrival: float) -> date:
     arrived = _day_of(last_arrival)
     try:
         day = date.fromisoformat(said or "")

@@ -61,7 +61,7 @@ def discard(archive: Archive, who: Actor, instance_id: int) -> Deleted:
 
 
 def is_disputed(database: Database, study_uid: str) -> bool:
-    """Whether the review shows an object of this exam under two patients."""
+    """Whether the review shows an object of this study under two patients."""
     other = _FILED.subquery()
     disputed = _FILED.join(other, other.c.uid == instances.c.uid).where(
         studies.c.uid == study_uid, OPEN_CONFLICT, other.c.patient_id != studies.c.patient_id

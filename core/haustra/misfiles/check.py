@@ -41,7 +41,7 @@ def check_next(archive: Archive) -> bool:
     columns = archive.index.columns(version_id)
     # Blank, dark and blurred frames look the same for every patient.
     usable = Candidates(columns["standing"] == Standing.GOOD.value)
-    gallery = Gallery(columns, usable, archive.blobs.read)
+    gallery = Gallery(columns, usable, archive.feature_cache.read)
     rows = np.flatnonzero(np.isin(columns["feature"], ids) & usable.allowed).tolist()
     try:
         found = [(original, row) for row in rows if (original := find_original(gallery, row)) >= 0]

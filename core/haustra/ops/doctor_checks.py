@@ -12,19 +12,19 @@ class Level(StrEnum):
 
 
 @dataclass(frozen=True)
-class Finding:
+class CheckResult:
     level: Level
     text: str
     """Unless all is well, it says what to do."""
 
 
-def ok(text: str) -> Finding:
-    return Finding(Level.OK, text)
+def ok(text: str) -> CheckResult:
+    return CheckResult(Level.OK, text)
 
 
-def note(text: str) -> Finding:
-    return Finding(Level.NOTE, text)
+def note(text: str) -> CheckResult:
+    return CheckResult(Level.NOTE, text)
 
 
-def fault(text: str) -> Finding:
-    return Finding(Level.FAULT, text)
+def fault(text: str) -> CheckResult:
+    return CheckResult(Level.FAULT, text)

@@ -80,7 +80,7 @@ def add(
     key: str,
     *,
     asked_by: str,
-    exam_id: int | None = None,
+    study_id: int | None = None,
     instance_id: int | None = None,
     details: Mapping[str, Any] | None = None,
 ) -> int:
@@ -91,7 +91,7 @@ def add(
     """
     asked = _AFRESH | {"actor": asked_by, "asked_at": Now(), "lease": None}
     subject = {
-        "study_id": exam_id,
+        "study_id": study_id,
         "instance_id": instance_id,
         "details": json.dumps(details or {}),
     }
@@ -165,7 +165,7 @@ def retry(connection: sa.Connection) -> int:
 
 
 def sweep(database: Database) -> None:
-    """Forget old errands that belong to no exam. The others go with their exam."""
+    """Forget old errands that belong to no study. The others go with their study."""
     old = errands.c.study_id.is_(None), errands.c.asked_at < Now() - _KEPT_SECONDS
     with database.write() as connection:
         connection.execute(errands.delete().where(errands.c.state != State.WAITING.value, *old))
@@ -193,6 +193,6 @@ def list_errands(
 def _errand(
     id_: int, kind: str, peer: str, state: str, remark: str, attempts: int, *rest: Any
 ) -> Errand:
-    actor, at, *exam = rest
+    actor, at, *study = rest
     asked_at = datetime.fromtimestamp(at, UTC)
-    return Errand(id_, Kind(kind), peer, State(state), remark, attempts, actor, asked_at, *exam)
+    return Errand(id_, Kind(kind), peer, State(state), remark, attempts, actor, asked_at, *study)

@@ -1,4 +1,4 @@
-"""Exams that are fetched from a peer: what is here already, and telling them from live ones."""
+"""Studies that are fetched from a peer: what is here already, and telling them from live ones."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ AWAITED = sa.exists().where(
 _ASKED = sa.exists().where(
     errand_rows.c.study_id == series.c.study_id, errand_rows.c.kind == outbox.Kind.PRIORS.value
 )
-_UNASKED_EXAM = (
+_UNASKED_STUDY = (
     sa.select(series.c.study_id)
     .join(instances)
     .where(instances.c.id == sa.bindparam("instance_id"), ~_ASKED)
@@ -56,7 +56,7 @@ def held_objects(
 ) -> dict[str, Held]:
     """By SOP Instance UID: those that are stored, rejection notes, and what those reject.
 
-    `owners` are those under whom the peer files the exam. What is here under anyone else is not
+    `owners` are those under whom the peer files the study. What is here under anyone else is not
     the peer's copy, whatever its UIDs, and does not count.
     """
     stored = sa.select(instances.c.uid, series.c.uid, *instances.c["size", "source"])
@@ -73,13 +73,13 @@ def held_objects(
 
 
 def is_filed_under(database: Database, study_uid: str, owner: Patient) -> bool:
-    """Whether something of the exam is here under the patient whom a peer names."""
+    """Whether something of the study is here under the patient whom a peer names."""
     with database.read() as connection:
         return bool(_known_as(connection, study_uid, owner))
 
 
 def _known_as(connection: sa.Connection, study_uid: str, owner: Patient) -> list[int]:
-    """The patients who have the exam here, or a note on it, and who are or once were `owner`."""
+    """The patients who have the study here, or a note on it, and who are or once were `owner`."""
     having = sa.union(
         sa.select(studies.c.patient_id).filter_by(uid=study_uid),
         sa.select(rejection_notes.c.patient_id).filter_by(study_uid=study_uid),
@@ -96,7 +96,7 @@ def _known_as(connection: sa.Connection, study_uid: str, owner: Patient) -> list
 
 
 def was_deleted(database: Database, study_uid: str) -> bool:
-    """Whether the exam, or a part of it, was ever deleted here. Only the audit trail recalls it."""
+    """Whether the study, or a part of it, was ever deleted here. Only the audit trail knows."""
     deletions = sa.exists().where(
         audit_exams.c.study_uid == study_uid,
         audit_events.c.id == audit_exams.c.event_id,
@@ -107,7 +107,7 @@ def was_deleted(database: Database, study_uid: str) -> bool:
 
 
 def expect(database: Database, study_uid: str, who: audit_log.Actor, peer: str) -> None:
-    """Say that an exam is about to be asked for, so that no listener takes it for a live one."""
+    """Say that a study is about to be asked for, so that no listener takes it for a live one."""
     with database.write(Lock.CATALOGUE) as connection:
         stale = (fetches.c.study_uid == study_uid) | (fetches.c.until < Now())
         connection.execute(fetches.delete().where(stale))
@@ -118,10 +118,10 @@ def expect(database: Database, study_uid: str, who: audit_log.Actor, peer: str) 
 
 
 def ask_for_priors(connection: sa.Connection, peer: str, instance_id: int) -> None:
-    """For intake, with each live image. Only an exam's first adds an errand."""
-    if exam_id := connection.scalar(_UNASKED_EXAM, {"instance_id": instance_id}):
+    """For intake, with each live image. Only a study's first adds an errand."""
+    if study_id := connection.scalar(_UNASKED_STUDY, {"instance_id": instance_id}):
         kind = outbox.Kind.PRIORS
-        outbox.add(connection, kind, peer, str(exam_id), asked_by="Haustra", exam_id=exam_id)
+        outbox.add(connection, kind, peer, str(study_id), asked_by="Haustra", study_id=study_id)
 
 
 def arrived(database: Database, study_uid: str) -> None:

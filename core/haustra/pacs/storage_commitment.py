@@ -36,7 +36,7 @@ class Failure(IntEnum):
     TRANSACTION_IN_USE = 0x0131
 
 
-class Finding(NamedTuple):
+class CommitmentResult(NamedTuple):
     reference: Reference
     failure: Failure | None
     study_uid: str = ""
@@ -53,7 +53,7 @@ def note_resend(connection: sa.Connection, instance_id: int, source: str) -> Non
 
 def check(
     archive: Archive, references: Sequence[Reference], asker: str, *, may_query: bool
-) -> list[Finding]:
+) -> list[CommitmentResult]:
     """Read each object back from the disk.
 
     An asker that may not query is answered only about what it sent itself, and any other object
@@ -66,7 +66,7 @@ def check(
         ((instances.c.source == asker) | resent).label("own"),
     )
     copies = copies.select_from(instances.join(series).join(studies)).order_by(instances.c.id)
-    findings: list[Finding] = []
+    findings: list[CommitmentResult] = []
     for some in batches(references, _AT_ONCE):
         named = defaultdict(list)
         with archive.database.read() as connection:
@@ -76,20 +76,22 @@ def check(
     return findings
 
 
-def _judge(archive: Archive, reference: Reference, copies: list[_Row], may_query: bool) -> Finding:
+def _judge(
+    archive: Archive, reference: Reference, copies: list[_Row], may_query: bool
+) -> CommitmentResult:
     meant = [copy for copy in copies if copy.own] or (copies if may_query else [])
     if not meant:
-        return Finding(reference, Failure.NO_SUCH_OBJECT)
+        return CommitmentResult(reference, Failure.NO_SUCH_OBJECT)
     # A UID leads to the first object that came with it, so no later one can be promised.
     if meant != copies[:1]:
-        return Finding(reference, Failure.PROCESSING)
+        return CommitmentResult(reference, Failure.PROCESSING)
     [copy] = meant
     if copy.sop_class != reference.sop_class:
-        return Finding(reference, Failure.OTHER_CLASS)
+        return CommitmentResult(reference, Failure.OTHER_CLASS)
     if not _reads_back(archive.files.path(copy.sha256), copy.sha256):
         log.error("The stored file %s is missing or damaged, and was not committed", copy.sha256)
-        return Finding(reference, Failure.PROCESSING)
-    return Finding(reference, None, copy.study_uid)
+        return CommitmentResult(reference, Failure.PROCESSING)
+    return CommitmentResult(reference, None, copy.study_uid)
 
 
 def _reads_back(path: Path, sha256: str) -> bool:

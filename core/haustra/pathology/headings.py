@@ -7,7 +7,7 @@ from haustra.pathology.types import Column
 from haustra.spreadsheets.cells import Cell
 from haustra.spreadsheets.headings import ISSUER, NUMBER, PATIENT_ID, Headings
 
-_EXAM = "(exam|examination|procedure|study|endoscopy|colonoscopy|collection|specimen|biopsy)"
+_STUDY = "(exam|examination|procedure|study|endoscopy|colonoscopy|collection|specimen|biopsy)"
 _JAR = "(jar|pot|container|bottle)"
 
 # Each column's spellings, the surest first: beside "Histology", "Diagnosis" is the clinician's.
@@ -18,7 +18,11 @@ _SPELLINGS = {
     Column.PATIENT_ID: PATIENT_ID,
     Column.ISSUER: ISSUER,
     Column.BIRTH_DATE: ["(patients?)?(dob|birthdate|dateofbirth)|born"],
-    Column.DATE: [f"{_EXAM}date(time)?|date(of)?{_EXAM}", "(date)?(collected|taken)(on)?", "date"],
+    Column.DATE: [
+        f"{_STUDY}date(time)?|date(of)?{_STUDY}",
+        "(date)?(collected|taken)(on)?",
+        "date",
+    ],
     Column.LESION: [f"(lesion|polyp){NUMBER}", "lesion|polyp"],
     Column.SPECIMEN: [f"(specimen)?{_JAR}({NUMBER}|label)?",
                       f"(specimen|sample|part)({NUMBER}|label)?"],
@@ -42,10 +46,10 @@ class LabHeadings(Headings[Column]):
     def columns(self, cells: Sequence[Cell]) -> dict[Column, int] | None:
         """Each column's place, if the line is a header that says enough."""
         places = self.places(cells)
-        names_exam = places.keys() & {Column.STUDY_UID, Column.ACCESSION} or (
+        names_study = places.keys() & {Column.STUDY_UID, Column.ACCESSION} or (
             places.keys() >= {Column.PATIENT_ID, Column.DATE}
         )
-        if not names_exam or Column.HISTOLOGY not in places:
+        if not names_study or Column.HISTOLOGY not in places:
             return None
         for column, heading in self._named.items():
             if heading and column not in places:

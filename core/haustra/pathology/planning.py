@@ -9,20 +9,20 @@ import sqlalchemy as sa
 
 from haustra.archive import Archive
 from haustra.audit import audit_log
-from haustra.audit.studies_accessed import exams_in
+from haustra.audit.studies_accessed import studies_in
 from haustra.batching import batches
 from haustra.db.engine import Lock
 from haustra.errors import StaleError
-from haustra.lesions import Findings, Histology, Lesion, lesions_of_exams, update_lesion
+from haustra.lesions import Findings, Histology, Lesion, lesions_of_studies, update_lesion
 from haustra.lesions.types import MAX_LABEL
-from haustra.pathology.exams import Exam, Exams
 from haustra.pathology.reading import LabFile, LabRow, read_file
 from haustra.pathology.specimens import Match, find_lesions
+from haustra.pathology.study_matching import CandidateStudies, CandidateStudy
 from haustra.pathology.types import Column, Options, Outcome, Plan, PlannedRow, Refusal, Target
 from haustra.pathology.wording import categorise, is_result, same_words
 
 _DEFAULTS = Options()
-_EXAMS_AT_ONCE = 200
+_STUDIES_AT_ONCE = 200
 
 
 def preview(archive: Archive, data: bytes, options: Options = _DEFAULTS) -> Plan:
@@ -56,26 +56,30 @@ def apply(
                     histology_source=row.histology_source,
                 )
                 update_lesion(connection, row.target.lesion_id, result, row.target.revision)
-        exams = exams_in(connection, plan.rows)
+        study_uids = studies_in(connection, plan.rows)
         audit_log.record_in(
-            connection, by or audit_log.command_line(), audit_log.Action.EDIT, exams, "pathology"
+            connection,
+            by or audit_log.command_line(),
+            audit_log.Action.EDIT,
+            study_uids,
+            "pathology",
         )
     return plan
 
 
 def _plan(connection: sa.Connection, file: LabFile, options: Options) -> Plan:
-    known = Exams(connection, file.rows)
-    exams = [known.find(row) for row in file.rows]
-    matches = _matches(connection, file.rows, exams, known.strays(file.rows, exams))
+    known = CandidateStudies(connection, file.rows)
+    studies = [known.find(row) for row in file.rows]
+    matches = _matches(connection, file.rows, studies, known.strays(file.rows, studies))
     rows = []
-    for row, exam in zip(file.rows, exams, strict=True):
+    for row, study in zip(file.rows, studies, strict=True):
         planned = _unplaced(row, options)
-        if isinstance(exam, Refusal):
-            rows.append(_refused(planned, row.refusal or exam))
+        if isinstance(study, Refusal):
+            rows.append(_refused(planned, row.refusal or study))
             continue
-        match = next(matches[exam.id])
+        match = next(matches[study.id])
         if isinstance(match, Match):
-            planned = _placed(planned, exam, match)
+            planned = _placed(planned, study, match)
         # An unreadable row keeps its lesion, so that another row for it is seen to be a second.
         refusal = row.refusal or (match if isinstance(match, Refusal) else None)
         rows.append(_refused(planned, refusal) if refusal else planned)
@@ -88,25 +92,25 @@ def _plan(connection: sa.Connection, file: LabFile, options: Options) -> Plan:
 def _matches(
     connection: sa.Connection,
     rows: Sequence[LabRow],
-    exams: Sequence[Exam | Refusal],
+    studies: Sequence[CandidateStudy | Refusal],
     strays: defaultdict[int, list[LabRow]],
 ) -> dict[int, Iterator[Match | Refusal]]:
-    """By an exam's id, what each of its rows fits, in the file's order."""
-    rows_of_exam = defaultdict(list)
-    for row, exam in zip(rows, exams, strict=True):
-        if isinstance(exam, Exam):
-            rows_of_exam[exam.id].append(row)
-    lesions = _lesions(connection, list(rows_of_exam))
+    """By a study's id, what each of its rows fits, in the file's order."""
+    rows_of_study = defaultdict(list)
+    for row, study in zip(rows, studies, strict=True):
+        if isinstance(study, CandidateStudy):
+            rows_of_study[study.id].append(row)
+    lesions = _lesions(connection, list(rows_of_study))
     return {
-        exam_id: iter(find_lesions(own, strays[exam_id], lesions[exam_id]))
-        for exam_id, own in rows_of_exam.items()
+        study_id: iter(find_lesions(own, strays[study_id], lesions[study_id]))
+        for study_id, own in rows_of_study.items()
     }
 
 
-def _lesions(connection: sa.Connection, exam_ids: list[int]) -> defaultdict[int, list[Lesion]]:
+def _lesions(connection: sa.Connection, study_ids: list[int]) -> defaultdict[int, list[Lesion]]:
     found = defaultdict(list)
-    for some in batches(exam_ids, _EXAMS_AT_ONCE):
-        for lesion in lesions_of_exams(connection, some):
+    for some in batches(study_ids, _STUDIES_AT_ONCE):
+        for lesion in lesions_of_studies(connection, some):
             found[lesion.exam_id].append(lesion)
     return found
 
@@ -134,17 +138,17 @@ def _refused(row: PlannedRow, refusal: Refusal) -> PlannedRow:
     return replace(row, outcome=refusal.outcome, reason=refusal.reason)
 
 
-def _placed(row: PlannedRow, exam: Exam, match: Match) -> PlannedRow:
+def _placed(row: PlannedRow, study: CandidateStudy, match: Match) -> PlannedRow:
     lesion = match.lesion
     target = Target(
         lesion_id=lesion.id,
         number=lesion.number,
         revision=lesion.revision,
-        exam_id=exam.id,
-        patient_id=exam.values[Column.PATIENT_ID],
-        patient_name=exam.patient_name,
-        study_date=exam.values[Column.DATE],
-        accession_number=exam.values[Column.ACCESSION],
+        exam_id=study.id,
+        patient_id=study.values[Column.PATIENT_ID],
+        patient_name=study.patient_name,
+        study_date=study.values[Column.DATE],
+        accession_number=study.values[Column.ACCESSION],
     )
     if row.histology is None:
         return replace(row, target=target)

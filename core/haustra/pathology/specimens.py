@@ -1,4 +1,4 @@
-"""Finding the one lesion of an exam that a row's specimen came from."""
+"""Finding the one lesion of a study that a row's specimen came from."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ class Match:
 def find_lesions(
     rows: Sequence[LabRow], strays: Sequence[LabRow], lesions: Sequence[Lesion]
 ) -> list[Match | Refusal]:
-    """For each row of one exam. `strays` may be about the exam too, but are never recorded."""
+    """For each row of one study. `strays` may be about the study too, but are never recorded."""
     found = [_find(row, lesions) for row in rows]
     unplaced = [row for row, one in zip(rows, found, strict=True) if isinstance(one, Refusal)]
     contested = set()

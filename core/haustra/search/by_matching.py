@@ -28,7 +28,7 @@ def rank(query: Query, gallery: Gallery, parameters: Parameters) -> list[Hit]:
         )
         return dict(zip(rows.tolist(), scores.tolist(), strict=True))
 
-    # Keypoints decide which of an exam's frames is its best, so exams are not thinned yet.
+    # Keypoints decide which of a study's frames is its best, so studies are not thinned yet.
     listed = shortlist(Candidates(allowed), count)
     if (
         groups is not None

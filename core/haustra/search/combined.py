@@ -16,8 +16,8 @@ from haustra.search.query import Hit, Query
 from haustra.search.results import Grade
 
 SIGNALS = (*likeness.SIGNALS, "keypoints", "neighbours")
-SHORTLIST, _SHORTLISTED_EXAMS = 256, 32
-_MATCHED, _MATCHED_EXAMS = 40, 12
+SHORTLIST, _SHORTLISTED_STUDIES = 256, 32
+_MATCHED, _MATCHED_STUDIES = 40, 12
 
 _CHANCE = 1.2
 """The evidence of keypoints that one pair of unrelated frames in a hundred reaches."""
@@ -31,7 +31,7 @@ def rank(query: Query, gallery: Gallery, parameters: Parameters) -> list[Hit]:
     columns, candidates = gallery.columns, gallery.candidates
     ours = Looks.of(query.features)
     scanned = likeness.scan(ours, columns, candidates.allowed)
-    rows = _leading(scanned, candidates.allowed, columns["study"], SHORTLIST, _SHORTLISTED_EXAMS)
+    rows = _leading(scanned, candidates.allowed, columns["study"], SHORTLIST, _SHORTLISTED_STUDIES)
     if not len(rows):
         return []
     compared, support = _examine(query, ours, gallery, rows)
@@ -56,8 +56,8 @@ def _examine(
 ) -> tuple[dict[int, matching.Comparison], F32]:
     """Comparisons by place in `rows`, and the (rows, 2) merit of keypoints and of neighbours."""
     alike = likeness.among(ours + Looks.at(gallery.columns, rows))
-    every, exams = np.ones(len(rows), np.bool_), gallery.columns["study"][rows]
-    places = _leading(alike[0, 1:], every, exams, _MATCHED, _MATCHED_EXAMS)
+    every, studies = np.ones(len(rows), np.bool_), gallery.columns["study"][rows]
+    places = _leading(alike[0, 1:], every, studies, _MATCHED, _MATCHED_STUDIES)
     targets, ties = gallery.keypoints(rows[places]), np.zeros(len(places), np.float32)
     zoom = query.region is not None
     compared = matching.compare(query.features.keypoints, targets, ties, zoom=zoom, paper=False)
@@ -70,11 +70,11 @@ def _examine(
     return dict(zip(places.tolist(), compared, strict=True)), support
 
 
-def _leading(scores: F32, allowed: Bools, exams: I32, frames: int, leaders: int) -> I64:
-    """The best frames, and the best of each leading exam: one long video must not shut them out."""
+def _leading(scores: F32, allowed: Bools, studies: I32, frames: int, leaders: int) -> I64:
+    """The best frames, and the best of each leading study: one long clip must not shut them out."""
     rows = best(scores, Candidates(allowed), frames)
-    if len(rows) == frames and len(np.unique(exams[rows])) < leaders:
-        more = best(scores, Candidates(allowed, exams), leaders)
+    if len(rows) == frames and len(np.unique(studies[rows])) < leaders:
+        more = best(scores, Candidates(allowed, studies), leaders)
         return np.concatenate([rows, more[~np.isin(more, rows)]])
     return rows
 

@@ -6,20 +6,20 @@ import numpy as np
 
 from haustra.archive import Archive
 from haustra.arrays import U8
-from haustra.catalog.headers import ExamRef, FrameRef
+from haustra.catalog.headers import FrameRef, StudyRef
 from haustra.catalog.lookup import instances_of_features
 from haustra.errors import UnavailableError
 from haustra.features.field_of_view import find_field_of_view
 from haustra.jobs import feature_versions
 from haustra.scan.top_k import Candidates, best
 from haustra.search import by_matching, by_topology, combined, query_images, scope
-from haustra.search.exam import exam_queries
 from haustra.search.gallery import Gallery, StaleIndexError
 from haustra.search.parameters import Mode, Parameters
 from haustra.search.query import Hit, Query, frame_query
 from haustra.search.results import Result
+from haustra.search.whole_study import study_queries
 
-Subject = FrameRef | ExamRef | U8
+Subject = FrameRef | StudyRef | U8
 
 RANKINGS = {
     Mode.COMBINED: combined.rank,
@@ -33,9 +33,9 @@ _TRIES = 3
 def search(
     archive: Archive, subject: Subject, parameters: Parameters, *, patient: int | None = None
 ) -> list[Result]:
-    """The frames most like a stored frame, an exam or an (H, W, 3) RGB picture, best first.
+    """The frames most like a stored frame, a study or an (H, W, 3) RGB picture, best first.
 
-    `patient`, an exam's `patient_key`, narrows any scope to that patient's frames.
+    `patient`, a study's `patient_key`, narrows any scope to that patient's frames.
     """
     for _ in range(_TRIES):
         try:
@@ -50,17 +50,17 @@ def _search(
 ) -> list[Result]:
     queries = _queries(archive, subject, parameters)
     version_id, origin = queries[0].version_id, queries[0].origin
-    if origin and isinstance(subject, ExamRef):
+    if origin and isinstance(subject, StudyRef):
         origin = replace(origin, feature_id=None)
     columns = archive.index.columns(version_id)
     with archive.database.read() as connection:
         only = scope.lesion_frames(connection, version_id, parameters)
     candidates = scope.candidates(columns, parameters, origin, only, patient)
-    gallery = Gallery(columns, candidates, archive.blobs.read)
+    gallery = Gallery(columns, candidates, archive.feature_cache.read)
     found = [(q, hit) for q in queries for hit in RANKINGS[parameters.mode](q, gallery, parameters)]
     if len(queries) > 1:
         found = _merged(found, candidates, parameters.k)
-    return _describe(archive, version_id, gallery, found, isinstance(subject, ExamRef))
+    return _describe(archive, version_id, gallery, found, isinstance(subject, StudyRef))
 
 
 def _queries(archive: Archive, subject: Subject, parameters: Parameters) -> list[Query]:
@@ -70,11 +70,11 @@ def _queries(archive: Archive, subject: Subject, parameters: Parameters) -> list
 
     with archive.database.read() as connection:
         version_id = feature_versions.serving(connection).id
-    if isinstance(subject, ExamRef):
-        scope.check_exam_scope(parameters)
+    if isinstance(subject, StudyRef):
+        scope.check_study_scope(parameters)
         columns = archive.index.columns(version_id)
         with archive.database.read() as connection:
-            return exam_queries(connection, columns, subject.exam_id)
+            return study_queries(connection, columns, subject.study_id)
 
     scope.check_upload_scope(parameters)
     if region:
@@ -112,7 +112,7 @@ def _describe(
     results = []
     for (query, hit), id_, query_id in zip(found, ids, asked, strict=True):
         instance, number, date = frames[id_]
-        patient = query.origin.patient_id if query.origin else None
+        patient = query.origin.patient_key if query.origin else None
         results.append(
             Result(
                 sop_instance_uid=instance.sop_instance_uid,

@@ -9,7 +9,7 @@ from haustra.archive import Archive
 from haustra.catalog import clips
 from haustra.catalog.headers import AnyFrame, FrameRef
 from haustra.catalog.lookup import SERVING, Indexing, find_frame
-from haustra.catalog.study_datetime import earliest_moment
+from haustra.catalog.study_datetime import earliest_datetime
 from haustra.db.schema import features, instances, series, studies
 from haustra.errors import NotIndexedError, NotKeyFrameError
 from haustra.features.record import Features
@@ -23,9 +23,9 @@ class Origin:
     """Where in the archive a query comes from."""
 
     feature_id: int | None
-    """None for a whole exam."""
-    exam_id: int
-    patient_id: int
+    """None for a whole study."""
+    study_id: int
+    patient_key: int
     moment: int
 
 
@@ -96,10 +96,10 @@ def stored_query(connection: sa.Connection, frame: FrameRef) -> Query:
     raise NotIndexedError(reasons.get(instance.state, "The frame is not indexed yet"))
 
 
-def origin_of(connection: sa.Connection, exam_id: int) -> Origin:
+def origin_of(connection: sa.Connection, study_id: int) -> Origin:
     """Of a frame that has no features, and so an id that no row has."""
-    exam = connection.execute(sa.select(studies).filter_by(id=exam_id)).one()
-    return Origin(0, exam.id, exam.patient_id, earliest_moment(exam.date, exam.time))
+    study = connection.execute(sa.select(studies).filter_by(id=study_id)).one()
+    return Origin(0, study.id, study.patient_id, earliest_datetime(study.date, study.time))
 
 
 def read_queries(connection: sa.Connection, which: sa.ColumnElement[bool]) -> list[Query]:
@@ -114,7 +114,7 @@ def read_queries(connection: sa.Connection, which: sa.ColumnElement[bool]) -> li
         Query(
             row.version_id,
             Features.from_row(row._mapping),
-            Origin(row.id, row.study_id, row.patient_id, earliest_moment(row.date, row.time)),
+            Origin(row.id, row.study_id, row.patient_id, earliest_datetime(row.date, row.time)),
         )
         for row in rows
     ]

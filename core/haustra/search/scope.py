@@ -3,7 +3,7 @@
 import numpy as np
 import sqlalchemy as sa
 
-from haustra.catalog.study_datetime import UNDATED, earliest_moment, latest_moment
+from haustra.catalog.study_datetime import UNDATED, earliest_datetime, latest_datetime
 from haustra.errors import InvalidInputError
 from haustra.index.rows import Standing, label_key
 from haustra.index.table import Columns
@@ -20,7 +20,7 @@ def check_upload_scope(parameters: Parameters) -> None:
         )
 
 
-def check_exam_scope(parameters: Parameters) -> None:
+def check_study_scope(parameters: Parameters) -> None:
     if parameters.scope is Scope.STUDY:
         raise InvalidInputError("scope=study needs a frame: an exam is not compared with itself")
     if parameters.region:
@@ -49,7 +49,7 @@ def candidates(
 
     # A face, a wristband or a room tells who the patient is.
     withheld = columns["outside_body"]
-    if (own := origin.patient_id if origin else patient) is not None:
+    if (own := origin.patient_key if origin else patient) is not None:
         withheld = withheld & (columns["patient"] != own)
     allowed &= ~withheld
 
@@ -59,21 +59,21 @@ def candidates(
         if scope in (Scope.PRIOR, Scope.PATIENT):
             allowed &= columns["moment"] < origin.moment
         elif origin.feature_id is None:
-            allowed &= columns["study"] != origin.exam_id
+            allowed &= columns["study"] != origin.study_id
         else:
             allowed &= columns["feature"] != origin.feature_id
         if scope is Scope.PATIENT:
-            allowed &= columns["patient"] == origin.patient_id
+            allowed &= columns["patient"] == origin.patient_key
         elif scope is Scope.OTHERS:
-            allowed &= columns["patient"] != origin.patient_id
+            allowed &= columns["patient"] != origin.patient_key
         elif scope is Scope.STUDY:
-            allowed &= columns["study"] == origin.exam_id
+            allowed &= columns["study"] == origin.study_id
 
     if first := parameters.date_from:
-        allowed &= columns["moment"] >= earliest_moment(f"{first:%Y%m%d}", "")
+        allowed &= columns["moment"] >= earliest_datetime(f"{first:%Y%m%d}", "")
         allowed &= columns["moment"] != UNDATED
     if last := parameters.date_to:
-        allowed &= columns["moment"] <= latest_moment(f"{last:%Y%m%d}", "")
+        allowed &= columns["moment"] <= latest_datetime(f"{last:%Y%m%d}", "")
     for name in "device", "procedure", "light":
         if label := getattr(parameters, name):
             allowed &= columns[name] == label_key(label)

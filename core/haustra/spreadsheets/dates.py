@@ -97,7 +97,7 @@ def _spelled(text: str) -> date:
 
 
 def _past(day: date) -> date:
-    """The century of a two-digit year: neither a birth nor an exam is in the future."""
+    """The century of a two-digit year: neither a birth nor a study is in the future."""
     return day.replace(year=day.year - 100) if day.year > datetime.now(UTC).year else day
 
 

@@ -20,7 +20,7 @@ def tower_frame(
 ) -> tuple[U8, Bools]:
     """Lay a picture out as a tower does: its field on the right, text and any inset on the left.
 
-    The seed picks the tower, so frames of one exam should share it. Returns the (height, width, 3)
+    The seed picks the tower, so frames of one study should share it. Returns the (height, width, 3)
     RGB frame and a (height, width) mask that is True on tissue.
     """
     if min(width, height) < 64:

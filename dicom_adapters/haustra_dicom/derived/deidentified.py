@@ -14,7 +14,7 @@ from pydicom.tag import Tag
 from haustra.arrays import U8
 from haustra.export import allowed
 from haustra.export.pseudonyms import OLDEST
-from haustra_dicom.derived.imported_image import Exam, add_rgb, describe, encode
+from haustra_dicom.derived.imported_image import ImportedStudy, add_rgb, describe, encode
 from haustra_dicom.encoding import values
 from haustra_dicom.encoding.part10 import open_header
 from haustra_dicom.pixels.aspect import pixel_aspect
@@ -46,7 +46,7 @@ class Identity:
     series_uid: str
     instance_uid: str
     day: date | None = None
-    """The exam's, shifted."""
+    """The study's, shifted."""
     age: int | None = None
     sex: str = ""
     device: str = ""
@@ -62,8 +62,10 @@ def deidentified(rgb: U8, identity: Identity, source: Path) -> bytes:
     All that is read of `source`, the stored object, is the shape of its pixels and whether they
     were ever compressed with loss.
     """
-    exam = Exam(identity.study_uid, identity.patient, f"{identity.patient}^", taken=identity.day)
-    dataset = describe(exam)
+    study = ImportedStudy(
+        identity.study_uid, identity.patient, f"{identity.patient}^", taken=identity.day
+    )
+    dataset = describe(study)
     del dataset.IssuerOfPatientID, dataset.StudyDescription, dataset.SpecificCharacterSet
     dataset.ImageType = ["DERIVED", "SECONDARY"]
     dataset.SeriesInstanceUID, dataset.SOPInstanceUID = identity.series_uid, identity.instance_uid

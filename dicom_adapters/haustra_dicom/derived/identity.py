@@ -53,7 +53,7 @@ def identify(dataset: Dataset, filing: Filing) -> None:
         "StudyTime": filing.time[:4]
         + min(filing.time[4:], "59"),  # Validators refuse a leap second.
         "AccessionNumber": _whole(filing.accession, _SHORT),
-        "StudyID": _whole(filing.study_id, _SHORT),
+        "StudyID": _whole(filing.dicom_study_id, _SHORT),
         "ReferringPhysicianName": _name(filing.referrer),
     }
     optional = {

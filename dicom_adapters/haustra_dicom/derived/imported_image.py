@@ -30,7 +30,7 @@ _BLANK = (
 
 
 @dataclass(frozen=True)
-class Exam:
+class ImportedStudy:
     """The study and patient under which pictures are filed."""
 
     study_uid: str
@@ -40,22 +40,22 @@ class Exam:
     issuer: str = ""
     birth_date: date | None = None
     taken: datetime | date | None = None
-    """The exam's start in the unit's local time, or only its day."""
+    """The study's start in the unit's local time, or only its day."""
     accession: str = ""
     description: str = ""
 
 
-def wrap_picture(data: bytes, exam: Exam, number: int | None = None) -> bytes:
+def wrap_picture(data: bytes, study: ImportedStudy, number: int | None = None) -> bytes:
     """A Part 10 file that holds the picture with no further loss, as instance `number` of `exam`.
 
     The same arguments give the same bytes, and any others give another SOP Instance UID.
     """
     rgb = decode_picture(data)
-    dataset = describe(exam)
+    dataset = describe(study)
     dataset.InstanceNumber = number
-    dataset.SeriesInstanceUID = derived_uid("series", exam.study_uid)
+    dataset.SeriesInstanceUID = derived_uid("series", study.study_uid)
     digest = hashlib.sha256(data).hexdigest()
-    dataset.SOPInstanceUID = derived_uid("picture", digest, *astuple(exam), number)
+    dataset.SOPInstanceUID = derived_uid("picture", digest, *astuple(study), number)
     _add_pixels(dataset, data, rgb)
     return encode(dataset)
 
@@ -76,9 +76,9 @@ def derived_uid(*parts: object) -> uid.UID:
     return uid.UID(f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, name).int}")
 
 
-def describe(exam: Exam) -> Dataset:
+def describe(study: ImportedStudy) -> Dataset:
     """All of a picture's data set but its series' UID, its own UID and number, and its pixels."""
-    if len(exam.study_uid) > 64 or not uid.RE_VALID_UID.fullmatch(exam.study_uid):
+    if len(study.study_uid) > 64 or not uid.RE_VALID_UID.fullmatch(study.study_uid):
         raise InvalidInputError("The study's UID is not a valid DICOM UID.")
     dataset = Dataset()
     dataset.file_meta = FileMetaDataset()
@@ -89,15 +89,15 @@ def describe(exam: Exam) -> Dataset:
     dataset.ImageType = ["ORIGINAL", "PRIMARY"]
     dataset.Modality = "ES"
     dataset.SeriesNumber = 1
-    dataset.PatientID = _text(exam.patient_id, "patient ID", 64)
-    dataset.PatientName = _text(exam.patient_name, "patient's name", 64)
-    dataset.IssuerOfPatientID = _text(exam.issuer, "issuer", 64)
-    dataset.PatientBirthDate = f"{exam.birth_date:%Y%m%d}" if exam.birth_date else ""
-    dataset.StudyInstanceUID = exam.study_uid
-    dataset.StudyDate = f"{exam.taken:%Y%m%d}" if exam.taken else ""
-    dataset.StudyTime = f"{exam.taken:%H%M%S}" if isinstance(exam.taken, datetime) else ""
-    dataset.AccessionNumber = _text(exam.accession, "accession number", 16)
-    dataset.StudyDescription = _text(exam.description, "description", 64)
+    dataset.PatientID = _text(study.patient_id, "patient ID", 64)
+    dataset.PatientName = _text(study.patient_name, "patient's name", 64)
+    dataset.IssuerOfPatientID = _text(study.issuer, "issuer", 64)
+    dataset.PatientBirthDate = f"{study.birth_date:%Y%m%d}" if study.birth_date else ""
+    dataset.StudyInstanceUID = study.study_uid
+    dataset.StudyDate = f"{study.taken:%Y%m%d}" if study.taken else ""
+    dataset.StudyTime = f"{study.taken:%H%M%S}" if isinstance(study.taken, datetime) else ""
+    dataset.AccessionNumber = _text(study.accession, "accession number", 16)
+    dataset.StudyDescription = _text(study.description, "description", 64)
     return dataset
 
 

@@ -12,7 +12,7 @@ from pydicom import Dataset, uid
 from pydicom.tag import Tag
 
 from haustra.errors import InvalidInputError, UndecodableError
-from haustra_dicom.derived.imported_image import Exam, derived_uid, describe, encode
+from haustra_dicom.derived.imported_image import ImportedStudy, derived_uid, describe, encode
 from haustra_dicom.encoding.fragments import ITEM
 from haustra_dicom.encoding.pixel_data import credible_rate
 from haustra_dicom.video.containers import Container
@@ -37,9 +37,11 @@ _ALLOWED = (
 )
 
 
-def wrap_video(file: io.BufferedReader, exam: Exam, number: int | None = None) -> Iterator[bytes]:
+def wrap_video(
+    file: io.BufferedReader, study: ImportedStudy, number: int | None = None
+) -> Iterator[bytes]:
     """The pieces of a Part 10 file. The same arguments give the same bytes."""
-    dataset = describe(exam)
+    dataset = describe(study)
     size = file.seek(0, io.SEEK_END)
     try:
         with closing(Container(file)) as container:
@@ -49,8 +51,8 @@ def wrap_video(file: io.BufferedReader, exam: Exam, number: int | None = None) -
     file.seek(0)
     digest = hashlib.file_digest(file, "sha256").hexdigest()
     dataset.InstanceNumber = number
-    dataset.SeriesInstanceUID = derived_uid("series", exam.study_uid)
-    dataset.SOPInstanceUID = derived_uid("video", digest, *astuple(exam), number)
+    dataset.SeriesInstanceUID = derived_uid("series", study.study_uid)
+    dataset.SOPInstanceUID = derived_uid("video", digest, *astuple(study), number)
 
     yield encode(dataset) + _PIXEL_DATA + _item(0)
     file.seek(0)

@@ -19,10 +19,10 @@ _DESCRIPTION = (
 
 
 def key_object_documents(frames: Sequence[Source], edition: Edition) -> list[Dataset]:
-    """One for each exam among the frames.
+    """One for each study among the frames.
 
-    PS3.3 C.17.6.2.1 has a document that spans exams repeated in each, with every copy naming the
-    others. highdicom's own document class does not span exams, so its parts are used.
+    PS3.3 C.17.6.2.1 has a document that spans studies repeated in each, with every copy naming the
+    others. highdicom's own document class does not span studies, so its parts are used.
     """
     filings = dict.fromkeys(frame.filing for frame in frames)
     documents = [_document(filing, frames, edition) for filing in filings]

@@ -68,7 +68,7 @@ def read_header(file: Path | bytes, default_issuer: str = "") -> Header:
     if not (instance_uid := _valid_uid(_plain(own_uid), "SOPInstanceUID")):
         raise MismatchError("The data set has no SOP Instance UID")
     instance = replace(shared.instance, uid=instance_uid, number=values.whole(_plain(own_number)))
-    # An object that names no exam or series is kept as one of its own.
+    # An object that names no study or series is kept as one of its own.
     study, series = shared.study, shared.series
     if not study.uid:
         study = replace(study, uid=derived_uid("study", instance_uid))

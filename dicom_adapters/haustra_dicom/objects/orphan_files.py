@@ -17,20 +17,20 @@ from haustra_dicom.objects.header import read_header
 log = logging.getLogger(__name__)
 
 
-def erase_deleted_strays(archive: Archive) -> None:
+def erase_orphans_of_deleted_studies(archive: Archive) -> None:
     """Any other such file may be the only copy of an object, and is left for `verify` to name."""
     with archive.database.read() as connection:
         held = held_files(connection)
     stored = (path for path in strays(archive, held) if path == archive.files.path(path.stem))
-    if deleted := [path.stem for path in stored if _is_of_deleted_exam(archive, path)]:
+    if deleted := [path.stem for path in stored if _is_of_deleted_study(archive, path)]:
         with archive.database.write() as connection:
             purge.schedule(connection, deleted)
         purge.finish(archive)
         log.info("Erased %d files of deleted exams that no row named", len(deleted))
 
 
-def _is_of_deleted_exam(archive: Archive, path: Path) -> bool:
-    """Whether its exam was deleted after the file came, and nothing of that exam is held."""
+def _is_of_deleted_study(archive: Archive, path: Path) -> bool:
+    """Whether its study was deleted after the file came, and nothing of that study is held."""
     try:
         study_uid, came_at = read_header(path).study.uid, path.stat().st_mtime
     except (InvalidInputError, OSError):

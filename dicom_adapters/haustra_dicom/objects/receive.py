@@ -5,7 +5,7 @@ from pathlib import Path
 
 from haustra.archive import Archive
 from haustra.file_store import Spool
-from haustra.intake import Outcome, admit
+from haustra.intake import StoreOutcome, admit
 from haustra.jobs.job_queue import Priority
 from haustra.lifecycle.iocm.applying import admit_note
 from haustra_dicom.encoding.part10 import read_syntax
@@ -21,7 +21,7 @@ def receive(
     priority: Priority,
     issuer: str = "",
     announced: tuple[str, str] | None = None,
-) -> Outcome:
+) -> StoreOutcome:
     """Store a spooled Part 10 file. `announced` is the SOP class and instance that it must hold."""
     spool.flush()
     header = read_header(spool.content, issuer)
@@ -30,7 +30,7 @@ def receive(
         raise MismatchError("The data set's SOP UIDs differ from the request's")
     if note := read_note(spool.path, header):
         is_new = admit_note(archive, spool, sha256, header, note, source)
-        return Outcome.STORED if is_new else Outcome.DUPLICATE
+        return StoreOutcome.STORED if is_new else StoreOutcome.DUPLICATE
     return admit(
         archive,
         spool,

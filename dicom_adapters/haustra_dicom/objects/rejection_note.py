@@ -49,16 +49,16 @@ def _reason(path: Path) -> Reason | None:
     return None
 
 
-def _named(note: Dataset, own_exam: str) -> frozenset[tuple[str, str]]:
-    """The evidence tells each object's exam. One that only the content names is in the note's."""
+def _named(note: Dataset, own_study: str) -> frozenset[tuple[str, str]]:
+    """The evidence tells each object's study. One that only the content names is in the note's."""
     evidence = {
-        (values.text(exam, "StudyInstanceUID") or own_exam, instance)
-        for exam in note.get("CurrentRequestedProcedureEvidenceSequence") or ()
-        for series in exam.get("ReferencedSeriesSequence") or ()
+        (values.text(study, "StudyInstanceUID") or own_study, instance)
+        for study in note.get("CurrentRequestedProcedureEvidenceSequence") or ()
+        for series in study.get("ReferencedSeriesSequence") or ()
         for instance in _instances(series)
     }
     content = {each for item in note.get("ContentSequence") or () for each in _instances(item)}
-    others = {(own_exam, each) for each in content - {instance for _, instance in evidence}}
+    others = {(own_study, each) for each in content - {instance for _, instance in evidence}}
     return frozenset(pair for pair in evidence | others if max(map(len, pair)) <= _LONGEST_UID)
 
 

@@ -34,7 +34,7 @@ def undo_note(archive: Archive, who: Actor, note_id: int) -> None:
 
 
 def readmit(archive: Archive) -> dict[int, list[str]]:
-    """Take in what undone notes still withhold. The keeper finishes what a killed process began.
+    """Take in what undone notes still withhold. The housekeeper finishes an interrupted run.
 
     An object that cannot come in stays withheld. Returns the causes, by note.
     """
@@ -80,6 +80,6 @@ def _settle(archive: Archive, row: sa.Row[Any]) -> None:
 def _take_back(connection: sa.Connection, stored: sa.Select[int]) -> None:
     """The patient was deleted while the object was on its way in."""
     owner = sa.select(studies.c.patient_id).select_from(instances.join(series).join(studies))
-    if patient_id := connection.scalar(owner.where(instances.c.id.in_(stored.correlate(None)))):
+    if patient_key := connection.scalar(owner.where(instances.c.id.in_(stored.correlate(None)))):
         take_out(connection, stored.correlate(None))
-        drop_if_empty(connection, patient_id)
+        drop_if_empty(connection, patient_key)

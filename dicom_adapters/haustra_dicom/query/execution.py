@@ -17,7 +17,7 @@ from haustra_dicom.query.keys import DATES_AND_TIMES, KEYS, SHADOWED, TABLES, Le
 from haustra_dicom.query.matching import Column, Condition, Options
 from haustra_dicom.query.return_keys import ROWS_AT_ONCE, Item, prepare
 
-_EXAMS_OF_PATIENT = (
+_STUDIES_OF_PATIENT = (
     sa.select(sa.func.aggregate_strings(studies.c.uid, "\\"))
     .where(studies.c.patient_id == patients.c.id)
     .scalar_subquery()
@@ -26,9 +26,9 @@ _EXAMS_OF_PATIENT = (
 
 def _everything(level: Level) -> sa.Select[int, Any]:
     key = TABLES[level].c.id
-    exam = _EXAMS_OF_PATIENT if level is Level.PATIENT else studies.c.uid
+    study = _STUDIES_OF_PATIENT if level is Level.PATIENT else studies.c.uid
     # Without the sum, SQLite would rather walk the table in order than use a key's index.
-    wanted = sa.select(key, exam).select_from(joined(level)).order_by(key + sa.literal_column("0"))
+    wanted = sa.select(key, study).select_from(joined(level)).order_by(key + sa.literal_column("0"))
     if level is Level.PATIENT:  # Of some, only rejected objects are held.
         return wanted.where(sa.exists().where(studies.c.patient_id == patients.c.id))
     return wanted.where(~SHADOWED) if level is Level.IMAGE else wanted
@@ -87,12 +87,12 @@ class Query:
         if offset or limit is not None:
             wanted = wanted.offset(offset).limit(limit)
         ids = array("q")
-        exams: dict[str | None, None] = {}
+        study_uids: dict[str | None, None] = {}
         with database.read() as connection:
             for rows in connection.execute(wanted).partitions(ROWS_AT_ONCE):
                 ids.extend([row[0] for row in rows])
-                exams.update({row[1]: None for row in rows})
-        return Matches(ids, [uid for uids in exams if uids for uid in uids.split("\\")])
+                study_uids.update({row[1]: None for row in rows})
+        return Matches(ids, [uid for uids in study_uids if uids for uid in uids.split("\\")])
 
     def count(self, database: Database) -> int:
         wanted = _EVERYTHING[self._level].where(*self.conditions).order_by(None)

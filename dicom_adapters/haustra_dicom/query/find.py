@@ -93,8 +93,8 @@ def _find_similar(
         encode = data_set_encoder((*query.returned.fields, *fields), syntax, identifier.charset)
         encoded.append(encode([*rows[result.sha256], *row]))
     ignores_keys = bool(query.unmatched or query.unanswered or query.conditions)
-    exams = [asked.study_instance_uid, *(result.study_instance_uid for result in results)]
-    return Answers(iter(encoded), ignores_keys, Action.SEARCH, exams)
+    study_uids = [asked.study_instance_uid, *(result.study_instance_uid for result in results)]
+    return Answers(iter(encoded), ignores_keys, Action.SEARCH, study_uids)
 
 
 def _always(archive: Archive, identifier: Identifier, level: Level) -> dict[str, str]:

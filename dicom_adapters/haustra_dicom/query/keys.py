@@ -26,7 +26,7 @@ class Key:
     match: Callable[[str], Condition] | None = None
     """None for a key that is only returned, and for a sequence."""
     gathered: bool = False
-    """Whether it lists the values of an exam's members, which may repeat."""
+    """Whether it lists the values of a study's members, which may repeat."""
 
 
 TABLES = (patients, studies, series, instances)
@@ -37,9 +37,9 @@ DATES_AND_TIMES = {
     "PerformedProcedureStepStartDate": "PerformedProcedureStepStartTime",
 }
 
-_exam, _sibling, _member = studies.alias(), series.alias(), instances.alias()
+_study, _sibling, _member = studies.alias(), series.alias(), instances.alias()
 _MEMBERS, _COUNT = sa.func.count(_member.c.uid.distinct()), sa.func.count()
-_OF_PATIENT = _exam.c.patient_id == patients.c.id
+_OF_PATIENT = _study.c.patient_id == patients.c.id
 _OF_STUDY = _sibling.c.study_id == studies.c.id
 _OF_SERIES = _member.c.series_id == series.c.id
 
@@ -94,12 +94,12 @@ KEYS = {
     "IssuerOfPatientID": _key(patients.c.issuer),
     "PatientBirthDate": _key(patients.c.birth_date, matching.date_range),
     "PatientSex": _key(patients.c.sex),
-    "NumberOfPatientRelatedStudies": _count(Level.PATIENT, _COUNT, _exam, _OF_PATIENT),
+    "NumberOfPatientRelatedStudies": _count(Level.PATIENT, _COUNT, _study, _OF_PATIENT),
     "NumberOfPatientRelatedSeries": _count(
-        Level.PATIENT, _COUNT, _exam.join(_sibling), _OF_PATIENT
+        Level.PATIENT, _COUNT, _study.join(_sibling), _OF_PATIENT
     ),
     "NumberOfPatientRelatedInstances": _count(
-        Level.PATIENT, _MEMBERS, _exam.join(_sibling).join(_member), _OF_PATIENT
+        Level.PATIENT, _MEMBERS, _study.join(_sibling).join(_member), _OF_PATIENT
     ),
     "StudyInstanceUID": _key(studies.c.uid, matching.uid_list),
     "StudyDate": _key(studies.c.date, matching.date_range),

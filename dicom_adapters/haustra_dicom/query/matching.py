@@ -30,7 +30,7 @@ class Options:
 
     combined_datetime: bool = False
     all_values: bool = False
-    """Whether an exam must have every modality that a key lists, not just one (C.2.2.2.8)."""
+    """Whether a study must have every modality that a key lists, not just one (C.2.2.2.8)."""
 
 
 def is_universal(key: str) -> bool:

@@ -39,7 +39,7 @@ class StoredFile:
     study_uid: str
     frame_count: int
     instance_id: int
-    exam_id: int
+    study_id: int
     patient_key: int
     corrected: bool
     size: int
@@ -56,7 +56,7 @@ def files_named(
 
 
 def files_of(archive: Archive, keys: Keys, level: Level, issuer: str = "") -> list[StoredFile]:
-    """By exam, series and instance number. Of an exam's files with one UID, the first received."""
+    """By study, series and instance number. Of a study's files with one UID, the first received."""
     wanted = (
         sa.select(
             *instances.c["sha256", "sop_class", "uid", "transfer_syntax"],
@@ -116,5 +116,5 @@ def _given(keys: Keys, keyword: str) -> str:
 def _first_received(files: list[StoredFile]) -> list[StoredFile]:
     first: dict[tuple[int, str], StoredFile] = {}
     for file in sorted(files, key=lambda file: file.instance_id):
-        first.setdefault((file.exam_id, file.sop_instance_uid), file)
-    return [file for file in files if first[file.exam_id, file.sop_instance_uid] is file]
+        first.setdefault((file.study_id, file.sop_instance_uid), file)
+    return [file for file in files if first[file.study_id, file.sop_instance_uid] is file]

@@ -72,7 +72,7 @@ def status() -> Response:
 def studies(query: ExamFilter) -> Response:
     """List exams, newest first"""
     with archive().database.read() as connection:
-        return as_json(Exams.of(query, partial(lookup.list_exams, connection, text=query.q)))
+        return as_json(Exams.of(query, partial(lookup.list_studies, connection, text=query.q)))
 
 
 @blueprint.get("/instances", responses={200: Instances})

@@ -122,8 +122,8 @@ def of_frame(path: FramePath, query: Choice) -> Response:
 def create(body: NewLesion) -> Response:
     """Record a lesion"""
     with editing("new lesion", body.frames[0].frame) as connection:
-        exam_id = find_frame(connection, body.frames[0].frame).exam_id
-        lesion = lesions.create_lesion(connection, exam_id, body, body.frames)
+        study_id = find_frame(connection, body.frames[0].frame).exam_id
+        lesion = lesions.create_lesion(connection, study_id, body, body.frames)
     response = as_json(OneLesion(lesion))
     response.status_code, response.location = 201, url_for(".describe", lesion_id=lesion.id)
     return response

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from haustra.pacs import outbox
 from haustra.pacs.outbox import Errand, State
 from haustra.pacs.results import requesting
-from haustra.search.exam import find_study
+from haustra.search.whole_study import study_by_uid
 from haustra_server.api.common import (
     FRAME,
     Choice,
@@ -75,9 +75,9 @@ def send_confirmed_priors(path: SentStudyPath, query: ExamDestination) -> Respon
     """Send the exam's confirmed priors to the PACS, as a Key Object Selection"""
     database = archive().database
     with database.read() as connection:
-        exam_id = find_study(connection, path.uid, query.exam_id).exam_id
+        study_id = study_by_uid(connection, path.uid, query.exam_id).study_id
     return _accepted(
-        requesting.ask_for_confirmed_priors(database, principal(), exam_id, query.peer)
+        requesting.ask_for_confirmed_priors(database, principal(), study_id, query.peer)
     )
 
 

@@ -102,7 +102,7 @@ def find_patients(query: Lookup) -> Response:
     """Find patients by their ID"""
     with archive().database.read() as connection:
         found = patient_details.people_with(connection, query.patient_id)
-        shown([viewer_queries.exams_of_patient(connection, one.key) for one in found])
+        shown([viewer_queries.studies_of_patient(connection, one.key) for one in found])
     exact = [one for one in found if one.patient_id == query.patient_id.strip()]
     return as_json(Patients(items=exact, similar=[one for one in found if one not in exact]))
 
@@ -159,7 +159,7 @@ def delete_patient(path: PatientPath, query: AgreedPatient) -> Response:
 @unrecorded
 def delete_exam(path: ExamPath, query: Agreed) -> Response:
     """Delete an exam, for good"""
-    deleted = deletion.delete_exam(archive(), principal(), path.exam_id, query.objects)
+    deleted = deletion.delete_study(archive(), principal(), path.exam_id, query.objects)
     return as_json(Deletion(deleted))
 
 
@@ -168,7 +168,7 @@ def delete_exam(path: ExamPath, query: Agreed) -> Response:
 @recorded_as(Action.VIEW)
 def move_exam(path: ExamPath, body: Move) -> Response:
     """File an exam under another patient"""
-    heir = corrections.move_exam(
+    heir = corrections.move_study(
         archive().database, principal(), path.exam_id, body.to, body.to_revision
     )
     return _patient(heir)
@@ -223,7 +223,7 @@ def erase(path: NotePath, query: Agreed) -> Response:
 
 def _patient(key: int) -> Response:
     with archive().database.read() as connection:
-        shown(viewer_queries.exams_of_patient(connection, key))
+        shown(viewer_queries.studies_of_patient(connection, key))
         return as_json(Patient(patient_details.find_person(connection, key)))
 
 

@@ -10,10 +10,10 @@ from haustra.catalog.headers import FrameRef
 from haustra.errors import InvalidInputError, UndecodableError
 from haustra.features.image_files import decode_picture
 from haustra.search.engine import search
-from haustra.search.exam import find_study
 from haustra.search.pairing import Pairing, pair
 from haustra.search.parameters import Parameters, parse_parameters
 from haustra.search.results import Results
+from haustra.search.whole_study import study_by_uid
 from haustra_server.api.common import FRAME, Choice, FramePath, Given, api_blueprint, as_json
 from haustra_server.web.auditing import recorded_as, shown
 from haustra_server.web.context import archive
@@ -66,8 +66,8 @@ def similar(path: FramePath, query: StoredSearch) -> Response:
 def similar_exams(path: StudyPath, query: ExamSearch) -> Response:
     """Rank prior exams by their likeness to a whole exam"""
     with archive().database.read() as connection:
-        exam = find_study(connection, path.uid, query.exam_id)
-    return as_json(Results(results=search(archive(), exam, query)), exclude_none=True)
+        study = study_by_uid(connection, path.uid, query.exam_id)
+    return as_json(Results(results=search(archive(), study, query)), exclude_none=True)
 
 
 @blueprint.get(f"{FRAME}/matches", responses={200: Matches})

@@ -1,7 +1,7 @@
 """Making sure that bringing a backup up to date drops only what the archive has deleted.
 
 An archive that was rolled back, or restored from an older backup, looks sound in itself. Its audit
-trail gives it away: it lacks the backup's last event, and any record of the exams that are gone.
+trail gives it away: it lacks the backup's last event, and any record of the studies that are gone.
 """
 
 import sqlite3
@@ -50,7 +50,7 @@ def require_same_history(connection: sa.Connection, backup: BackupFolder) -> Non
 
 
 def _may_go(connection: sa.Connection, path: Path) -> bool:
-    """Whether its exam is on record as deleted, or the file has decayed beyond telling."""
+    """Whether its study is on record as deleted, or the file has decayed beyond telling."""
     try:
         study_uid = read_header(path).study.uid
     except (InvalidInputError, OSError):

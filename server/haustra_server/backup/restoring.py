@@ -7,7 +7,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from haustra.accounts import Kind
+from haustra.accounts import TokenKind
 from haustra.archive import Archive
 from haustra.audit import audit_log
 from haustra.audit.audit_log import Action, Actor
@@ -148,7 +148,7 @@ def _begin_again(connection: sa.Connection, who: Actor, manifest: Manifest) -> N
     epoch = f"-{secrets.token_hex(8)}"
     connection.execute(schema.archive.update().values(epoch=epoch, has_folder=True))
     connection.execute(schema.workers.delete())
-    connection.execute(schema.tokens.delete().where(schema.tokens.c.kind != Kind.API))
+    connection.execute(schema.tokens.delete().where(schema.tokens.c.kind != TokenKind.API))
     connection.execute(schema.jobs.delete().where(schema.jobs.c.upload.is_not(None)))
     end(connection, sa.true(), State.EXPIRED, "The archive has been restored from a backup")
     detail = f"from the backup of {manifest.taken_at:%Y-%m-%d %H:%M} UTC"

@@ -7,7 +7,7 @@ import click
 from rich.progress import Progress
 
 from haustra import accounts
-from haustra.accounts import Kind, Principal, Role
+from haustra.accounts import Principal, Role, TokenKind
 from haustra.archive import Archive
 from haustra.errors import ModelError
 from haustra.jobs import heartbeats
@@ -49,7 +49,7 @@ def demo(settings: Settings, /, patients: int, **options: object) -> None:
                 add_lesions(archive, patient)
             _await_index(archive, progress, total)
         admin = Principal("demo", Role.ADMIN)
-        token = accounts.issue_token(archive.database, admin, Kind.LINK, _LINK_SECONDS)
+        token = accounts.issue_token(archive.database, admin, TokenKind.LINK, _LINK_SECONDS)
         click.echo(f"\nOpen http://127.0.0.1:{settings.http_port}/login/{token}")
         click.echo("The link logs in once. Ctrl-C stops the server.")
         supervisor.watch()

@@ -7,7 +7,7 @@ import click
 from haustra.archive import Archive
 from haustra.errors import HaustraError
 from haustra.jobs import feature_versions
-from haustra.ops.doctor_checks import Finding, Level, fault
+from haustra.ops.doctor_checks import CheckResult, Level, fault
 from haustra.settings import Settings
 from haustra_server.bootstrap import open_archive
 from haustra_server.cli.tables import printable
@@ -21,7 +21,7 @@ class _Report:
     def __init__(self) -> None:
         self.faults = 0
 
-    def add(self, topic: str, findings: Iterator[Finding]) -> bool:
+    def add(self, topic: str, findings: Iterator[CheckResult]) -> bool:
         """Print a check's findings as they come. False if it could not go on."""
         try:
             for finding in findings:
@@ -31,7 +31,7 @@ class _Report:
             return False
         return True
 
-    def _print(self, topic: str, finding: Finding) -> None:
+    def _print(self, topic: str, finding: CheckResult) -> None:
         self.faults += finding.level is Level.FAULT
         level = click.style(f"{finding.level:5}", fg=_COLOURS[finding.level])
         click.echo(f"{level}  {topic:11}  {printable(finding.text)}")
@@ -60,5 +60,5 @@ def doctor(settings: Settings) -> None:
     raise SystemExit(1 if report.faults else 0)
 
 
-def _check_database(settings: Settings) -> Iterator[Finding]:
+def _check_database(settings: Settings) -> Iterator[CheckResult]:
     yield from checks.check_database(open_archive(settings))

@@ -15,13 +15,13 @@ from haustra.errors import InvalidInputError
 from haustra.lifecycle import patient_details
 from haustra.ops.counts import read_status
 from haustra.settings import Settings
-from haustra_dicom.derived.imported_image import Exam
+from haustra_dicom.derived.imported_image import ImportedStudy
 from haustra_server.bootstrap import open_archive
 from haustra_server.cli.tables import printable
 from haustra_server.importing import PreviewError, import_file, list_files
 
 _DAYS = ["%Y-%m-%d", "%Y%m%d"]
-_MOMENTS = [*_DAYS, "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S"]
+_DATETIMES = [*_DAYS, "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S"]
 
 
 @click.command("import")
@@ -33,7 +33,7 @@ _MOMENTS = [*_DAYS, "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M:%S", "%Y
 @click.option(
     "--date",
     "taken",
-    type=click.DateTime(_MOMENTS),
+    type=click.DateTime(_DATETIMES),
     metavar="'YYYY-MM-DD [HH:MM]'",
     help="Of the pictures' exam. Without it, the exam is no one's prior.",
 )
@@ -56,11 +56,13 @@ def import_files(
         _require_as_on_file(archive, patient_id.strip(), issuer.strip())
     # A day alone parses as midnight, which would make the exam a prior of that whole day.
     moment = taken.date() if taken and taken.time() == time.min else taken
-    exam = Exam("", patient_id, patient_name, issuer, birth_date and birth_date.date(), moment)
+    study = ImportedStudy(
+        "", patient_id, patient_name, issuer, birth_date and birth_date.date(), moment
+    )
     counts = Counter(dict.fromkeys(["stored", "duplicate", "conflict", "skipped", "refused"], 0))
     for path in track(list(list_files(paths)), "Importing", console=console):
         try:
-            counts[import_file(archive, path, exam) or "skipped"] += 1
+            counts[import_file(archive, path, study) or "skipped"] += 1
         except (PreviewError, InvalidInputError) as error:
             counts["skipped" if isinstance(error, PreviewError) else "refused"] += 1
             console.out(printable(f"{path}: {error}"), highlight=False)

@@ -10,7 +10,7 @@ from haustra.archive import Archive
 from haustra.catalog import lookup
 from haustra.errors import InvalidInputError, UnavailableError
 from haustra.jobs import feature_versions, heartbeats, job_queue
-from haustra.jobs.feature_versions import State, Version
+from haustra.jobs.feature_versions import Version, VersionState
 from haustra.ops.counts import read_status
 from haustra.ops.health import read_health
 from haustra.settings import Settings, anchored
@@ -60,7 +60,7 @@ def reindex(settings: Settings, model: str | None, wait: bool, stop: bool, cance
     archive = open_archive(settings)
     if stop or cancel:
         if not feature_versions.interrupt(
-            archive.database, State.RETIRED if cancel else State.PAUSED
+            archive.database, VersionState.RETIRED if cancel else VersionState.PAUSED
         ):
             raise InvalidInputError("No reindex is under way")
         click.echo("Cancelled." if cancel else "Stopped. `haustra reindex` resumes it.")
@@ -75,7 +75,7 @@ def reindex(settings: Settings, model: str | None, wait: bool, stop: bool, cance
     version = feature_versions.start(
         archive.database, model, fingerprint(load_estimator(model, settings.models_dir))
     )
-    if version.state is State.SERVING:
+    if version.state is VersionState.SERVING:
         click.echo(f"The archive is already indexed with {model}.")
     elif wait:
         _follow(archive, version)
@@ -94,9 +94,9 @@ def _follow(archive: Archive, version: Version) -> None:
                 troubles = [worker.reindex_error for worker in heartbeats.alive(connection)]
             total = max(total, left)
             progress.update(task, total=total, completed=total - left)
-            if states.get(version.id) is State.SERVING:
+            if states.get(version.id) is VersionState.SERVING:
                 break
-            if states.get(version.id) is not State.BUILDING:
+            if states.get(version.id) is not VersionState.BUILDING:
                 raise UnavailableError("The reindex was stopped")
             if None not in troubles:
                 cause = troubles[0] if troubles else "No worker is running"

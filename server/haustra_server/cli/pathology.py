@@ -6,7 +6,7 @@ import click
 from pydantic import ValidationError
 
 from haustra.audit import audit_log
-from haustra.audit.studies_accessed import exams_in
+from haustra.audit.studies_accessed import studies_in
 from haustra.errors import explain
 from haustra.pathology import MAX_BYTES, Options, Outcome, Plan, PlannedRow
 from haustra.pathology import apply as apply_plan
@@ -52,9 +52,11 @@ def import_results(
     if token is None:
         plan = preview_plan(archive, data, options)
         with archive.database.read() as connection:
-            exams = exams_in(connection, plan.rows)
+            study_uids = studies_in(connection, plan.rows)
         who = audit_log.command_line()
-        audit_log.record(archive.database, who, audit_log.Action.LIST, exams, "pathology preview")
+        audit_log.record(
+            archive.database, who, audit_log.Action.LIST, study_uids, "pathology preview"
+        )
     else:
         plan = apply_plan(archive, data, token, options)
     _show(plan)

@@ -53,9 +53,11 @@ def show(settings: Settings, identifier: str) -> None:
     archive = open_existing(settings)
     found = _people(archive, identifier)
     with archive.database.read() as connection:
-        exams = [e for one in found for e in viewer_queries.exams_of_patient(connection, one.key)]
+        studies = [
+            e for one in found for e in viewer_queries.studies_of_patient(connection, one.key)
+        ]
     _print_people(archive, found)
-    rows = [(e.patient_key, e.study_date, e.instances, e.study_instance_uid) for e in exams]
+    rows = [(e.patient_key, e.study_date, e.instances, e.study_instance_uid) for e in studies]
     print_table(["Key", "Date", "Objects", "Study Instance UID"], rows)
 
 
@@ -140,15 +142,15 @@ def move(
     if not new and any(given.values()):
         raise click.UsageError("A patient's details go with --new")
     archive = open_existing(settings)
-    found, owner = _exam(archive, study_uid, key)
+    found, owner = _study_and_owner(archive, study_uid, key)
     heir = _checked(given | {"patient_id": to}) if new else _person(archive, to, to_key, "--to-key")
     known = [heir] if isinstance(heir, Person) else []
     target = "the second" if known else "a new patient"
     _ask(archive, [owner, *known], f"Move the exam from the first to {target}?", yes)
     if isinstance(heir, Person):
-        corrections.move_exam(archive.database, command_line(), found.id, heir.key, heir.revision)
+        corrections.move_study(archive.database, command_line(), found.id, heir.key, heir.revision)
     else:
-        corrections.move_exam(archive.database, command_line(), found.id, heir)
+        corrections.move_study(archive.database, command_line(), found.id, heir)
     click.echo("Moved.")
 
 
@@ -160,12 +162,12 @@ def move(
 def delete_exam(settings: Settings, study_uid: str, key: int | None, yes: bool) -> None:
     """Delete an exam, for good."""
     archive = open_existing(settings)
-    found, owner = _exam(archive, study_uid, key)
+    found, owner = _study_and_owner(archive, study_uid, key)
     with archive.database.read() as connection:
         count = patient_details.count_objects(connection, owner.key, found.study_instance_uid)
     day = printable(found.study_date or "no date")
     _ask(archive, [owner], f"Delete their exam of {day}, with {count} objects, for good?", yes)
-    echo_deleted(deletion.delete_exam(archive, command_line(), found.id, None if yes else count))
+    echo_deleted(deletion.delete_study(archive, command_line(), found.id, None if yes else count))
 
 
 def echo_deleted(deleted: Deleted) -> None:
@@ -208,10 +210,10 @@ def _person(archive: Archive, identifier: str, key: int | None, option: str = "-
     )
 
 
-def _exam(archive: Archive, study_uid: str, key: int | None) -> tuple[ExamEntry, Person]:
+def _study_and_owner(archive: Archive, study_uid: str, key: int | None) -> tuple[ExamEntry, Person]:
     uid = printable(study_uid).strip()
     with archive.database.read() as connection:
-        named = viewer_queries.linked_exams(connection, "", uid) if uid else []
+        named = viewer_queries.linked_studies(connection, "", uid) if uid else []
         found = [one for one in named if key in (None, one.patient_key)]
         owners = [patient_details.find_person(connection, one.patient_key) for one in found]
     if not found:
@@ -230,7 +232,9 @@ def _ask(archive: Archive, persons: Sequence[Person], question: str, yes: bool) 
 
 def _print_people(archive: Archive, persons: Sequence[Person]) -> None:
     with archive.database.read() as connection:
-        uids = [uid for one in persons for uid in patient_details.exam_uids(connection, one.key)]
+        uids = [
+            uid for one in persons for uid in patient_details.study_uids_of(connection, one.key)
+        ]
     audit_log.record(archive.database, command_line(), Action.LIST, uids, "patients")
     rows = [(p.key, *p.details().values(), p.exams, p.objects) for p in persons]
     print_table(["Key", "ID", "Issuer", "Name", "Born", "Sex", "Exams", "Objects"], rows)

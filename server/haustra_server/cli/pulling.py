@@ -16,9 +16,9 @@ from haustra.spreadsheets.dates import DateOrder
 from haustra.spreadsheets.typed_dates import read_range
 from haustra_server.bootstrap import open_archive
 from haustra_server.cli.tables import print_table, printable
-from haustra_server.pacs.listing import Listing, RemoteExam, Window, newest_first
+from haustra_server.pacs.listing import Listing, RemoteStudy, Window, newest_first
 from haustra_server.pacs.modalities import Modalities
-from haustra_server.pacs.pulling import Outcome, Puller
+from haustra_server.pacs.pulling import Puller, PullOutcome
 from haustra_server.pacs.remote import Remote
 
 _DAYS_IN_A_QUERY = 92
@@ -74,22 +74,22 @@ def pull(
         listing, who, outcomes = Listing(remote), audit_log.command_line(), []
         detail = f"exams at {ae_title} from {window.first} to {window.last}"
         audit_log.record(archive.database, who, audit_log.Action.QUERY, detail=detail)
-        exams = _listed(listing, window, modalities, console)
+        studies = _listed(listing, window, modalities, console)
         puller = Puller(archive, remote, who, modalities, rate and rate * 1e6, deleted, dry_run)
         try:
-            for exam in track(exams, "Counting" if dry_run else "Fetching", console=console):
-                outcomes.append(outcome := puller.pull(exam))
+            for study in track(studies, "Counting" if dry_run else "Fetching", console=console):
+                outcomes.append(outcome := puller.pull(study))
                 if outcome.disputed:
-                    said = f"{exam.uid}: filed under two patients. Settle it in Review"
+                    said = f"{study.uid}: filed under two patients. Settle it in Review"
                     console.out(printable(said), highlight=False)
                 if outcome.problem:
-                    said = f"{exam.uid}: {outcome.missing} missing. {outcome.problem}"
+                    said = f"{study.uid}: {outcome.missing} missing. {outcome.problem}"
                     console.out(printable(said), highlight=False)
                 elif outcome.fetched and not console.is_terminal:  # A file shows no bar.
-                    said = f"Exam {len(outcomes)} of {len(exams)}: {decimal(outcome.size)}"
+                    said = f"Exam {len(outcomes)} of {len(studies)}: {decimal(outcome.size)}"
                     console.out(said, highlight=False)
         finally:
-            _summarise(outcomes, len(exams), dry_run)
+            _summarise(outcomes, len(studies), dry_run)
     for gap in listing.gaps:
         console.out(gap, highlight=False)
     if listing.gaps or any(outcome.problem for outcome in outcomes):
@@ -98,16 +98,16 @@ def pull(
 
 def _listed(
     listing: Listing, window: Window, modalities: Modalities, console: Console
-) -> list[RemoteExam]:
+) -> list[RemoteStudy]:
     return newest_first(
-        exam
+        study
         for piece in track(window.pieces(_DAYS_IN_A_QUERY), "Listing", console=console)
         for modality in modalities.queried
-        for exam in listing.exams(piece, ModalitiesInStudy=modality)
+        for study in listing.exams(piece, ModalitiesInStudy=modality)
     )
 
 
-def _summarise(outcomes: Sequence[Outcome], listed: int, dry_run: bool) -> None:
+def _summarise(outcomes: Sequence[PullOutcome], listed: int, dry_run: bool) -> None:
     def row(name: str, counts: Sequence[int]) -> tuple[str, int, int]:
         return name, sum(map(bool, counts)), sum(counts)
 
@@ -117,7 +117,7 @@ def _summarise(outcomes: Sequence[Outcome], listed: int, dry_run: bool) -> None:
     left = {
         "Also filed here under another patient (see Review)": sum(o.disputed for o in outcomes),
         "Deleted here, so left (see --deleted)": sum(one.deleted for one in outcomes),
-        "No series of these modalities": outcomes.count(Outcome()),
+        "No series of these modalities": outcomes.count(PullOutcome()),
         "Not reached": listed - len(outcomes),
     }
     size = decimal(sum(one.size for one in outcomes))

@@ -26,8 +26,8 @@ def list_notes(settings: Settings, limit: int) -> None:
     database = open_existing(settings).database
     with database.read() as connection:
         notes = managing.list_notes(connection, limit)
-    exams = [note.study_instance_uid for note in notes]
-    audit_log.record(database, command_line(), Action.LIST, exams, "rejection notes")
+    studies = [note.study_instance_uid for note in notes]
+    audit_log.record(database, command_line(), Action.LIST, studies, "rejection notes")
     rows = [
         (
             *(n.id, f"{n.received_at.astimezone():%Y-%m-%d %H:%M}", n.source, n.reason.label),

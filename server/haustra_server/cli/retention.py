@@ -26,7 +26,7 @@ def retention(settings: Settings, days: int | None, gb: float | None, apply: boo
     with archive.database.read() as connection:
         plan = policy.plan(connection, settings)
     if plan.exams:
-        uids = [exam.study_instance_uid for exam in plan.exams]
+        uids = [study.study_instance_uid for study in plan.exams]
         audit_log.record(archive.database, command_line(), Action.LIST, uids, "retention plan")
         rows = [
             (e.day, e.objects, f"{e.size / 1e6:,.1f}", e.study_instance_uid) for e in plan.exams

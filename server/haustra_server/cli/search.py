@@ -6,13 +6,13 @@ from pathlib import Path
 import click
 
 from haustra.audit import audit_log
-from haustra.audit.studies_accessed import exams_in
+from haustra.audit.studies_accessed import studies_in
 from haustra.catalog.headers import FrameRef
 from haustra.features.image_files import decode_picture
 from haustra.search.engine import Subject, search
-from haustra.search.exam import find_study
 from haustra.search.parameters import Parameters, choices, parse_parameters
 from haustra.search.results import Results
+from haustra.search.whole_study import study_by_uid
 from haustra.settings import Settings
 from haustra_server.bootstrap import open_archive
 from haustra_server.cli.tables import print_table
@@ -67,17 +67,21 @@ def search_command(
     asked: Subject
     if study:
         with archive.database.read() as connection:
-            asked = find_study(connection, subject)
+            asked = study_by_uid(connection, subject)
     elif re.fullmatch(r"[\d.]+", subject):
         asked = FrameRef(subject, frame, sha256)
     else:
         asked = decode_picture(Path(subject).read_bytes())
     results = search(archive, asked, parameters)
     with archive.database.read() as connection:
-        exams = exams_in(connection, asked, results)
+        study_uids = studies_in(connection, asked, results)
     means = "exam" if study else "frame" if isinstance(asked, FrameRef) else "picture"
     audit_log.record(
-        archive.database, audit_log.command_line(), audit_log.Action.SEARCH, exams, f"by {means}"
+        archive.database,
+        audit_log.command_line(),
+        audit_log.Action.SEARCH,
+        study_uids,
+        f"by {means}",
     )
     if as_json:
         click.echo(Results(results=results).model_dump_json(exclude_none=True, indent=2))

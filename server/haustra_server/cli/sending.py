@@ -8,7 +8,7 @@ from haustra.catalog.headers import FrameRef
 from haustra.pacs import outbox
 from haustra.pacs.outbox import Errand, State
 from haustra.pacs.results import requesting
-from haustra.search.exam import find_study
+from haustra.search.whole_study import study_by_uid
 from haustra.settings import Settings
 from haustra_server.bootstrap import open_archive
 from haustra_server.cli.tables import print_table, printable
@@ -44,8 +44,8 @@ def priors(settings: Settings, uid: str, to: str | None) -> None:
     """An exam's confirmed priors, as a Key Object Selection."""
     archive, who = open_archive(settings), audit_log.command_line()
     with archive.database.read() as connection:
-        exam_id = find_study(connection, uid).exam_id
-    _await(archive, requesting.ask_for_confirmed_priors(archive.database, who, exam_id, to))
+        study_id = study_by_uid(connection, uid).study_id
+    _await(archive, requesting.ask_for_confirmed_priors(archive.database, who, study_id, to))
 
 
 def _await(archive: Archive, asked: Errand) -> None:
@@ -76,8 +76,8 @@ def list_errands(settings: Settings, state: str | None, limit: int, retry: bool)
         return
     with database.read() as connection:
         found = outbox.list_errands(connection, state=State(state) if state else None, limit=limit)
-    exams = filter(None, (errand.study_instance_uid for errand in found))
-    audit_log.record(database, who, audit_log.Action.LIST, exams, "errands")
+    studies = filter(None, (errand.study_instance_uid for errand in found))
+    audit_log.record(database, who, audit_log.Action.LIST, studies, "errands")
     print_table(
         ["Asked", "Kind", "Peer", "State", "Attempts", "Exam", "Remark"], map(_cells, found)
     )
@@ -85,5 +85,5 @@ def list_errands(settings: Settings, state: str | None, limit: int, retry: bool)
 
 def _cells(errand: Errand) -> list[object]:
     asked = f"{errand.asked_at.astimezone():%Y-%m-%d %H:%M}"
-    exam = errand.study_instance_uid
-    return [asked, errand.kind, errand.peer, errand.state, errand.attempts, exam, errand.remark]
+    study = errand.study_instance_uid
+    return [asked, errand.kind, errand.peer, errand.state, errand.attempts, study, errand.remark]

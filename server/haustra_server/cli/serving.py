@@ -70,7 +70,7 @@ def serving(settings: Settings, *, with_worker: bool = True) -> Iterator[Supervi
     # The web server follows them, so that /healthz vouches for them.
     with (
         _shared_metrics(settings),
-        supervisor.running(*first, processes.web_server, processes.keeper),
+        supervisor.running(*first, processes.web_server, processes.housekeeper),
     ):
         log.info("DICOM: %s at %s", settings.ae_title, authority(*dicom))
         scheme = "https" if settings.http_tls_certificate else "http"

@@ -10,7 +10,7 @@ from haustra.lesions import (
     Paris,
     Segment,
     create_lesion,
-    lesions_of_exams,
+    lesions_of_studies,
     link,
 )
 from haustra.pathology.wording import categorise
@@ -45,7 +45,7 @@ def add_lesions(archive: Archive, patient: int) -> None:
     frames = [DemoFrame(patient, visit, site) for site, visit in _HISTORY]
     with archive.database.write() as connection:
         stored = {frame: found for frame in frames if (found := frame.stored(connection))}
-        if lesions_of_exams(connection, {instance.exam_id for instance in stored.values()}):
+        if lesions_of_studies(connection, {instance.exam_id for instance in stored.values()}):
             return
         first_of_site: dict[int, int] = {}
         for frame, instance in stored.items():

@@ -1,4 +1,4 @@
-"""Rendered exams for the demo: a few patients who come back, and show the same sites again."""
+"""Rendered studies for the demo: a few patients who come back, and show the same sites again."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ from haustra.lesions import Region
 from haustra.pacs.peers import Peer
 from haustra.settings import Settings
 from haustra.synthetic.geometry import find_surface
-from haustra_dicom.derived.imported_image import Exam, derived_uid, wrap_picture
+from haustra_dicom.derived.imported_image import ImportedStudy, derived_uid, wrap_picture
 from haustra_server.dimse import outbound
 
 VISITS, SITES = 3, 4
@@ -36,10 +36,10 @@ class DemoFrame:
     site: int
 
     @property
-    def exam(self) -> Exam:
+    def exam(self) -> ImportedStudy:
         patient, visit = self.patient, self.visit
         later = timedelta(weeks=61 * visit + 7 * (patient % 8), hours=patient % 8)
-        return Exam(
+        return ImportedStudy(
             study_uid=derived_uid("demo", patient, visit),
             patient_id=f"DEMO-{patient + 1:03}",
             patient_name=f"Synthetic^Patient {patient + 1}",
@@ -57,11 +57,11 @@ class DemoFrame:
         # The tissue stays from visit to visit; the lamp does not.
         lamp = synthetic.clean_look(self._visit_seed).lamp
         look = replace(synthetic.clean_look(self._site_seed), lamp=lamp)
-        exam, number = self.exam, self.site + 1
-        text = ["SYNTHETIC", exam.patient_id, f"{exam.taken:%Y-%m-%d %H:%M}", f"Image {number}"]
+        study, number = self.exam, self.site + 1
+        text = ["SYNTHETIC", study.patient_id, f"{study.taken:%Y-%m-%d %H:%M}", f"Image {number}"]
         rgb = synthetic.render(self.scene(), look, _SIDE).rgb
         frame, _ = synthetic.tower_frame(rgb, self.patient, text)
-        return wrap_picture(encode_jpeg(frame), exam, number)
+        return wrap_picture(encode_jpeg(frame), study, number)
 
     def polyp_region(self) -> Region | None:
         polyp = find_surface(self.scene(), 64).polyp > 0.5

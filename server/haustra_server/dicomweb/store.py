@@ -11,7 +11,7 @@ from haustra.audit.audit_log import Action
 from haustra.catalog.headers import Header
 from haustra.errors import InvalidInputError, TooLargeError
 from haustra.file_store import Spool
-from haustra.intake import Outcome
+from haustra.intake import StoreOutcome
 from haustra.jobs.job_queue import Priority
 from haustra_dicom.objects.header import MismatchError, read_header
 from haustra_dicom.objects.receive import receive
@@ -112,7 +112,7 @@ class _Upload:
             self.fail(error, header)
             return
         self.stored.append(header)
-        if outcome is Outcome.CONFLICT:
+        if outcome is StoreOutcome.CONFLICT:
             self._warnings["An instance has a known UID and other content. Both are kept"] = None
 
     def fail(self, error: Exception, header: Header | None) -> None:
@@ -129,9 +129,9 @@ class _Upload:
 
     def response(self, media_type: str) -> Response:
         addresses = Addresses.here()
-        exams = {each.study.uid for each in self.stored}
+        studies = {each.study.uid for each in self.stored}
         row = (
-            addresses.of_uids(*exams) if len(exams) == 1 else "",
+            addresses.of_uids(*studies) if len(studies) == 1 else "",
             [(*_names(each.header), each.reason) for each in self._failures if each.header],
             [
                 (

@@ -14,9 +14,9 @@ from haustra_server.dimse.callers import Caller, note_refusal
 from haustra_server.dimse.commitment_service import on_action
 from haustra_server.dimse.find_service import on_find
 from haustra_server.dimse.protocol import acse
-from haustra_server.dimse.protocol.commands import Command, Kind
+from haustra_server.dimse.protocol.commands import Command, CommandField
 from haustra_server.dimse.protocol.messages import Channel, ReleasedError
-from haustra_server.dimse.protocol.pdu_stream import Wire
+from haustra_server.dimse.protocol.pdu_stream import PduStream
 from haustra_server.dimse.retrieve_service import on_retrieve
 from haustra_server.dimse.store_service import on_store
 
@@ -29,18 +29,18 @@ def _on_echo(_archive: Archive, _caller: Caller, channel: Channel, request: Comm
     channel.send(request.response(statuses.SUCCESS))
 
 
-_HANDLERS: dict[Kind, Callable[[Archive, Caller, Channel, Command], None]] = {
-    Kind.ECHO: _on_echo,
-    Kind.STORE: on_store,
-    Kind.FIND: on_find,
-    Kind.MOVE: on_retrieve,
-    Kind.GET: on_retrieve,
-    Kind.ACTION: on_action,
+_HANDLERS: dict[CommandField, Callable[[Archive, Caller, Channel, Command], None]] = {
+    CommandField.ECHO: _on_echo,
+    CommandField.STORE: on_store,
+    CommandField.FIND: on_find,
+    CommandField.MOVE: on_retrieve,
+    CommandField.GET: on_retrieve,
+    CommandField.ACTION: on_action,
 }
 _NO_ROOM = {
-    Kind.FIND: statuses.OUT_OF_RESOURCES,
-    Kind.MOVE: statuses.CANNOT_MATCH,
-    Kind.GET: statuses.CANNOT_MATCH,
+    CommandField.FIND: statuses.OUT_OF_RESOURCES,
+    CommandField.MOVE: statuses.CANNOT_MATCH,
+    CommandField.GET: statuses.CANNOT_MATCH,
 }
 """The requests that need a place among queries, and their answers if there is none."""
 
@@ -58,7 +58,7 @@ class _Agreement:
 def serve(
     archive: Archive,
     caller: Caller,
-    wire: Wire,
+    stream: PduStream,
     request: bytes,
     stopping: threading.Event,
     admit_query: Callable[[], Archive | None],
@@ -67,15 +67,15 @@ def serve(
     agreed = _agree(request, commitment=archive.settings.storage_commitment)
     if agreed.not_offered:
         note_refusal(archive.database, caller, Cause.NOT_OFFERED, agreed.not_offered)
-    wire.send(agreed.reply)
-    channel = Channel(wire, agreed.accepted, agreed.longest_pdu, agreed.options)
+    stream.send(agreed.reply)
+    channel = Channel(stream, agreed.accepted, agreed.longest_pdu, agreed.options)
     try:
         while True:
-            wire.in_request = False
+            stream.in_request = False
             command = channel.receive(IDLE_SECONDS)
-            wire.in_request = True
+            stream.in_request = True
             if stopping.is_set():
-                wire.abort()
+                stream.abort()
                 return
             if command.kind not in _NO_ROOM:
                 _answer(archive, caller, channel, command)
@@ -84,9 +84,9 @@ def serve(
             else:
                 channel.discard(command)
                 comment = "Too many queries and retrievals are under way"
-                channel.send(command.response(_NO_ROOM[Kind(command.kind)], comment))
+                channel.send(command.response(_NO_ROOM[CommandField(command.kind)], comment))
     except ReleasedError:
-        acse.confirm_release(wire)
+        acse.confirm_release(stream)
 
 
 def _answer(archive: Archive, caller: Caller, channel: Channel, command: Command) -> None:

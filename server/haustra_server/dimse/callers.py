@@ -21,7 +21,7 @@ from haustra.pacs import refusal_log
 from haustra.pacs.peers import Right, all_peers
 from haustra.pacs.refusal_log import Cause
 from haustra_server.dimse import statuses
-from haustra_server.dimse.protocol.commands import Command, Kind, ProtocolError
+from haustra_server.dimse.protocol.commands import Command, CommandField, ProtocolError
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +85,7 @@ def refusal(
     """The response to a request that failed. An error that ends the association is raised again."""
     if isinstance(error, ProtocolError):
         raise error
-    storing = request.kind == Kind.STORE
+    storing = request.kind == CommandField.STORE
     what = f"{'An object' if storing else 'A request'} from {caller.ae_title!r}"
     status, comment = statuses.explain(error, codes, what)
     if isinstance(error, NotAllowedError):

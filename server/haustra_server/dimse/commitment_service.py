@@ -17,13 +17,13 @@ from haustra.errors import ForbiddenError, InvalidInputError, TooLargeError, Una
 from haustra.pacs import outbox
 from haustra.pacs.outbox import Claim, State
 from haustra.pacs.peers import Right, find_peer
-from haustra.pacs.storage_commitment import Failure, Finding, Reference, check
+from haustra.pacs.storage_commitment import CommitmentResult, Failure, Reference, check
 from haustra_dicom.encoding import values
 from haustra_server.dimse import statuses
 from haustra_server.dimse.callers import Caller, refusal
 from haustra_server.dimse.contexts import STORAGE_CLASSES, STORAGE_COMMITMENT
 from haustra_server.dimse.outbound import NATIVE, connect
-from haustra_server.dimse.protocol.commands import Command, Kind
+from haustra_server.dimse.protocol.commands import Command, CommandField
 from haustra_server.dimse.protocol.messages import Channel
 
 MAX_WAITING = 10_000
@@ -71,7 +71,13 @@ def on_action(archive: Archive, caller: Caller, channel: Channel, request: Comma
         event, report, _ = _report(archive, caller, asked)
         context, number = channel.contexts[request.context_id], channel.next_message_id()
         command = Command(
-            Kind.EVENT_REPORT, context.id, True, STORAGE_COMMITMENT, _INSTANCE, number, event=event
+            CommandField.EVENT_REPORT,
+            context.id,
+            True,
+            STORAGE_COMMITMENT,
+            _INSTANCE,
+            number,
+            event=event,
         )
         channel.send(command, context.encode(report))
 
@@ -90,7 +96,7 @@ def send_report(archive: Archive, claim: Claim) -> str:
     event, report, summary = _report(archive, asker, claim.details)
     with call() as link:
         response = link.ask(
-            Kind.EVENT_REPORT, STORAGE_COMMITMENT, report, instance=_INSTANCE, event=event
+            CommandField.EVENT_REPORT, STORAGE_COMMITMENT, report, instance=_INSTANCE, event=event
         )
     if response.status:
         raise UnavailableError(f"{peer.ae_title} answered the report with {response.outcome}")
@@ -130,12 +136,12 @@ def _report(archive: Archive, asker: Caller, asked: dict[str, Any]) -> tuple[int
     """Its event type, its data set, and what it says in words."""
     references = [Reference(*pair) for pair in asked["references"]]
     if asked.get("in_use"):
-        findings = [Finding(each, Failure.TRANSACTION_IN_USE) for each in references]
+        findings = [CommitmentResult(each, Failure.TRANSACTION_IN_USE) for each in references]
     else:
         storable = [each for each in references if each.sop_class in STORAGE_CLASSES]
         findings = check(archive, storable, asker.ae_title, may_query=Right.QUERY in asker.rights)
         findings += (
-            Finding(each, Failure.CLASS_NOT_SUPPORTED)
+            CommitmentResult(each, Failure.CLASS_NOT_SUPPORTED)
             for each in references
             if each.sop_class not in STORAGE_CLASSES
         )
@@ -143,14 +149,14 @@ def _report(archive: Archive, asker: Caller, asked: dict[str, Any]) -> tuple[int
     summary = "Objects: " + ", ".join(
         f"{counts[key]} {_WORDS[key]}" for key in _WORDS if counts[key]
     )
-    exams = filter(None, (finding.study_uid for finding in findings))
+    studies = filter(None, (finding.study_uid for finding in findings))
     detail = f"Storage Commitment. {summary}"
-    audit_log.record(archive.database, asker.actor, audit_log.Action.QUERY, exams, detail)
+    audit_log.record(archive.database, asker.actor, audit_log.Action.QUERY, studies, detail)
     event = _FAILURES_EXIST if any(counts) else _ALL_COMMITTED
     return event, _data_set(asked["transaction"], findings), summary
 
 
-def _data_set(transaction: str, findings: Sequence[Finding]) -> Dataset:
+def _data_set(transaction: str, findings: Sequence[CommitmentResult]) -> Dataset:
     report = _with_uids(TransactionUID=transaction)
     for (sop_class, uid), failure, _ in findings:
         item = _with_uids(ReferencedSOPClassUID=sop_class, ReferencedSOPInstanceUID=uid)

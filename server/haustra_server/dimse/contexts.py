@@ -11,7 +11,7 @@ from pynetdicom.service_class import ServiceClass, StorageServiceClass
 
 from haustra_dicom.query import find
 from haustra_dicom.query.similarity import SIMILAR_FRAMES_FIND
-from haustra_server.dimse.protocol.commands import Kind
+from haustra_server.dimse.protocol.commands import CommandField
 from haustra_server.dimse.sending import NATIVE
 
 VERIFICATION = uid.UID("1.2.840.10008.1.1")
@@ -30,17 +30,17 @@ STORAGE_CLASSES = {
 }
 """Every standard class of a patient's objects, from the retired to those that pydicom lacks."""
 
-SERVICES: dict[str, Kind] = {
-    VERIFICATION: Kind.ECHO,
+SERVICES: dict[str, CommandField] = {
+    VERIFICATION: CommandField.ECHO,
     # Patient Root and Study Root.
     **{
         f"1.2.840.10008.5.1.4.1.2.{model}.{number}": kind
         for model in (1, 2)
-        for number, kind in enumerate([Kind.FIND, Kind.MOVE, Kind.GET], 1)
+        for number, kind in enumerate([CommandField.FIND, CommandField.MOVE, CommandField.GET], 1)
     },
-    SIMILAR_FRAMES_FIND: Kind.FIND,
-    STORAGE_COMMITMENT: Kind.ACTION,
-    **dict.fromkeys(STORAGE_CLASSES, Kind.STORE),
+    SIMILAR_FRAMES_FIND: CommandField.FIND,
+    STORAGE_COMMITMENT: CommandField.ACTION,
+    **dict.fromkeys(STORAGE_CLASSES, CommandField.STORE),
 }
 """The one request that each SOP class carries."""
 
@@ -87,9 +87,9 @@ def options(asked: dict[uid.UID, bytes]) -> dict[str, bytes]:
     """The replies to SOP Class Extended Negotiation items (PS3.4 C.5)."""
     replies: dict[str, bytes] = {}
     for sop_class, wishes in asked.items():
-        if SERVICES.get(sop_class) == Kind.FIND:
+        if SERVICES.get(sop_class) == CommandField.FIND:
             replies[sop_class] = find.negotiate(wishes)
-        elif SERVICES.get(sop_class) in (Kind.MOVE, Kind.GET):
+        elif SERVICES.get(sop_class) in (CommandField.MOVE, CommandField.GET):
             # Relational retrieval, and no conversion of enhanced multi-frame images.
             replies[sop_class] = bytes([wishes[:1] == b"\1", 0])[: len(wishes)]
     return replies

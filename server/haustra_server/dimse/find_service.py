@@ -38,6 +38,6 @@ def _send(channel: Channel, request: Command, answers: Answers) -> None:
             return
         waiting += pending + channel.framed(request.context_id, answer)
         if len(waiting) >= _BYTES_AT_ONCE:
-            channel.wire.send(bytes(waiting))
+            channel.stream.send(bytes(waiting))
             waiting.clear()
-    channel.wire.send(bytes(waiting) + channel.framed_command(request.response(statuses.SUCCESS)))
+    channel.stream.send(bytes(waiting) + channel.framed_command(request.response(statuses.SUCCESS)))

@@ -16,8 +16,8 @@ from haustra_server.dimse import association, tls
 from haustra_server.dimse.callers import Caller, identify, note_refusal, parse_address
 from haustra_server.dimse.protocol import acse
 from haustra_server.dimse.protocol.commands import ProtocolError
-from haustra_server.dimse.protocol.connection_limits import Places
-from haustra_server.dimse.protocol.pdu_stream import HungUpError, Wire
+from haustra_server.dimse.protocol.connection_limits import ConnectionLimit
+from haustra_server.dimse.protocol.pdu_stream import HungUpError, PduStream
 
 log = logging.getLogger(__name__)
 
@@ -39,9 +39,9 @@ class Listener:
 
     def __init__(self, archive: Archive) -> None:
         self._archive, self._tls = archive, tls.server_context(archive.settings)
-        self._opening = Places(MAX_OPENING, None)
-        self._associations = Places(MAX_ASSOCIATIONS, SILENT_SECONDS)
-        self._querying = Places(MAX_QUERYING, SILENT_SECONDS)
+        self._opening = ConnectionLimit(MAX_OPENING, None)
+        self._associations = ConnectionLimit(MAX_ASSOCIATIONS, SILENT_SECONDS)
+        self._querying = ConnectionLimit(MAX_QUERYING, SILENT_SECONDS)
         # PostgreSQL's connections are few, and slow queries must not take those of intake.
         self._for_queries = Archive(archive.settings) if archive.settings.cluster else archive
         self._stopping = threading.Event()
@@ -64,76 +64,78 @@ class Listener:
         self._socket.close()
         self._opening.clear(0)
         deadline = time.monotonic() + FINISH_SECONDS
-        for places in self._associations, self._querying:
-            places.clear(deadline - time.monotonic(), _RELEASE_SECONDS)
+        for limit in self._associations, self._querying:
+            limit.clear(deadline - time.monotonic(), _RELEASE_SECONDS)
         self._for_queries.database.engine.dispose()
 
     def _accept(self) -> None:
         while not self._stopping.is_set():
             try:
                 connection, (address, *_) = self._socket.accept()
-                wire, address = Wire(connection), str(parse_address(address))
-                self._opening.take(wire, address)
-                threading.Thread(target=self._attend, args=(wire, address), daemon=True).start()
+                stream, address = PduStream(connection), str(parse_address(address))
+                self._opening.take(stream, address)
+                threading.Thread(target=self._attend, args=(stream, address), daemon=True).start()
             except (OSError, RuntimeError, MemoryError) as error:  # Out of descriptors or threads.
                 if not self._stopping.wait(0.1):
                     log_failure(log, "A connection could not be taken", error)
 
-    def _attend(self, wire: Wire, address: str) -> None:
+    def _attend(self, stream: PduStream, address: str) -> None:
         caller = Caller("", address)
         try:
-            encrypted = tls.greet(wire, self._tls)
-            ae_title, request = acse.read_request(wire)
+            encrypted = tls.greet(stream, self._tls)
+            ae_title, request = acse.read_request(stream)
             caller = Caller(ae_title, address)
-            if known := self._admit(wire, caller, encrypted=encrypted):
-                admit_query = partial(self._admit_query, wire, known)
-                association.serve(self._archive, known, wire, request, self._stopping, admit_query)
+            if known := self._admit(stream, caller, encrypted=encrypted):
+                admit_query = partial(self._admit_query, stream, known)
+                association.serve(
+                    self._archive, known, stream, request, self._stopping, admit_query
+                )
         except HungUpError:
             pass
         except tls.HandshakeError as error:
             self._note(caller, Cause.HANDSHAKE, str(error))
         except ProtocolError as error:
             self._note(caller, Cause.PROTOCOL, str(error))
-            wire.abort()
+            stream.abort()
         except Exception as error:
             log_failure(log, f"The association with {caller.ae_title!r} failed", error)
-            wire.abort()
+            stream.abort()
         finally:
-            with closing(wire.connection):
-                for places in self._opening, self._associations, self._querying:
-                    places.leave(wire)
+            with closing(stream.connection):
+                for limit in self._opening, self._associations, self._querying:
+                    limit.leave(stream)
 
-    def _admit(self, wire: Wire, caller: Caller, *, encrypted: bool) -> Caller | None:
+    def _admit(self, stream: PduStream, caller: Caller, *, encrypted: bool) -> Caller | None:
         """The caller with its rights and a place, or None once it has been rejected."""
         try:
             known = identify(self._archive.database, caller.ae_title, caller.address)
         except UnavailableError as error:
             log_failure(log, "An association was refused", error)
-            acse.reject(wire, acse.TRY_LATER)
+            acse.reject(stream, acse.TRY_LATER)
             return None
         if not known:
             cause, why = Cause.UNKNOWN_CALLER, acse.UNKNOWN_CALLER
         elif known.needs_tls and not encrypted:
             cause, why = Cause.NOT_ENCRYPTED, acse.NO_REASON
-        elif not self._associations.take(wire, (known.address, known.ae_title), QUEUE_SECONDS):
+        elif not self._associations.take(stream, (known.address, known.ae_title), QUEUE_SECONDS):
             cause, why = Cause.BUSY, acse.TOO_MANY
         else:
-            self._opening.leave(wire)
+            self._opening.leave(stream)
             return known
         self._note(caller, cause)
-        acse.reject(wire, why)
+        acse.reject(stream, why)
         return None
 
-    def _admit_query(self, wire: Wire, caller: Caller) -> Archive | None:
+    def _admit_query(self, stream: PduStream, caller: Caller) -> Archive | None:
         """Move an association among those that query. The archive to ask, or None for no room."""
-        if wire not in self._querying:
+        if stream not in self._querying:
             holder = caller.address, caller.ae_title
-            self._opening.take(wire, holder)
-            self._associations.leave(wire)
-            if not self._querying.take(wire, holder, QUEUE_SECONDS):
+            self._opening.take(stream, holder)
+            self._associations.leave(stream)
+            if not self._querying.take(stream, holder, QUEUE_SECONDS):
                 self._note(caller, Cause.BUSY)
                 return None
-            self._opening.leave(wire)
+            self._opening.leave(stream)
         return self._for_queries
 
     def _note(self, caller: Caller, cause: Cause, detail: str = "") -> None:

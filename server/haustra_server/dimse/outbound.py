@@ -23,9 +23,9 @@ from haustra_dicom.objects.header import read_header
 from haustra_server.dimse import sending, tls
 from haustra_server.dimse.contexts import VERIFICATION
 from haustra_server.dimse.protocol import acse
-from haustra_server.dimse.protocol.commands import RESPONSE, Command, Kind, ProtocolError
+from haustra_server.dimse.protocol.commands import RESPONSE, Command, CommandField, ProtocolError
 from haustra_server.dimse.protocol.messages import ANSWER_SECONDS, Channel, Context
-from haustra_server.dimse.protocol.pdu_stream import Wire
+from haustra_server.dimse.protocol.pdu_stream import PduStream
 
 CONNECT_SECONDS = 10
 MOVE_SECONDS = 3600
@@ -55,30 +55,30 @@ def connect(
     """
     contexts = [build_context(sop_class, [*syntaxes]) for sop_class, syntaxes in proposals]
     with closing(_open(settings, peer)) as connection:
-        wire = Wire(connection, check)
+        stream = PduStream(connection, check)
         try:
             try:
-                channel = acse.request(wire, settings.ae_title, peer.ae_title, contexts, provide)
+                channel = acse.request(stream, settings.ae_title, peer.ae_title, contexts, provide)
             except UnavailableError as error:
                 raise ProtocolError(str(error)) from None
             link = Link(channel, settings)
             yield link
         except BaseException as error:
-            wire.abort()
+            stream.abort()
             if isinstance(error, ProtocolError):
                 raise UnavailableError(f"The call to {peer.ae_title} failed: {error}") from None
             raise
         if link.is_busy:
-            wire.abort()
+            stream.abort()
         else:
             with suppress(ProtocolError):  # All that was asked has been answered.
-                acse.release(wire)
+                acse.release(stream)
 
 
 def echo(settings: Settings, peer: Peer) -> None:
     """Return if the peer answers a C-ECHO, and raise with the reason if not."""
     with connect(settings, peer, [(VERIFICATION, [uid.ImplicitVRLittleEndian])]) as link:
-        if status := link.ask(Kind.ECHO, VERIFICATION).status:
+        if status := link.ask(CommandField.ECHO, VERIFICATION).status:
             raise UnavailableError(f"{peer.ae_title} answered the echo with status {status:04X}")
 
 
@@ -115,7 +115,9 @@ class Link:
 
     def find(self, model: str, identifier: Dataset) -> Iterator[Dataset]:
         """The answers. A failure raises `UnavailableError` after those that came."""
-        for response in self._responses(self._send(Kind.FIND, model, identifier, priority=0)):
+        for response in self._responses(
+            self._send(CommandField.FIND, model, identifier, priority=0)
+        ):
             answer = self.channel.decoded(response)
             if response.status in _PENDING:
                 yield answer
@@ -123,20 +125,22 @@ class Link:
                 raise UnavailableError(f"The query ended with {response.outcome}")
 
     def move(self, model: str, identifier: Dataset, destination: str) -> Command:
-        request = self._send(Kind.MOVE, model, identifier, priority=0, destination=destination)
+        request = self._send(
+            CommandField.MOVE, model, identifier, priority=0, destination=destination
+        )
         return self._last(request, MOVE_SECONDS)
 
     def get(
         self, model: str, identifier: Dataset, take: Callable[[Channel, Command], Command]
     ) -> Command:
         """`take` reads each object and makes its response, as `storing.take` does."""
-        request = self._send(Kind.GET, model, identifier, priority=0)
+        request = self._send(CommandField.GET, model, identifier, priority=0)
         return self._last(request, MOVE_SECONDS, take)
 
     def ask(
-        self, kind: Kind, sop_class: str, dataset: Dataset | None = None, **elements: Any
+        self, kind: CommandField, sop_class: str, dataset: Dataset | None = None, **elements: Any
     ) -> Command:
-        """Any other request, such as `Kind.EVENT_REPORT` with its `instance` and `event`."""
+        """Another request, such as `CommandField.EVENT_REPORT` with its `instance` and `event`."""
         return self._last(self._send(kind, sop_class, dataset, **elements), ANSWER_SECONDS)
 
     def _context(self, sop_class: str) -> Context:
@@ -145,7 +149,9 @@ class Link:
                 return context
         raise sending.NotTakenError(f"The peer does not take {uid.UID(sop_class).name}")
 
-    def _send(self, kind: Kind, sop_class: str, dataset: Dataset | None, **more: Any) -> Command:
+    def _send(
+        self, kind: CommandField, sop_class: str, dataset: Dataset | None, **more: Any
+    ) -> Command:
         context, number = self._context(sop_class), self.channel.next_message_id()
         request = Command(kind, context.id, bool(dataset), sop_class, message_id=number, **more)
         data = context.encode(dataset) if dataset else b""
@@ -171,7 +177,7 @@ class Link:
     ) -> Iterator[Command]:
         while self.is_busy:
             command = self.channel.receive(patience)
-            if take and command.kind == Kind.STORE:
+            if take and command.kind == CommandField.STORE:
                 self.channel.send(take(self.channel, command))
             elif command.kind == request.kind | RESPONSE and command.status is not None:
                 self.is_busy = command.status in _PENDING

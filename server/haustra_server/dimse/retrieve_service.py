@@ -20,14 +20,14 @@ from haustra_server.dimse import sending, statuses
 from haustra_server.dimse.callers import Caller, note_refusal, refusal
 from haustra_server.dimse.outbound import connect
 from haustra_server.dimse.protocol.acse import MAX_CONTEXTS
-from haustra_server.dimse.protocol.commands import Command, Kind, ProtocolError
+from haustra_server.dimse.protocol.commands import Command, CommandField, ProtocolError
 from haustra_server.dimse.protocol.messages import Channel
 
 log = logging.getLogger(__name__)
 
 
 def on_retrieve(archive: Archive, caller: Caller, channel: Channel, request: Command) -> None:
-    database, moving = archive.database, request.kind == Kind.MOVE
+    database, moving = archive.database, request.kind == CommandField.MOVE
     try:
         identifier = channel.decoded(request)
         caller.require(Right.RETRIEVE)
@@ -39,9 +39,9 @@ def on_retrieve(archive: Archive, caller: Caller, channel: Channel, request: Com
             return
         model = channel.contexts[request.context_id].sop_class
         files = files_named(archive, model, identifier, caller.issuer)
-        exams = (file.study_uid for file in files)
+        studies = (file.study_uid for file in files)
         detail = f"C-MOVE to {request.destination}" if moving else "C-GET"
-        audit_log.record(database, caller.actor, audit_log.Action.RETRIEVE, exams, detail)
+        audit_log.record(database, caller.actor, audit_log.Action.RETRIEVE, studies, detail)
     except Exception as error:
         channel.send(refusal(database, caller, request, error, statuses.RETRIEVE))
     else:

@@ -11,7 +11,7 @@ from haustra.errors import InvalidInputError
 from haustra.file_store import FileStore
 from haustra.settings import Settings
 from haustra_dicom.encoding.part10 import read_syntax
-from haustra_server.dimse.protocol.commands import Command, Kind
+from haustra_server.dimse.protocol.commands import Command, CommandField
 from haustra_server.dimse.protocol.messages import Channel, Context
 
 NATIVE = (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian)
@@ -42,7 +42,7 @@ def store(
         context = _context(channel, sop_class, own := read_syntax(file))
         number = channel.next_message_id()
         request = Command(
-            Kind.STORE, context.id, True, sop_class, instance, number, priority=0, **more
+            CommandField.STORE, context.id, True, sop_class, instance, number, priority=0, **more
         )
         if context.syntax == own:
             channel.send_file(request, file, pad=own == uid.DeflatedExplicitVRLittleEndian)

@@ -4,7 +4,7 @@ from contextlib import closing
 
 from haustra.archive import Archive
 from haustra.errors import InvalidInputError
-from haustra.intake import Outcome
+from haustra.intake import StoreOutcome
 from haustra.jobs.job_queue import Priority
 from haustra.pacs.peers import Right
 from haustra_dicom.encoding.part10 import file_start
@@ -22,7 +22,7 @@ def store(
     source: str,
     issuer: str,
     priority: Priority,
-) -> Outcome:
+) -> StoreOutcome:
     """Stream the data set to disk, and admit it. It has been read to its end even on an error."""
     syntax = channel.contexts[request.context_id].syntax
     with closing(archive.files.spool()) as spool:

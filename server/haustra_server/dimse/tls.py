@@ -7,7 +7,7 @@ import time
 from haustra.errors import InvalidInputError
 from haustra.settings import Settings
 from haustra_server.dimse.protocol.commands import ProtocolError
-from haustra_server.dimse.protocol.pdu_stream import HungUpError, Wire
+from haustra_server.dimse.protocol.pdu_stream import HungUpError, PduStream
 
 _HANDSHAKE = b"\x16"
 """The first byte of a TLS connection, which is no PDU's type."""
@@ -17,11 +17,11 @@ class HandshakeError(ProtocolError):
     """TLS could not be set up."""
 
 
-def greet(wire: Wire, context: ssl.SSLContext | None) -> bool:
+def greet(stream: PduStream, context: ssl.SSLContext | None) -> bool:
     """Shake hands with a caller that begins with TLS, and return whether it did."""
-    wire.waiting_since = time.monotonic()
+    stream.waiting_since = time.monotonic()
     try:
-        first = wire.connection.recv(1, socket.MSG_PEEK)
+        first = stream.connection.recv(1, socket.MSG_PEEK)
     except OSError:
         raise HungUpError("The other side said nothing") from None
     if first != _HANDSHAKE:
@@ -29,8 +29,8 @@ def greet(wire: Wire, context: ssl.SSLContext | None) -> bool:
     if not context:
         raise HandshakeError("the listener has no certificate")
     try:
-        wire.connection = secured = context.wrap_socket(
-            wire.connection, server_side=True, do_handshake_on_connect=False
+        stream.connection = secured = context.wrap_socket(
+            stream.connection, server_side=True, do_handshake_on_connect=False
         )
         secured.do_handshake()
     except OSError as error:

@@ -1,1 +1,1 @@
-"""What Haustra asks of its peers or tells them: exams, results and Storage Commitment."""
+"""What Haustra asks of its peers or tells them: studies, results and Storage Commitment."""

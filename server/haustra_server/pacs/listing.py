@@ -1,4 +1,4 @@
-"""Listing a peer's exams in full, although it may cap the answers to a query, even silently."""
+"""Listing a peer's studies in full, although it may cap the answers to a query, even silently."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ _RETURNED = """
 
 
 @dataclass(frozen=True, slots=True)
-class RemoteExam:
+class RemoteStudy:
     uid: str
     date: str
     time: str
@@ -48,14 +48,14 @@ class Window:
         times = f"{_clock(self.start)}-{_clock(self.end)}"
         return dates if self.whole_days else dates | {"StudyTime": times}
 
-    def holds(self, exam: RemoteExam) -> bool:
-        """An exam without a date may match any range, and is in none."""
-        return f"{self.first:%Y%m%d}" <= exam.date <= f"{self.last:%Y%m%d}"
+    def holds(self, study: RemoteStudy) -> bool:
+        """A study without a date may match any range, and is in none."""
+        return f"{self.first:%Y%m%d}" <= study.date <= f"{self.last:%Y%m%d}"
 
-    def halves(self, exams: Iterable[RemoteExam]) -> list[Self]:
-        """Cut so that some of the exams fall on either side, where their days allow it."""
+    def halves(self, studies: Iterable[RemoteStudy]) -> list[Self]:
+        """Cut so that some of the studies fall on either side, where their days allow it."""
         if self.first < self.last:
-            days = {date.fromisoformat(exam.date) for exam in exams if self.holds(exam)}
+            days = {date.fromisoformat(study.date) for study in studies if self.holds(study)}
             low, high = (min(days), max(days)) if len(days) > 1 else (self.first, self.last)
             middle = low + (high - low) // 2
             return [replace(self, last=middle), replace(self, first=middle + timedelta(1))]
@@ -83,7 +83,7 @@ def _clock(second: int) -> str:
 @dataclass(frozen=True)
 class _Reply:
     window: Window
-    exams: frozenset[RemoteExam]
+    exams: frozenset[RemoteStudy]
     count: int
     cut: str
 
@@ -100,12 +100,12 @@ class Listing:
         self._cap: int | None = None
         self._unsure: list[_Reply] = []
 
-    def exams(self, window: Window, **keys: str) -> list[RemoteExam]:
+    def exams(self, window: Window, **keys: str) -> list[RemoteStudy]:
         return [*filter(window.holds, self._complete(self._ask(window, keys), keys))]
 
     @property
     def gaps(self) -> list[str]:
-        """Where exams may be unlisted, in words."""
+        """Where studies may be unlisted, in words."""
         capped = (r for r in self._unsure if r.cut or r.count == self._cap == self._longest)
         return [
             *dict.fromkeys(
@@ -115,7 +115,7 @@ class Listing:
             )
         ]
 
-    def _complete(self, reply: _Reply, keys: dict[str, str]) -> frozenset[RemoteExam]:
+    def _complete(self, reply: _Reply, keys: dict[str, str]) -> frozenset[RemoteStudy]:
         if not reply.cut and (reply.count < self._longest or reply.count < 2):
             return reply.exams
         window = reply.window
@@ -125,7 +125,7 @@ class Listing:
         stuck = bool(reply.count) and all(half.exams == reply.exams for half in halves)
         found = reply.exams.union(*(self._complete(half, keys) for half in halves if not stuck))
         one_day = window.first == window.last and window.whole_days
-        if stuck or (one_day and not all(exam.time for exam in reply.exams)):
+        if stuck or (one_day and not all(study.time for study in reply.exams)):
             self._unsure.append(reply)
             # Not every ID ends in a digit, so this shows a cap and mends much, but proves nothing.
             for digit in "" if "PatientID" in keys else digits:
@@ -138,22 +138,24 @@ class Listing:
         rows, cut = self._remote.find("STUDY", _RETURNED.split(), keys | window.keys())
         self._longest = max(self._longest, len(rows))
         issuer = self._remote.peer.issuer
-        exams = frozenset(_exam(row, issuer) for row in rows if row["StudyInstanceUID"])
-        return _Reply(window, exams, len(rows), cut)
+        studies = frozenset(_study(row, issuer) for row in rows if row["StudyInstanceUID"])
+        return _Reply(window, studies, len(rows), cut)
 
 
-def owners_of(remote: Remote, exam: RemoteExam) -> set[Patient]:
+def owners_of(remote: Remote, study: RemoteStudy) -> set[Patient]:
     """Everyone under whom the peer files this UID, and so whose objects a retrieval brings."""
-    rows, cut = remote.find("STUDY", _RETURNED.split(), {"StudyInstanceUID": exam.uid})
+    rows, cut = remote.find("STUDY", _RETURNED.split(), {"StudyInstanceUID": study.uid})
     if cut:
         raise UnavailableError(cut)
-    return {exam.patient, *(_exam(row, remote.peer.issuer).patient for row in rows)}
+    return {study.patient, *(_study(row, remote.peer.issuer).patient for row in rows)}
 
 
-def newest_first(exams: Iterable[RemoteExam]) -> list[RemoteExam]:
+def newest_first(studies: Iterable[RemoteStudy]) -> list[RemoteStudy]:
     """One for each UID."""
-    found = {exam.uid: exam for exam in exams}
-    return sorted(found.values(), key=lambda exam: (exam.date, exam.time, exam.uid), reverse=True)
+    found = {study.uid: study for study in studies}
+    return sorted(
+        found.values(), key=lambda study: (study.date, study.time, study.uid), reverse=True
+    )
 
 
 def _when(window: Window) -> str:
@@ -161,9 +163,9 @@ def _when(window: Window) -> str:
     return f"on {window.first}" if one_day else f"from {window.first} to {window.last}"
 
 
-def _exam(row: dict[str, str], issuer: str) -> RemoteExam:
+def _study(row: dict[str, str], issuer: str) -> RemoteStudy:
     born = values.date(row["PatientBirthDate"])
-    return RemoteExam(
+    return RemoteStudy(
         row["StudyInstanceUID"],
         values.date(row["StudyDate"]),
         values.time(row["StudyTime"]),

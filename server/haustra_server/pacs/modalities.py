@@ -1,4 +1,4 @@
-"""Which series of an exam to fetch."""
+"""Which series of a study to fetch."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -32,7 +32,7 @@ class Modalities:
         return sorted({"ES", *_CAPTURES} if self.named is None else self.named or {""})
 
     def among(self, present: Collection[str]) -> set[str]:
-        """The wanted ones of an exam's modalities."""
+        """The wanted ones of a study's modalities."""
         wanted = self._images_among(present)
         return wanted | {NOTES}.intersection(present) if wanted else wanted
 

@@ -1,9 +1,9 @@
-"""Fetching what the archive lacks of one exam.
+"""Fetching what the archive lacks of one study.
 
 Nothing is noted of how far a pull has come. What a peer lists is compared with what is stored,
 so a pull that was killed goes on where it stopped, and only stored objects count as fetched.
 
-An exam that the peer has refiled under another patient is lacking too. Its objects then arrive
+A study that the peer has refiled under another patient is lacking too. Its objects then arrive
 with UIDs that are taken, and so go to the review as conflicts.
 """
 
@@ -18,7 +18,7 @@ from haustra.catalog.headers import Patient
 from haustra.lifecycle import uid_conflicts
 from haustra.pacs import prefetch
 from haustra.pacs.prefetch import Held
-from haustra_server.pacs.listing import RemoteExam, count, owners_of
+from haustra_server.pacs.listing import RemoteStudy, count, owners_of
 from haustra_server.pacs.modalities import NOTES, Modalities
 from haustra_server.pacs.remote import Remote
 
@@ -28,13 +28,13 @@ _AT_ONCE_PACED = 8
 _FAILURES_IN_A_ROW = 5
 _ANYONE = Patient("", "", "", "", "")
 
-_Holdings = Callable[[], dict[str, Held]]
-"""Looks up what is here of an exam by now."""
+_ListHeld = Callable[[], dict[str, Held]]
+"""Looks up what is here of a study by now."""
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """Of one exam, in objects. All are 0 if it has no series that is wanted."""
+class PullOutcome:
+    """Of one study, in objects. All are 0 if it has no series that is wanted."""
 
     present: int = 0
     fetched: int = 0
@@ -54,7 +54,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class _Part:
-    """A series, or the whole exam where the peer does not list all its series."""
+    """A series, or the whole study where the peer does not list all its series."""
 
     series_uid: str
     count: int | None
@@ -91,61 +91,63 @@ class Puller:
     deleted_too: bool = False
     dry: bool = False
 
-    def may_want(self, exam: RemoteExam) -> bool:
-        return not exam.modalities or bool(self.modalities.among(exam.modalities))
+    def may_want(self, study: RemoteStudy) -> bool:
+        return not study.modalities or bool(self.modalities.among(study.modalities))
 
-    def pull(self, exam: RemoteExam) -> Outcome:
-        if not self.may_want(exam):
-            return Outcome()
-        outcome = self._complete(exam, owners_of(self.remote, exam))
-        return replace(outcome, disputed=uid_conflicts.is_disputed(self.archive.database, exam.uid))
+    def pull(self, study: RemoteStudy) -> PullOutcome:
+        if not self.may_want(study):
+            return PullOutcome()
+        outcome = self._complete(study, owners_of(self.remote, study))
+        return replace(
+            outcome, disputed=uid_conflicts.is_disputed(self.archive.database, study.uid)
+        )
 
-    def _complete(self, exam: RemoteExam, owners: set[Patient]) -> Outcome:
+    def _complete(self, study: RemoteStudy, owners: set[Patient]) -> PullOutcome:
         database = self.archive.database
 
         def held() -> dict[str, Held]:
-            return prefetch.held_objects(database, exam.uid, owners)
+            return prefetch.held_objects(database, study.uid, owners)
 
         # A peer may keep the old copy beside a refiled one, and its list of UIDs shows only one.
-        is_known = all(prefetch.is_filed_under(database, exam.uid, owner) for owner in owners)
-        before = prefetch.held_objects(database, exam.uid, owners if is_known else [])
-        parts = [*self._parts(exam, before)]
+        is_known = all(prefetch.is_filed_under(database, study.uid, owner) for owner in owners)
+        before = prefetch.held_objects(database, study.uid, owners if is_known else [])
+        parts = [*self._parts(study, before)]
         present = sum(len(part.here(before)) for part in parts)
         wanted = [part for part in parts if part.lacks(before) != 0]
-        if wanted and not self.deleted_too and prefetch.was_deleted(database, exam.uid):
-            return Outcome(deleted=True)
+        if wanted and not self.deleted_too and prefetch.was_deleted(database, study.uid):
+            return PullOutcome(deleted=True)
         if self.dry or not wanted:
-            return Outcome(present, missing=sum(part.lacks(before) or 1 for part in wanted))
+            return PullOutcome(present, missing=sum(part.lacks(before) or 1 for part in wanted))
 
-        prefetch.expect(database, exam.uid, self.who, self.remote.peer.ae_title)
-        problems = [self._fetch(exam, part, before, held) for part in wanted]
+        prefetch.expect(database, study.uid, self.who, self.remote.peer.ae_title)
+        problems = [self._fetch(study, part, before, held) for part in wanted]
         after = held()
         missing = sum(
             part.missing(after, problem) for part, problem in zip(wanted, problems, strict=True)
         )
         if not missing:
-            prefetch.arrived(database, exam.uid)
-        problem = (next(filter(None, problems), "") or self._silence(exam)) if missing else ""
+            prefetch.arrived(database, study.uid)
+        problem = (next(filter(None, problems), "") or self._silence(study)) if missing else ""
         size = _gained(before, after)
-        return Outcome(present, len(after.keys() - before), missing, size, problem=problem)
+        return PullOutcome(present, len(after.keys() - before), missing, size, problem=problem)
 
-    def _silence(self, exam: RemoteExam) -> str:
+    def _silence(self, study: RemoteStudy) -> str:
         """Why objects are missing although the peer reported no failure."""
         database, peer = self.archive.database, self.remote.peer.ae_title
-        is_here = prefetch.is_filed_under(database, exam.uid, _ANYONE)
-        if is_here and not prefetch.is_filed_under(database, exam.uid, exam.patient):
+        is_here = prefetch.is_filed_under(database, study.uid, _ANYONE)
+        if is_here and not prefetch.is_filed_under(database, study.uid, study.patient):
             return (
                 f"{peer} lists this exam under another patient or issuer than it has here, and "
                 "has sent no such copy. If the list is right, move the exam or correct the patient"
             )
         return f"{peer} reported success, but they have not arrived"
 
-    def _parts(self, exam: RemoteExam, held: dict[str, Held]) -> Iterator[_Part]:
-        keys = {"StudyInstanceUID": exam.uid}
+    def _parts(self, study: RemoteStudy, held: dict[str, Held]) -> Iterator[_Part]:
+        keys = {"StudyInstanceUID": study.uid}
         returned = ["SeriesInstanceUID", "Modality", "NumberOfSeriesRelatedInstances"]
         rows, cut = self.remote.find("SERIES", returned, keys)
-        if cut or len(rows) < (exam.series or 1) or not all(r["SeriesInstanceUID"] for r in rows):
-            yield _Part("", exam.objects)
+        if cut or len(rows) < (study.series or 1) or not all(r["SeriesInstanceUID"] for r in rows):
+            yield _Part("", study.objects)
             return
         wanted = self.modalities.among({row["Modality"].upper() for row in rows})
         # Notes come first, so that what they reject is never in an answer.
@@ -165,21 +167,21 @@ class Puller:
         return part if partial else _Part(part.series_uid, part.count, objects)
 
     def _fetch(
-        self, exam: RemoteExam, part: _Part, before: dict[str, Held], held: _Holdings
+        self, study: RemoteStudy, part: _Part, before: dict[str, Held], held: _ListHeld
     ) -> str:
         """Returns the first problem, if there is any."""
-        problems = [self._request(exam, part, uids, held) for uids in self._requests(part, before)]
+        problems = [self._request(study, part, uids, held) for uids in self._requests(part, before)]
         if any(problems):
             # Many a peer stops at the first object that it cannot send, and would do so each time.
             failures, here = 0, held()
             for uid in part.objects:
                 if uid not in here and failures < _FAILURES_IN_A_ROW:
-                    failures = failures + 1 if self._request(exam, part, [uid], held) else 0
+                    failures = failures + 1 if self._request(study, part, [uid], held) else 0
         return next(filter(None, problems), "")
 
-    def _request(self, exam: RemoteExam, part: _Part, uids: list[str], held: _Holdings) -> str:
+    def _request(self, study: RemoteStudy, part: _Part, uids: list[str], held: _ListHeld) -> str:
         began, stored = time.monotonic(), held() if self.rate else {}
-        problem = self.remote.retrieve(exam.uid, part.series_uid, uids, {*part.objects.values()})
+        problem = self.remote.retrieve(study.uid, part.series_uid, uids, {*part.objects.values()})
         if self.rate:
             due = began + _gained(stored, held()) / self.rate
             time.sleep(max(0, due - time.monotonic()))

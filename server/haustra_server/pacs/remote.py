@@ -94,7 +94,7 @@ class Remote:
     def retrieve(
         self, study_uid: str, series_uid: str, uids: Sequence[str], classes: Collection[str]
     ) -> str:
-        """Ask for an exam, one of its series, or objects of that. Returns what went wrong.
+        """Ask for a study, one of its series, or objects of that. Returns what went wrong.
 
         `classes` are the objects' SOP classes, as far as they are known. A peer that cannot be
         called raises, since no later request would fare better.

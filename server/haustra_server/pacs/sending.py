@@ -67,10 +67,10 @@ def _send(archive: Archive, claim: Claim, objects: Sequence[Dataset]) -> None:
     errand, settings = claim.errand, archive.settings
     peer = destination(archive.database, errand.peer)
     with connect(settings, peer, [(objects[0].SOPClassUID, NATIVE)]) as link:
-        exams = [each.StudyInstanceUID for each in objects]
+        studies = [each.StudyInstanceUID for each in objects]
         detail = f"{errand.kind} to {peer.ae_title}, errand {errand.id}"
         audit_log.record(
-            archive.database, audit_log.system("errands"), audit_log.Action.SEND, exams, detail
+            archive.database, audit_log.system("errands"), audit_log.Action.SEND, studies, detail
         )
         for each in objects:
             with closing(archive.files.spool()) as spool:

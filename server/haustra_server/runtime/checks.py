@@ -16,7 +16,7 @@ from haustra.db.engine import Database, Lock, Now, require_utf8
 from haustra.db.schema import archive as archive_rows
 from haustra.db.schema import metadata
 from haustra.errors import HaustraError, UnavailableError
-from haustra.ops.doctor_checks import Finding, fault, note, ok
+from haustra.ops.doctor_checks import CheckResult, fault, note, ok
 from haustra.ops.health import read_health
 from haustra.pacs import outbox
 from haustra.pacs.peers import Peer, all_peers
@@ -33,7 +33,7 @@ _ECHOES_AT_ONCE = 16
 _MOST_SKEW_SECONDS = 60
 
 
-def check_settings(settings: Settings) -> Iterator[Finding]:
+def check_settings(settings: Settings) -> Iterator[CheckResult]:
     known = [f"{_PREFIX}{name.upper()}" for name in Settings.model_fields]
     for name in sorted(os.environ):
         if name.upper().startswith(_PREFIX) and name.upper() not in known:
@@ -47,7 +47,7 @@ def check_settings(settings: Settings) -> Iterator[Finding]:
     yield ok(f"{way}, with the AE title {settings.ae_title}")
 
 
-def check_folder(settings: Settings) -> Iterator[Finding]:
+def check_folder(settings: Settings) -> Iterator[CheckResult]:
     """Before the archive is opened, which would make the folder, or another user's files in it."""
     folder = settings.data
     if not folder.exists():
@@ -67,7 +67,7 @@ def check_folder(settings: Settings) -> Iterator[Finding]:
         yield ok(f"{folder} is private and can be written")
 
 
-def check_database(archive: Archive) -> Iterator[Finding]:
+def check_database(archive: Archive) -> Iterator[CheckResult]:
     with archive.database.read() as connection:
         skew = abs(connection.execute(sa.select(Now())).scalar_one() - time.time())
         is_marked = connection.scalar(sa.select(archive_rows.c.has_folder))
@@ -100,7 +100,7 @@ def _try_writing(database: Database) -> None:
         require_utf8(connection)
 
 
-def check_broker(settings: Settings) -> Iterator[Finding]:
+def check_broker(settings: Settings) -> Iterator[CheckResult]:
     if not settings.redis_url:
         yield ok("An embedded archive needs none")
         return
@@ -114,7 +114,7 @@ def check_broker(settings: Settings) -> Iterator[Finding]:
         yield ok("Redis answers")
 
 
-def check_server(settings: Settings) -> Iterator[Finding]:
+def check_server(settings: Settings) -> Iterator[CheckResult]:
     try:
         probes.probe_server(settings)
     except UnavailableError:
@@ -124,7 +124,7 @@ def check_server(settings: Settings) -> Iterator[Finding]:
         yield ok(f"It answers on ports {settings.dicom_port} and {settings.http_port}")
 
 
-def check_work(archive: Archive) -> Iterator[Finding]:
+def check_work(archive: Archive) -> Iterator[CheckResult]:
     health = read_health(archive)
     counts = health.counts
     yield from map(fault, health.work_troubles)
@@ -134,12 +134,12 @@ def check_work(archive: Archive) -> Iterator[Finding]:
         yield ok(f"{counts.workers} at work, with {counts.pending:,} objects to index")
 
 
-def check_disks(archive: Archive) -> Iterator[Finding]:
+def check_disks(archive: Archive) -> Iterator[CheckResult]:
     for disk in read_health(archive).disks:
         yield fault(disk.trouble) if disk.trouble else ok(disk.summary)
 
 
-def check_peers(archive: Archive) -> Iterator[Finding]:
+def check_peers(archive: Archive) -> Iterator[CheckResult]:
     settings, peers = archive.settings, all_peers(archive.database)
     if not peers:
         yield note("None is registered. Add each tower and PACS with `haustra peer add`")
@@ -153,7 +153,7 @@ def check_peers(archive: Archive) -> Iterator[Finding]:
         yield from pool.map(partial(_check_peer, settings), peers.values())
 
 
-def _check_peer(settings: Settings, peer: Peer) -> Finding:
+def _check_peer(settings: Settings, peer: Peer) -> CheckResult:
     try:
         if not addresses_of(peer.host):
             return fault(f"{peer.host}, the host of {peer.ae_title}, has no address. Correct it")

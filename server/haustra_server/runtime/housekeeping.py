@@ -1,4 +1,4 @@
-"""The keeper's care of records: unfinished deletions and undoings, and the retention policy."""
+"""Periodic tasks: finishing deletions and undone rejections, and applying the retention policy."""
 
 import time
 
@@ -11,18 +11,18 @@ _FIRST_SECONDS = 300
 """A policy that was set by mistake can still be taken back."""
 _RETENTION_SECONDS = 3600
 _READMISSION_SECONDS = 600
-_STRAYS_SECONDS = 86400
+_ORPHANS_SECONDS = 86400
 """Finding files without a row takes a walk through the whole store."""
 
 
-class Tender:
+class Housekeeping:
     def __init__(self, archive: Archive) -> None:
         self._archive = archive
         self._retention_due = time.monotonic() + _FIRST_SECONDS
         self._readmission_due = 0.0
-        self._strays_due = time.monotonic() + _FIRST_SECONDS
+        self._orphans_due = time.monotonic() + _FIRST_SECONDS
 
-    def tend(self) -> None:
+    def run_due_tasks(self) -> None:
         archive = self._archive
         purge.catch_up(archive)
         if time.monotonic() >= self._readmission_due and next_to_readmit(archive.database):
@@ -39,8 +39,10 @@ class Tender:
             with archive.database.read() as connection:
                 plan = retention.plan(connection, archive.settings)
             retention.apply(archive, audit_log.system("retention"), plan.exams)
-        if time.monotonic() >= self._strays_due:
-            from haustra_dicom.objects.orphan_files import erase_deleted_strays  # It loads pydicom.
+        if time.monotonic() >= self._orphans_due:
+            from haustra_dicom.objects.orphan_files import (
+                erase_orphans_of_deleted_studies,  # It loads pydicom.
+            )
 
-            self._strays_due = time.monotonic() + _STRAYS_SECONDS
-            erase_deleted_strays(archive)
+            self._orphans_due = time.monotonic() + _ORPHANS_SECONDS
+            erase_orphans_of_deleted_studies(archive)

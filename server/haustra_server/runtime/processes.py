@@ -14,7 +14,7 @@ from haustra.settings import Settings
 log = logging.getLogger(__name__)
 
 _UPKEEP_SECONDS = 1.0
-_TENDING_SECONDS = 5.0
+_HOUSEKEEPING_SECONDS = 5.0
 _WEB_START_SECONDS = 4.0
 _MISFILE_NICENESS = 19
 
@@ -47,7 +47,7 @@ def web_server(settings: Settings, ready: Callable[[], None]) -> None:
     WebServer(settings, ready).run()
 
 
-def keeper(settings: Settings, ready: Callable[[], None]) -> None:
+def housekeeper(settings: Settings, ready: Callable[[], None]) -> None:
     """Keeps this host's index current, looks for misfiles, and clears up after killed processes."""
     ready()
     from haustra import export
@@ -57,7 +57,7 @@ def keeper(settings: Settings, ready: Callable[[], None]) -> None:
     archive = Archive(settings)
     indexed = threading.Event()
     threading.Thread(target=_look_for_misfiles, args=(archive, indexed), daemon=True).start()
-    threading.Thread(target=_tend_records, args=(archive,), daemon=True).start()
+    threading.Thread(target=_run_housekeeping, args=(archive,), daemon=True).start()
     _attempt(lambda: archive.drop_earlier_indexes())
     while True:
         _attempt(archive.files.sweep)
@@ -69,13 +69,13 @@ def keeper(settings: Settings, ready: Callable[[], None]) -> None:
         time.sleep(_UPKEEP_SECONDS / 5 if purging else _UPKEEP_SECONDS)
 
 
-def _tend_records(archive: Archive) -> None:
-    from haustra_server.runtime.housekeeping import Tender
+def _run_housekeeping(archive: Archive) -> None:
+    from haustra_server.runtime.housekeeping import Housekeeping
 
-    tender = Tender(archive)
+    housekeeping = Housekeeping(archive)
     while True:
-        _attempt(tender.tend)
-        time.sleep(_TENDING_SECONDS)
+        _attempt(housekeeping.run_due_tasks)
+        time.sleep(_HOUSEKEEPING_SECONDS)
 
 
 def _look_for_misfiles(archive: Archive, indexed: threading.Event) -> None:

@@ -19,7 +19,7 @@ _LEAST_SHARE = 0.15
 
 
 @dataclass(frozen=True)
-class Finding:
+class LesionSummary:
     """A lesion as it is shown. Of another patient's it holds only fixed terms: no typed text."""
 
     site: int
@@ -34,7 +34,7 @@ class Finding:
     earlier: LinkedLesion | None = None
 
     @classmethod
-    def of(cls, lesion: Lesion, *, own: bool) -> "Finding":
+    def of(cls, lesion: Lesion, *, own: bool) -> "LesionSummary":
         site = min([lesion.id, *(other.id for other in lesion.linked)])
         terms = site, lesion.segment, lesion.paris, lesion.histology
         typed = lesion.size, lesion.histology_text, lesion.histology_source
@@ -54,7 +54,7 @@ class Card:
     verified: bool | None
     reason: str
     outline: list[list[float]] | None
-    findings: list[Finding]
+    findings: list[LesionSummary]
     verdict: Verdict | None = None
     also: tuple[str, ...] = ()
     """The dates of other exams in which the same lesion matched."""
@@ -91,7 +91,7 @@ def make_cards(
                 verified=result.verified,
                 reason=_reason(result),
                 outline=result.outline,
-                findings=[Finding.of(lesion, own=own) for lesion in lesions],
+                findings=[LesionSummary.of(lesion, own=own) for lesion in lesions],
             )
         )
     judged = verdicts.of_pairs(

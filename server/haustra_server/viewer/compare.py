@@ -19,7 +19,7 @@ from haustra.lesions.verdicts import Judgement
 from haustra.search.parameters import parse_parameters
 from haustra_server.viewer import live, wording
 from haustra_server.viewer.alignment import align
-from haustra_server.viewer.cards import Finding
+from haustra_server.viewer.cards import LesionSummary
 from haustra_server.viewer.exam import record_view
 from haustra_server.viewer.frame_geometry import blanked_sheet, whole_sheet
 from haustra_server.web import auditing
@@ -36,7 +36,7 @@ def show(a: FrameKey, b: FrameKey) -> str:
     with archive().database.read() as connection:
         stamp = change_stamp(connection)
         ours, theirs = lookup.find_frame(connection, a), lookup.find_frame(connection, b)
-        exam, other = (lookup.find_exam(connection, one.exam_id) for one in (ours, theirs))
+        exam, other = (lookup.find_study(connection, one.exam_id) for one in (ours, theirs))
         own = exam.patient_key == other.patient_key
         sheets = (
             whole_sheet(connection, ours, a.number),
@@ -44,7 +44,7 @@ def show(a: FrameKey, b: FrameKey) -> str:
         )
         frames = ours.frame(a.number), theirs.frame(b.number)
         shown = lesions.lesions_of_frames(connection, frames)
-        offered = [lesions.lesions_of_exam(connection, one.id) for one in (exam, other)]
+        offered = [lesions.lesions_of_study(connection, one.id) for one in (exam, other)]
         [judged] = verdicts.of_pairs(connection, [(a, b)])
     record_view(exam)
     auditing.record(
@@ -72,8 +72,8 @@ def show(a: FrameKey, b: FrameKey) -> str:
         stamp=stamp,
         filing=live.filing(exam, other),
         findings=[
-            [Finding.of(lesion, own=True) for lesion in shown[0]],
-            [Finding.of(lesion, own=own) for lesion in shown[1]],
+            [LesionSummary.of(lesion, own=True) for lesion in shown[0]],
+            [LesionSummary.of(lesion, own=own) for lesion in shown[1]],
         ],
         verdicts=judged,
         linkable=list(zip(shown, offered, strict=True)) if own and exam.id != other.id else None,
@@ -119,7 +119,7 @@ def open_case(frame: FrameKey) -> ResponseReturnValue:
     source = request.form.get("from", 0, type=int)
     with archive().database.read() as connection:
         study_uid = lookup.find_frame(connection, frame).study_instance_uid
-        came_from = lookup.find_exam(connection, source) if 0 < source < 1 << 31 else None
+        came_from = lookup.find_study(connection, source) if 0 < source < 1 << 31 else None
     detail = f"from exam {came_from.study_instance_uid}" if came_from else ""
     auditing.record(audit_log.Action.OPEN_CASE, [study_uid], detail)
     return redirect(url_for("exam.at_frame", frame=frame), 303)
@@ -140,7 +140,7 @@ def _chosen(connection: sa.Connection, frame: FrameKey, side: str) -> int:
     """The exam's lesion that the form names, or a new one. Either is then marked on the frame."""
     instance = lookup.find_frame(connection, frame)
     ref = instance.frame(frame.number)
-    offered = {str(one.id): one for one in lesions.lesions_of_exam(connection, instance.exam_id)}
+    offered = {str(one.id): one for one in lesions.lesions_of_study(connection, instance.exam_id)}
     chosen = request.form.get(side, "" if offered else "new")
     if chosen == "new":
         lesion = lesions.create_lesion(connection, instance.exam_id, Findings())

@@ -10,7 +10,7 @@ from haustra.audit import audit_log
 from haustra.audit.change_stamp import change_stamp
 from haustra.catalog import lookup, viewer_queries
 from haustra.catalog.lookup import ExamEntry, FrameKey
-from haustra.lesions import lesions_of_exam, lesions_of_exams
+from haustra.lesions import lesions_of_studies, lesions_of_study
 from haustra_server.viewer import live
 from haustra_server.viewer.frame_geometry import whole_sheet
 from haustra_server.web import auditing
@@ -29,8 +29,8 @@ def show(exam_id: int) -> str:
 @blueprint.get("/frames/<frame:frame>")
 def at_frame(frame: FrameKey) -> str:
     with archive().database.read() as connection:
-        exam_id = lookup.find_frame(connection, frame).exam_id
-    return _screen(exam_id, frame)
+        study_id = lookup.find_frame(connection, frame).exam_id
+    return _screen(study_id, frame)
 
 
 @blueprint.get("/frames/<frame:frame>/sheet")
@@ -45,23 +45,26 @@ def strip(exam_id: int) -> dict[str, Any]:
     with archive().database.read() as connection:
         marks = [
             (lookup.find_frame(connection, shown.frame).id, shown.frame_number, lesion.number)
-            for lesion in lesions_of_exam(connection, exam_id)
+            for lesion in lesions_of_study(connection, exam_id)
             for shown in lesion.frames
         ]
-        return {"reels": [*map(vars, viewer_queries.reels(connection, exam_id))], "marks": marks}
+        return {
+            "reels": [*map(vars, viewer_queries.filmstrip_objects(connection, exam_id))],
+            "marks": marks,
+        }
 
 
 def record_view(exam: ExamEntry) -> None:
     auditing.record(audit_log.Action.VIEW, [exam.study_instance_uid])
 
 
-def _screen(exam_id: int, frame: FrameKey | None) -> str:
+def _screen(study_id: int, frame: FrameKey | None) -> str:
     with archive().database.read() as connection:
         stamp = change_stamp(connection)
-        exam = lookup.find_exam(connection, exam_id)
-        history = viewer_queries.exams_of_patient(connection, exam.patient_key)
-        lesions = lesions_of_exams(connection, [each.id for each in history])
-        reels = viewer_queries.reels(connection, exam_id)
+        exam = lookup.find_study(connection, study_id)
+        history = viewer_queries.studies_of_patient(connection, exam.patient_key)
+        lesions = lesions_of_studies(connection, [each.id for each in history])
+        filmstrip = viewer_queries.filmstrip_objects(connection, study_id)
     record_view(exam)
     return render_template(
         "exam.html",
@@ -73,5 +76,5 @@ def _screen(exam_id: int, frame: FrameKey | None) -> str:
         stamp=stamp,
         filing=live.filing(exam),
         # When this changes, the page searches again.
-        version=hashlib.sha256(repr((history, lesions, reels)).encode()).hexdigest(),
+        version=hashlib.sha256(repr((history, lesions, filmstrip)).encode()).hexdigest(),
     )

@@ -16,7 +16,7 @@ from haustra.catalog.lookup import FrameKey
 from haustra.errors import InvalidInputError, NotFoundError, explain
 from haustra.lesions import Findings, Lesion, LesionFrame, Region
 from haustra.search.parameters import parse_parameters
-from haustra_server.viewer.cards import Finding
+from haustra_server.viewer.cards import LesionSummary
 from haustra_server.web.auditing import editing
 from haustra_server.web.context import archive
 
@@ -30,14 +30,14 @@ def panel(frame: FrameKey) -> str:
     with archive().database.read() as connection:
         instance = lookup.find_frame(connection, frame)
         rows = []
-        for lesion in lesions.lesions_of_exam(connection, instance.exam_id):
+        for lesion in lesions.lesions_of_study(connection, instance.exam_id):
             mark = _mark_on(lesion, instance.frame(frame.number))
             first = [
                 FrameKey(lookup.find_frame(connection, one.frame).id, one.frame_number)
                 for one in lesion.frames[:1]
             ]
             region = astuple(mark.region) if mark and mark.region else None
-            rows.append((lesion, Finding.of(lesion, own=True), bool(mark), region, first))
+            rows.append((lesion, LesionSummary.of(lesion, own=True), bool(mark), region, first))
     rows.sort(key=lambda row: not row[2])
     return render_template("lesions.html", frame=frame, rows=rows)
 
@@ -47,10 +47,12 @@ def panel(frame: FrameKey) -> str:
 def form(frame: FrameKey, lesion_id: int | None = None) -> str:
     with archive().database.read() as connection:
         instance = lookup.find_frame(connection, frame)
-        exam = lookup.find_exam(connection, instance.exam_id)
+        exam = lookup.find_study(connection, instance.exam_id)
         lesion = _of_exam(connection, lesion_id, exam.id) if lesion_id is not None else None
-        others = {each.id for each in viewer_queries.exams_of_patient(connection, exam.patient_key)}
-        elsewhere = lesions.lesions_of_exams(connection, others - {exam.id})
+        others = {
+            each.id for each in viewer_queries.studies_of_patient(connection, exam.patient_key)
+        }
+        elsewhere = lesions.lesions_of_studies(connection, others - {exam.id})
     linked = {one.id for one in lesion.linked} if lesion else set()
     return render_template(
         "lesion_form.html",
@@ -67,11 +69,11 @@ def form(frame: FrameKey, lesion_id: int | None = None) -> str:
 def save(frame: FrameKey, lesion_id: int | None = None) -> ResponseReturnValue:
     """One transaction, so that a refused link or region leaves no half-entered lesion."""
     findings = _findings()
-    with _changing(frame, lesion_id, "changed") as (connection, exam_id, ref):
+    with _changing(frame, lesion_id, "changed") as (connection, study_id, ref):
         if lesion_id is not None:
             lesion = lesions.update_lesion(connection, lesion_id, findings, _revision())
         else:
-            lesion = lesions.create_lesion(connection, exam_id, findings)
+            lesion = lesions.create_lesion(connection, study_id, findings)
         shown = request.form.get("shown")
         if shown == "no":
             lesions.remove_frame(connection, lesion.id, ref)
@@ -109,8 +111,8 @@ def _changing(
         yield connection, instance.exam_id, instance.frame(frame.number)
 
 
-def _of_exam(connection: sa.Connection, lesion_id: int, exam_id: int) -> Lesion:
-    if (lesion := lesions.find_lesion(connection, lesion_id)).exam_id != exam_id:
+def _of_exam(connection: sa.Connection, lesion_id: int, study_id: int) -> Lesion:
+    if (lesion := lesions.find_lesion(connection, lesion_id)).exam_id != study_id:
         raise NotFoundError("The exam has no such lesion")
     return lesion
 

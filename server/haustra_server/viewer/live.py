@@ -29,8 +29,8 @@ def check_filing() -> None:
     if not (shown and g.get("principal") and may_open("exam.show")):
         return
     with archive().database.read() as connection:
-        for exam_id, patient_key in shown:
-            owner = connection.scalar(sa.select(studies.c.patient_id).filter_by(id=int(exam_id)))
+        for study_id, patient_key in shown:
+            owner = connection.scalar(sa.select(studies.c.patient_id).filter_by(id=int(study_id)))
             if owner != int(patient_key):
                 raise PreconditionFailed("The exam has been moved or deleted")
 

@@ -29,13 +29,13 @@ def has_pacs() -> bool:
 def dialog(frame: FrameKey) -> str:
     obstacles, confirmed = {}, list[Source]()
     with archive().database.read() as connection:
-        exam_id = lookup.find_frame(connection, frame).exam_id
+        study_id = lookup.find_frame(connection, frame).exam_id
         try:
             requesting.depth_source(connection, frame)
         except (InvalidInputError, NotIndexedError) as error:
             obstacles[Kind.DEPTH_MAP] = str(error)
         try:
-            confirmed, _ = confirmed_frames(connection, exam_id)
+            confirmed, _ = confirmed_frames(connection, study_id)
         except InvalidInputError as error:
             obstacles[Kind.CONFIRMED_PRIORS] = str(error)
     return render_template(
@@ -43,7 +43,7 @@ def dialog(frame: FrameKey) -> str:
         frame=frame,
         peers=[*requesting.destinations(archive().database)],
         obstacles=obstacles,
-        priors=[source for source in confirmed if source.filing.exam_id != exam_id],
+        priors=[source for source in confirmed if source.filing.study_id != study_id],
     )
 
 
@@ -68,6 +68,6 @@ def send_depth_map(frame: FrameKey) -> ResponseReturnValue:
 def send_confirmed_priors(frame: FrameKey) -> ResponseReturnValue:
     database = archive().database
     with database.read() as connection:
-        exam_id = lookup.find_frame(connection, frame).exam_id
-    requesting.ask_for_confirmed_priors(database, principal(), exam_id, request.form.get("peer"))
+        study_id = lookup.find_frame(connection, frame).exam_id
+    requesting.ask_for_confirmed_priors(database, principal(), study_id, request.form.get("peer"))
     return "", 204

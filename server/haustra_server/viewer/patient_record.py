@@ -28,14 +28,14 @@ def show(key: int, error: object = None) -> str:
     with archive().database.read() as connection:
         person, exams = (
             patient_details.find_person(connection, key),
-            viewer_queries.exams_of_patient(connection, key),
+            viewer_queries.studies_of_patient(connection, key),
         )
         counts = [
             patient_details.count_objects(connection, key, one.study_instance_uid) for one in exams
         ]
         found = patient_details.people_with(connection, other) if other else []
         found += [patient_details.find_person(connection, chosen)] if chosen else []
-        shown([viewer_queries.exams_of_patient(connection, one.key) for one in found])
+        shown([viewer_queries.studies_of_patient(connection, one.key) for one in found])
     return render_template(
         "record.html",
         person=person,
@@ -83,10 +83,10 @@ def merge(key: int, into: int) -> ResponseReturnValue:
 @unrecorded
 def move(key: int, to: int | None = None) -> ResponseReturnValue:
     def change() -> int:
-        exam_id = _own_exam(key, _number("exam"))
+        study_id = _own_exam(key, _number("exam"))
         heir = to or Details(**_typed())
-        return corrections.move_exam(
-            archive().database, principal(), exam_id, heir, _revision("other_revision")
+        return corrections.move_study(
+            archive().database, principal(), study_id, heir, _revision("other_revision")
         )
 
     return _attempt(key, change, "The exam is now filed under this patient.")
@@ -102,12 +102,12 @@ def delete(key: int, exam_id: int | None = None) -> ResponseReturnValue:
         if exam_id is None:
             deleted = deletion.delete_patient(archive(), principal(), key, agreed, _revision())
         else:
-            deleted = deletion.delete_exam(archive(), principal(), _own_exam(key, exam_id), agreed)
+            deleted = deletion.delete_study(archive(), principal(), _own_exam(key, exam_id), agreed)
     except StaleError as error:
         return _refused(key, error)
     flash(said_of(deleted), "records")
     with archive().database.read() as connection:
-        remains = patient_details.exam_uids(connection, key)
+        remains = patient_details.study_uids_of(connection, key)
     return redirect(url_for(".show", key=key) if remains else url_for("review.show"), 303)
 
 
@@ -130,11 +130,11 @@ def _typed() -> dict[str, str]:
     return {name: request.form[name] for name in Details.model_fields if name in request.form}
 
 
-def _own_exam(key: int, exam_id: int) -> int:
+def _own_exam(key: int, study_id: int) -> int:
     with archive().database.read() as connection:
-        if lookup.find_exam(connection, exam_id).patient_key != key:
+        if lookup.find_study(connection, study_id).patient_key != key:
             raise StaleError("The exam has been moved to another patient. Nothing was changed")
-    return exam_id
+    return study_id
 
 
 def _attempt(key: int, change: Callable[[], int], done: str) -> ResponseReturnValue:

@@ -4,14 +4,14 @@ from flask import Blueprint, render_template, request
 
 from haustra.audit.audit_log import Action
 from haustra.catalog import lookup, viewer_queries
-from haustra.catalog.headers import AnyFrame, ExamRef
+from haustra.catalog.headers import AnyFrame, StudyRef
 from haustra.catalog.lookup import ExamEntry, FrameKey
 from haustra.cleaning import scheduling
 from haustra.errors import InvalidInputError, NotIndexedError
 from haustra.features.image_files import decode_picture
 from haustra.search.engine import Subject
-from haustra.search.exam import MOST_FRAMES
 from haustra.search.parameters import parse_parameters
+from haustra.search.whole_study import MOST_FRAMES
 from haustra_server.viewer import unsearched
 from haustra_server.viewer.cards import histology_counts, make_cards
 from haustra_server.viewer.shortlist import shortlist
@@ -28,7 +28,7 @@ blueprint = Blueprint("results", __name__)
 def of_frame(frame: FrameKey) -> str:
     with archive().database.read() as connection:
         instance = lookup.find_frame(connection, frame)
-        exam = lookup.find_exam(connection, instance.exam_id)
+        exam = lookup.find_study(connection, instance.exam_id)
     return _fragment(AnyFrame(**vars(instance.frame(frame.number))), exam, frame)
 
 
@@ -36,8 +36,8 @@ def of_frame(frame: FrameKey) -> str:
 @recorded_as(Action.SEARCH, "by exam")
 def of_exam(exam_id: int) -> str:
     with archive().database.read() as connection:
-        exam = lookup.find_exam(connection, exam_id)
-    return _fragment(ExamRef(exam_id), exam)
+        exam = lookup.find_study(connection, exam_id)
+    return _fragment(StudyRef(exam_id), exam)
 
 
 @blueprint.post("/exams/<id:exam_id>/picture/results")
@@ -49,7 +49,7 @@ def of_picture(exam_id: int | None = None) -> str:
         raise InvalidInputError("Choose a JPEG or PNG picture")
     rgb = decode_picture(request.files["image"].read())
     with archive().database.read() as connection:
-        exam = lookup.find_exam(connection, exam_id) if exam_id else None
+        exam = lookup.find_study(connection, exam_id) if exam_id else None
     return _fragment(rgb, exam, picture=True)
 
 
@@ -58,7 +58,7 @@ def _fragment(
 ) -> str:
     earlier = not picture and request.values.get("when") != "any"
     with archive().database.read() as connection:
-        history = viewer_queries.exams_of_patient(connection, exam.patient_key) if exam else []
+        history = viewer_queries.studies_of_patient(connection, exam.patient_key) if exam else []
         left_out = unsearched.of_patient(connection, exam, history, earlier=earlier) if exam else []
         backlog = unsearched.is_backlog(connection)
     options = {name: request.values.get(name) for name in _OPTIONS}
@@ -80,6 +80,6 @@ def _fragment(
         picture=picture,
         unsearched=left_out,
         backlog=backlog,
-        sampled=MOST_FRAMES if isinstance(subject, ExamRef) else None,
+        sampled=MOST_FRAMES if isinstance(subject, StudyRef) else None,
         histology_counts=histology_counts,
     )

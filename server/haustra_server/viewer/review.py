@@ -142,7 +142,7 @@ def _held(
     connection: sa.Connection, limit: int, offset: int
 ) -> list[list[tuple[Person, list[ExamEntry]]]]:
     return [
-        [(one, viewer_queries.exams_of_patient(connection, one.key)) for one in namesakes]
+        [(one, viewer_queries.studies_of_patient(connection, one.key)) for one in namesakes]
         for namesakes in patient_details.held_namesakes(connection, limit, offset)
     ]
 
@@ -171,5 +171,5 @@ def _misfiles(connection: sa.Connection, limit: int, offset: int) -> list[tuple[
 
 
 def _filed(connection: sa.Connection, instance: InstanceEntry, number: int = 1) -> Filed:
-    exam = lookup.find_exam(connection, instance.exam_id)
+    exam = lookup.find_study(connection, instance.exam_id)
     return Filed(instance, exam, FrameKey(instance.id, number))

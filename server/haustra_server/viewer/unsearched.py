@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from haustra.catalog.lookup import SERVING, ExamEntry
 from haustra.catalog.patient_identity import is_placeholder
-from haustra.catalog.study_datetime import earliest_moment, latest_moment
+from haustra.catalog.study_datetime import earliest_datetime, latest_datetime
 from haustra.db.schema import jobs, patients
 from haustra_server.viewer.wording import counted
 
@@ -66,5 +66,5 @@ def _has_namesake(connection: sa.Connection, exam: ExamEntry) -> bool:
 
 
 def _is_before(one: ExamEntry, other: ExamEntry) -> bool:
-    ended = latest_moment(one.study_date, one.study_time)
-    return ended < earliest_moment(other.study_date, other.study_time)
+    ended = latest_datetime(one.study_date, one.study_time)
+    return ended < earliest_datetime(other.study_date, other.study_time)

@@ -15,7 +15,7 @@ from haustra.catalog import lookup, viewer_queries
 from haustra.catalog.lookup import ExamEntry
 from haustra.errors import InvalidInputError, NotFoundError
 from haustra.jobs import heartbeats
-from haustra.lesions import lesions_of_exams
+from haustra.lesions import lesions_of_studies
 from haustra_server.viewer.addresses import page_of
 from haustra_server.viewer.typed_days import split_days
 from haustra_server.web.auditing import recorded_as, unrecorded
@@ -38,10 +38,10 @@ def show() -> str:
         stamp = change_stamp(connection)
         rest, days = split_days(text, datetime.now().astimezone().date())
         # An ID or accession number may look like a date.
-        if days and lookup.list_exams(connection, text=text, limit=1):
+        if days and lookup.list_studies(connection, text=text, limit=1):
             rest, days = text, []
         page = page_of(
-            lambda limit, offset: lookup.list_exams(
+            lambda limit, offset: lookup.list_studies(
                 connection, text=rest, days=days, limit=limit, offset=offset
             ),
             _EXAMS_A_PAGE,
@@ -57,7 +57,7 @@ def follow_link() -> ResponseReturnValue:
     if not (accession or study_uid):
         raise InvalidInputError("The link must give an accession or a study")
     with archive().database.read() as connection:
-        exams = viewer_queries.linked_exams(connection, accession, study_uid)
+        exams = viewer_queries.linked_studies(connection, accession, study_uid)
         if not exams:
             raise NotFoundError("No exam fits the link. Its images may not have arrived yet")
         if len(exams) == 1:
@@ -85,5 +85,5 @@ def _rows(connection: sa.Connection, exams: Sequence[ExamEntry]) -> dict[str, An
     return {
         "exams": exams,
         "thumbnails": viewer_queries.first_frames(connection, ids, _THUMBNAILS),
-        "lesions": Counter(lesion.exam_id for lesion in lesions_of_exams(connection, ids)),
+        "lesions": Counter(lesion.exam_id for lesion in lesions_of_studies(connection, ids)),
     }

@@ -9,7 +9,7 @@ from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Unauthorized
 
 from haustra import accounts
-from haustra.accounts import Kind, Principal, Role
+from haustra.accounts import Principal, Role, TokenKind
 from haustra.audit import audit_log
 from haustra.errors import ForbiddenError
 from haustra_server.web.context import address, archive
@@ -58,7 +58,7 @@ def check_access() -> None:
     bearer = request.authorization
     if bearer and bearer.type == "bearer":
         token, database = bearer.token or "", archive().database
-        g.principal = accounts.check_token(database, token, Kind.API, address=address())
+        g.principal = accounts.check_token(database, token, TokenKind.API, address=address())
     else:
         g.principal = _in_session()
     if g.principal is None:
@@ -83,7 +83,7 @@ def _in_session() -> Principal | None:
     return accounts.check_token(
         archive().database,
         session["token"],
-        Kind.SESSION,
+        TokenKind.SESSION,
         address=address(),
         idle_seconds=archive().settings.session_idle_minutes * 60,
         in_use=not (unattended or picture),

@@ -1,6 +1,6 @@
 """Recording requests in the audit trail, in such a way that no route can forget it.
 
-Every successful request is recorded before its answer leaves, with the exams that its address
+Every successful request is recorded before its answer leaves, with the studies that its address
 names and those of the records that it put into a template or into JSON. A refusal is recorded if
 it shows such records, as a form does that comes back with an error. A route may name the action
 with `recorded_as`, write its own event with `record`, or be marked `unrecorded`.
@@ -16,7 +16,7 @@ from werkzeug import Response
 
 from haustra.audit import audit_log
 from haustra.audit.audit_log import Action
-from haustra.audit.studies_accessed import exams_in
+from haustra.audit.studies_accessed import studies_in
 from haustra_server.web.access import View, marked, marking
 from haustra_server.web.context import archive, principal
 from haustra_server.web.error_responses import answer_failure
@@ -27,9 +27,9 @@ def install(app: Flask) -> None:
     before_render_template.connect(_note_context, app)
 
 
-def record(action: Action, exams: Iterable[str] = (), detail: str = "") -> None:
+def record(action: Action, study_uids: Iterable[str] = (), detail: str = "") -> None:
     """`audit.record`, for whoever made this request."""
-    audit_log.record(archive().database, principal(), action, exams, detail)
+    audit_log.record(archive().database, principal(), action, study_uids, detail)
     g.recorded = True
 
 
@@ -51,9 +51,9 @@ def shown(records: object) -> None:
 def editing(detail: str, *records: object) -> Iterator[sa.Connection]:
     """A transaction that holds both a change and its event."""
     with archive().database.write() as connection:
-        exams = exams_in(connection, _addressed(), *records)
+        study_uids = studies_in(connection, _addressed(), *records)
         yield connection
-        audit_log.record_in(connection, principal(), Action.EDIT, exams, detail)
+        audit_log.record_in(connection, principal(), Action.EDIT, study_uids, detail)
     g.recorded = True
 
 
@@ -70,28 +70,28 @@ def _record_the_request(response: Response) -> Response:
         return response
     try:
         with archive().database.read() as connection:
-            exams = exams_in(connection, None if refused else _addressed(), g.get("shown"))
+            study_uids = studies_in(connection, None if refused else _addressed(), g.get("shown"))
         if not refused:
-            action, detail = marked("event") or _usual_event(bool(exams))
-            record(action, exams, detail)
-        elif exams:
-            record(Action.VIEW, exams)
+            action, detail = marked("event") or _usual_event(bool(study_uids))
+            record(action, study_uids, detail)
+        elif study_uids:
+            record(Action.VIEW, study_uids)
     except Exception as error:
         response.close()
         return answer_failure(error)
     return response
 
 
-def _usual_event(of_exams: bool) -> tuple[Action, str]:
+def _usual_event(of_studies: bool) -> tuple[Action, str]:
     if request.method not in ("GET", "HEAD"):
         return Action.EDIT, f"{request.method} {request.url_rule}"
     if request.view_args:
-        return Action.VIEW, "" if of_exams else str(request.url_rule)
+        return Action.VIEW, "" if of_studies else str(request.url_rule)
     return Action.LIST, str(request.url_rule)
 
 
 def _addressed() -> dict[str, Any]:
-    """The address's parts, under the names that `exams_in` knows."""
+    """The address's parts, under the names that `studies_in` knows."""
     parts = dict(request.view_args or {})
     if uid := parts.pop("uid", None):
         if "/studies/<uid>" in str(request.url_rule):

@@ -38,13 +38,13 @@ def aspect(archive: Archive, instance: InstanceEntry) -> float:
 
 def cleaned(archive: Archive, instance: InstanceEntry, number: int) -> U8:
     """The whole frame as another patient's: black but for its tissue, less any writing."""
-    shown, _ = _shown(archive, instance, number, with_exam=True)
+    shown, _ = _shown(archive, instance, number, with_study=True)
     return pixels(archive, instance, number) * shown[..., None]
 
 
 def tissue(archive: Archive, instance: InstanceEntry, number: int) -> U8:
     """The field of view's bounding box of `cleaned`. It is refused if nothing is left."""
-    shown, field = _shown(archive, instance, number, with_exam=True)
+    shown, field = _shown(archive, instance, number, with_study=True)
     _require_any(shown)
     return _tissue(pixels(archive, instance, number), shown, field)
 
@@ -67,8 +67,8 @@ def field_thumbnail(archive: Archive, instance: InstanceEntry, number: int) -> b
 
 
 def tissue_thumbnail(archive: Archive, instance: InstanceEntry, number: int) -> bytes:
-    """A small `tissue`. It does not wait for the rest of its exam, so a panel is soon whole."""
-    shown, field = _shown(archive, instance, number, with_exam=False)
+    """A small `tissue`. It does not wait for the rest of its study, so a panel is soon whole."""
+    shown, field = _shown(archive, instance, number, with_study=False)
     _require_any(shown)
     return _kept(
         archive,
@@ -86,11 +86,11 @@ def _features(archive: Archive, instance: InstanceEntry, number: int) -> Feature
 
 
 def _shown(
-    archive: Archive, instance: InstanceEntry, number: int, *, with_exam: bool
+    archive: Archive, instance: InstanceEntry, number: int, *, with_study: bool
 ) -> tuple[Bools, FieldOfView]:
     """Which of the frame's pixels may be shown, and its field of view. It must be indexed."""
     features = _features(archive, instance, number)
-    pooled = wait_for(archive, FrameKey(instance.id, number), with_exam=with_exam)
+    pooled = wait_for(archive, FrameKey(instance.id, number), with_study=with_study)
     return pooled.shown(features.height, features.width), features.field
 
 

@@ -11,7 +11,7 @@ from itsdangerous import URLSafeSerializer
 from werkzeug import Response
 
 from haustra import accounts
-from haustra.accounts import USER_ROLES, Kind, Principal, Role
+from haustra.accounts import USER_ROLES, Principal, Role, TokenKind
 from haustra.accounts.principals import folded
 from haustra.audit import audit_log
 from haustra.audit.audit_log import Action
@@ -47,7 +47,7 @@ def log_in() -> ResponseReturnValue:
 @blueprint.get("/login/<token>")
 @public
 def log_in_by_link(token: str) -> ResponseReturnValue:
-    if user := accounts.spend_token(archive().database, token, Kind.LINK):
+    if user := accounts.spend_token(archive().database, token, TokenKind.LINK):
         return begin(user, "link", request.args.get("next", ""))
     return login_page("That link has been used, or has expired."), 401
 
@@ -56,7 +56,7 @@ def log_in_by_link(token: str) -> ResponseReturnValue:
 @allow(*USER_ROLES)
 @auditing.recorded_as(Action.LOG_OUT)
 def log_out() -> ResponseReturnValue:
-    accounts.spend_token(archive().database, session.get("token", ""), Kind.SESSION)
+    accounts.spend_token(archive().database, session.get("token", ""), TokenKind.SESSION)
     session.clear()
     return redirect(url_for("sessions.log_in"))
 
@@ -71,7 +71,7 @@ def begin(user: Principal, means: str, wanted: str) -> Response:
         archive().database, replace(user, address=address()), Action.LOG_IN, detail=means
     )
     if former := session.get("token"):
-        accounts.spend_token(archive().database, former, Kind.SESSION)
+        accounts.spend_token(archive().database, former, TokenKind.SESSION)
     session.clear()
     renew(user)
     home = url_for("export_pages.show") if user.role is Role.RESEARCHER else "/"
@@ -80,7 +80,7 @@ def begin(user: Principal, means: str, wanted: str) -> Response:
 
 def renew(user: Principal) -> None:
     seconds = archive().settings.session_hours * 3600
-    session["token"] = accounts.issue_token(archive().database, user, Kind.SESSION, seconds)
+    session["token"] = accounts.issue_token(archive().database, user, TokenKind.SESSION, seconds)
 
 
 def _known_users() -> dict[str, str]:

@@ -106,7 +106,7 @@ def test_a_request_that_was_admitted_before_a_change_of_role_gets_no_token(archi
     admitted = accounts.log_in(archive, "doctor", PASSWORD, "")
     accounts.change_user(archive.database, TESTER, "doctor", Changes(role="clinician"))
     with pytest.raises(StaleError):
-        accounts.issue_token(archive.database, admitted, accounts.Kind.SESSION)
+        accounts.issue_token(archive.database, admitted, accounts.TokenKind.SESSION)
     with pytest.raises(StaleError):
         accounts.create_api_token(archive.database, admitted, "kept", Role.ADMIN, None)
 

@@ -110,7 +110,7 @@ def test_no_route_shows_a_patient_to_the_wrong_role_unrecorded_or_in_the_log(
 def test_a_new_route_is_closed_and_recorded_without_a_word_and_even_in_a_refusal(embedded):
     def route(status):
         with embedded.database.read() as connection:
-            exams = lookup.list_exams(connection, limit=9)
+            exams = lookup.list_studies(connection, limit=9)
         return render_template_string("{{ exams }}", exams=exams), status
 
     uid, app = exam(embedded, "A1").study_instance_uid, create_app(embedded)

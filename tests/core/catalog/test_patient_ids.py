@@ -41,7 +41,7 @@ def viewers(archive, typed, *more, status=0):
 
 
 def listed(archive, typed):
-    return {exam.patient_key for exam in read(archive, lookup.list_exams, text=typed, limit=9)}
+    return {exam.patient_key for exam in read(archive, lookup.list_studies, text=typed, limit=9)}
 
 
 def lab_row(archive, typed, **more):
@@ -93,7 +93,7 @@ def test_an_old_id_leads_to_the_patient_through_merges_corrections_and_deletion(
 
 def test_a_moved_exam_does_not_take_the_wrong_patients_id_along(archive):
     wrong, right = admit(archive, "00417", "Wrong"), admit(archive, "B2", "Right", date="20230101")
-    corrections.move_exam(archive.database, TESTER, wrong.id, right.patient_key)
+    corrections.move_study(archive.database, TESTER, wrong.id, right.patient_key)
     assert listed(archive, "417") == set() and lab_row(archive, "417") == "unmatched"
     assert viewers(archive, "417") == {"Wrong"} and viewers(archive, "b2") == {"Wrong", "Right"}
 
@@ -142,7 +142,7 @@ def test_a_command_never_acts_on_a_guess(archive, tmp_path):
     assert "another ID" in run("patient", "delete", "417", "--key", heir.patient_key, "--yes")
     run("patient", "delete", "00417", "--yes", status=0)
     run("patient", "delete", "tmp7", "--key", heir.patient_key, "--yes", status=0)
-    assert [exam.patient_id for exam in read(archive, lookup.list_exams, limit=9)] == ["417"]
+    assert [exam.patient_id for exam in read(archive, lookup.list_studies, limit=9)] == ["417"]
 
 
 def test_imported_pictures_split_no_patient_in_two(embedded, tmp_path):

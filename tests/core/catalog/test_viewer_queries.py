@@ -22,7 +22,7 @@ def test_an_id_or_accession_is_found_by_its_start_in_any_case(archive):
     def check(code, length, respell):
         typed = respell(code[:length])
         wanted = {e[0] for e in exams if any(c.lower().startswith(typed.lower()) for c in e)}
-        found = read(archive, lookup.list_exams, text=typed, limit=9)
+        found = read(archive, lookup.list_studies, text=typed, limit=9)
         assert {exam.patient_id for exam in found} == wanted
 
     check()

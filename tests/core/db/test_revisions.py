@@ -9,7 +9,7 @@ from harness.lesions import exam, lesion, read, write
 from harness.records import ANNA, BRUNO, all_rows, still
 from harness.web import TESTER, add_user, app_with, bearer, served
 from haustra import accounts, lesions
-from haustra.accounts import Changes, Kind, Principal, Role
+from haustra.accounts import Changes, Principal, Role, TokenKind
 from haustra.lesions import Region
 from haustra.lifecycle import corrections, patient_details
 from haustra.lifecycle.patient_details import Details
@@ -32,7 +32,7 @@ def browser():
 
 @pytest.fixture
 def page(browser, embedded):
-    link = accounts.issue_token(embedded.database, Principal("doctor", Role.ADMIN), Kind.LINK)
+    link = accounts.issue_token(embedded.database, Principal("doctor", Role.ADMIN), TokenKind.LINK)
     with served(app_with(embedded)) as url, browser.new_context(base_url=url) as context:
         assert context.request.get(f"/login/{link}").ok
         yield context.new_page()

@@ -18,7 +18,7 @@ from harness.in_process import put
 from harness.objects import image, rendered
 from harness.web import TESTER, events, routes, served
 from haustra import accounts
-from haustra.accounts import Kind, Principal, Role
+from haustra.accounts import Principal, Role, TokenKind
 from haustra.db.schema import exports
 from haustra.export import contact_sheets, projects, sweep
 from haustra.export.gallery import DUPLICATE
@@ -245,7 +245,7 @@ def test_an_admin_reviews_and_releases_in_the_viewer(unit, monkeypatch):
     fill(unit.archive, image(rendered(3, size=800), "zed", 4, **ZED))
     address = unit.in_review()
     offered = [frame["frame_id"] for frame in listed(unit, address, held_back=False)]
-    link = accounts.issue_token(unit.archive.database, Principal("al", Role.ADMIN), Kind.LINK)
+    link = accounts.issue_token(unit.archive.database, Principal("al", Role.ADMIN), TokenKind.LINK)
     with served(unit.app) as url, chromium() as browser:
         page, errors = browser.new_page(), []
         page.set_default_timeout(120_000)

@@ -9,7 +9,7 @@ from kombu.exceptions import OperationalError
 from harness.processes import free_port
 from harness.services import Redis
 from haustra.errors import UnavailableError
-from haustra.index.feature_cache import Blobs
+from haustra.index.feature_cache import FeatureCache
 from haustra.jobs.dispatch import WAKE_TASK, celery_app
 from haustra.settings import Settings
 
@@ -43,7 +43,7 @@ def use_broker(settings):
 
 
 def use_cache(settings):
-    Blobs(settings, None, "archive").clear()
+    FeatureCache(settings, None, "archive").clear()
 
 
 def test_a_good_certificate_is_taken(settings_for):

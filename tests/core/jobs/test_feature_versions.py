@@ -12,7 +12,7 @@ from haustra.db.schema import features
 from haustra.errors import InvalidInputError, ModelError
 from haustra.features.image_files import encode_png
 from haustra.jobs import completion, feature_versions, job_queue
-from haustra.jobs.feature_versions import State
+from haustra.jobs.feature_versions import VersionState
 from haustra.search.engine import search
 from haustra.search.parameters import Parameters
 from haustra_workers.indexing.models import Models
@@ -42,7 +42,7 @@ def test_a_version_serves_only_once_it_has_every_frame(archive):
     put(archive, image(3, number=3))
     assert job_queue.claim(archive.database, [1, new.id], 8, -1).version_id == 1
     drain(archive)
-    feature_versions.interrupt(archive.database, State.PAUSED)
+    feature_versions.interrupt(archive.database, VersionState.PAUSED)
     assert not feature_versions.promote_if_complete(archive.database, new.id)
     assert feature_versions.start(archive.database, "new", "f") == new
     assert feature_versions.promote_if_complete(archive.database, new.id)
@@ -64,7 +64,7 @@ def test_a_version_that_would_lose_a_frame_does_not_serve(archive):
     assert not feature_versions.promote_if_complete(archive.database, new.id)
     with pytest.raises(InvalidInputError, match="under way"):
         feature_versions.start(archive.database, "third", "g")
-    assert feature_versions.interrupt(archive.database, State.RETIRED)
+    assert feature_versions.interrupt(archive.database, VersionState.RETIRED)
     assert (models(archive), status(archive).frames) == ([("haustra", "serving")], 1)
 
 

@@ -10,7 +10,7 @@ from harness.in_process import put
 from harness.lesions import GREY, exam, lesion, read, write
 from harness.objects import image, multi_frame
 from haustra import accounts, lesions
-from haustra.accounts import Kind, Principal, Role
+from haustra.accounts import Principal, Role, TokenKind
 from haustra.catalog.headers import FrameRef
 from haustra.catalog.lookup import find_instance
 from haustra.db import schema
@@ -25,7 +25,7 @@ def test_numbers_are_per_exam_and_outlive_a_deletion(archive):
     with ThreadPoolExecutor(4) as pool:
         made = list(pool.map(lambda _: lesion(archive, one), range(4)))
     write(archive, lesions.delete_lesion, next(x.id for x in made if x.number == 2))
-    assert [x.number for x in read(archive, lesions.lesions_of_exam, one.exam_id)] == [1, 3, 4]
+    assert [x.number for x in read(archive, lesions.lesions_of_study, one.exam_id)] == [1, 3, 4]
     assert (lesion(archive, one).number, lesion(archive, other).number) == (5, 1)
     with pytest.raises(InvalidInputError, match="already has a lesion 3"):
         lesion(archive, one, number=3)
@@ -116,7 +116,9 @@ def test_a_filter_needs_one_lesion_with_all_its_terms_in_any_version(archive):
 @pytest.fixture
 def api(archive):
     client = create_app(archive).test_client()
-    token = accounts.issue_token(archive.database, Principal("t", Role.CLINICIAN), Kind.API, None)
+    token = accounts.issue_token(
+        archive.database, Principal("t", Role.CLINICIAN), TokenKind.API, None
+    )
     client.environ_base["HTTP_AUTHORIZATION"] = f"Bearer {token}"
     return client
 

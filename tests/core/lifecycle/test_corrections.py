@@ -108,7 +108,7 @@ def test_a_misfiled_exam_moves_with_its_lesions_and_its_later_objects(archive):
     fill(archive, own := still(ANNA, "a"), misfiled := still(wrong, "b"), his := still(BRUNO, "c"))
     marks = [lesion(archive, entry(archive, one)).id for one in (own, misfiled)]
     write(archive, lesions.link, *marks)
-    corrections.move_exam(
+    corrections.move_study(
         archive.database, TESTER, exam_of(archive, misfiled).id, key_of(archive, his)
     )
 
@@ -130,9 +130,9 @@ def test_two_parts_of_one_exam_become_one(archive):
         corrections.merge_patients(archive.database, TESTER, 1, 2)
     write(archive, lesions.update_lesion, first.id, lesions.Findings(number=2))
     corrections.merge_patients(archive.database, TESTER, 1, 2)
-    [exam] = read(archive, lookup.list_exams, limit=9)
+    [exam] = read(archive, lookup.list_studies, limit=9)
     assert (exam.instances, exam.accession_number, exam.patient_id) == (3, "A1", "MRN-481516")
-    assert len(read(archive, lesions.lesions_of_exam, exam.id)) == 2 and findings(archive) == {}
+    assert len(read(archive, lesions.lesions_of_study, exam.id)) == 2 and findings(archive) == {}
 
 
 @pytest.fixture(scope="module")
@@ -201,7 +201,7 @@ def test_the_commands_correct_merge_and_move(tmp_path):
     run("patient", "merge", "TMP-7", "--into", "MRN-1", input="y")
     run("exam", "move", a.StudyInstanceUID, "--to", "MRN-234200", "--yes")
     run("exam", "move", b.StudyInstanceUID, "--to", "MRN-5", "--new", "--name", "Ash^Cy", "--yes")
-    exams = read(archive, lookup.list_exams, limit=9)
+    exams = read(archive, lookup.list_studies, limit=9)
     assert sorted(e.patient_id for e in exams) == ["MRN-1", "MRN-1", "MRN-234200", "MRN-5"]
 
 

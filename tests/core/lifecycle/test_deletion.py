@@ -88,7 +88,7 @@ def test_no_byte_of_a_deleted_patient_is_left(archive, tmp_path):
     another_host = Archive(archive.settings.model_copy(update={"index_dir": tmp_path / "other"}))
     another_host.index.refresh()
     in_index = [row.tobytes() for row in archive.index.columns(1)["embedding"][:3]]
-    blobs = archive.blobs.read(schema.features.c.keypoints, [1, 2, 3])
+    blobs = archive.feature_cache.read(schema.features.c.keypoints, [1, 2, 3])
     put(archive, rejection_note(hers[1]))
     exporting.add_project(archive)
     snapshot.start(archive, TESTER, parse_order({"project": exporting.PROJECT}), served=True)
@@ -106,13 +106,13 @@ def test_no_byte_of_a_deleted_patient_is_left(archive, tmp_path):
     assert client.delete(f"/api/v1/patients/{key}", headers=clinician).status_code == 403
     answer = client.delete(f"/api/v1/patients/{key}?objects=4", headers=admin)
     assert answer.json == {"objects": 4, "cleared": True}
-    another_host.index.refresh()  # As its keeper does each second.
+    another_host.index.refresh()  # As its housekeeper does each second.
     another_host.database.engine.dispose()
 
     assert holders(tmp_path, *traces, in_index[1], blobs[2][300:500]) == []
     assert not [*archive.settings.data.glob("exports/*")]
     if archive.settings.cluster:
-        assert not archive.blobs._redis.keys(f"*{archive.identity.uuid}*")
+        assert not archive.feature_cache._redis.keys(f"*{archive.identity.uuid}*")
         kept = table_files(archive, "patients", "aliases", "former_ids", "studies", "lesions")
         assert b"Oakhollow" in kept and not [word for word in words if word in kept]
     rows = all_rows(archive)
@@ -144,7 +144,7 @@ def test_a_worker_that_holds_the_job_stores_nothing(archive):
 
     class Overtaken(Brightness):
         def estimate(self, views):
-            deletion.delete_exam(archive, TESTER, exam_of(archive, dataset).id)
+            deletion.delete_study(archive, TESTER, exam_of(archive, dataset).id)
             put(archive, dataset)
             return super().estimate(views)
 
@@ -195,7 +195,7 @@ def test_a_deletion_reaches_a_file_without_a_row_and_no_other_such_file(archive,
 
     monkeypatch.setattr(housekeeping, "_FIRST_SECONDS", 0)
     monkeypatch.setattr("haustra.ops.verify.files._RETRY_SECONDS", -86400)
-    housekeeping.Tender(archive).tend()
+    housekeeping.Housekeeping(archive).run_due_tasks()
     assert stored_files(archive.settings.data) == {came_later, never_deleted}
 
 
@@ -228,7 +228,7 @@ def test_a_long_reader_delays_only_the_last_traces(archive):
     ):
         reader.exec_driver_sql("BEGIN")
         reader.execute(sa.select(schema.patients)).all()
-        deleted = deletion.delete_exam(archive, TESTER, exam_of(archive, dataset).id)
+        deleted = deletion.delete_study(archive, TESTER, exam_of(archive, dataset).id)
         assert not deleted.cleared and not stored_files(archive.settings.data)
     assert purge.finish(archive)
 

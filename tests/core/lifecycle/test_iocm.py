@@ -30,7 +30,7 @@ from haustra.errors import ForbiddenError, InvalidInputError
 from haustra.lesions import verdicts
 from haustra.lifecycle import deletion, purge
 from haustra.lifecycle.iocm import managing
-from haustra_server.runtime.housekeeping import Tender
+from haustra_server.runtime.housekeeping import Housekeeping
 
 
 def by_highdicom(image):
@@ -118,8 +118,8 @@ def test_undoing_a_note_brings_back_the_exam_with_its_lesions(archive):
     put(archive, note := rejection_note(*images))
     assert status(archive).exams == 0
     managing.mark_undone(archive.database, TESTER, 1)  # And then the process is killed.
-    Tender(archive).tend()
-    [found] = read(archive, lesions.lesions_of_exam, exam_of(archive, images[0]).id)
+    Housekeeping(archive).run_due_tasks()
+    [found] = read(archive, lesions.lesions_of_study, exam_of(archive, images[0]).id)
     assert (found.note, found.frames[0].sop_instance_uid) == (
         "By the valve",
         images[1].SOPInstanceUID,
@@ -144,7 +144,7 @@ def test_a_verdict_returns_once_both_its_frames_have(archive, order):
         put(archive, rejection_note(one))
     for note in order:
         managing.mark_undone(archive.database, TESTER, note)
-        Tender(archive).tend()
+        Housekeeping(archive).run_due_tasks()
     assert read(archive, verdicts.of_pairs, [pair()]) == before
 
 
@@ -155,8 +155,8 @@ def test_a_lesion_returns_although_another_has_taken_its_number(embedded):
     put(embedded, later := still(ANNA, "a", 2, GREY))
     lesion(embedded, entry(embedded, later))
     managing.mark_undone(embedded.database, TESTER, 1)
-    Tender(embedded).tend()
-    found = read(embedded, lesions.lesions_of_exam, exam_of(embedded, later).id)
+    Housekeeping(embedded).run_due_tasks()
+    found = read(embedded, lesions.lesions_of_study, exam_of(embedded, later).id)
     assert [(one.number, one.histology) for one in found] == [(1, None), (2, "carcinoma")]
 
 
@@ -170,7 +170,7 @@ def test_an_undoing_that_fails_deletes_nothing_and_can_be_repeated(embedded):
     whole = (path := embedded.files.path(sha256)).read_bytes()
     path.write_bytes(whole[::-1])
     assert "1 objects stay withheld" in haustra(embedded.settings, *undo, status=1)
-    Tender(embedded).tend()
+    Housekeeping(embedded).run_due_tasks()
     purge.finish(embedded)
     assert stored_files(embedded.settings.data) == before and status(embedded).instances == 1
     path.write_bytes(whole)

@@ -78,7 +78,7 @@ def test_nothing_goes_without_a_policy_or_in_a_dry_run(tmp_path, monkeypatch):
     archive = open_archive(Settings(data=tmp_path / "data"))
     oldest, _, _ = (exam(archive, str(age), age) for age in (9000, 900, 90))
     monkeypatch.setattr(housekeeping, "_FIRST_SECONDS", 0)
-    housekeeping.Tender(archive).tend()
+    housekeeping.Housekeeping(archive).run_due_tasks()
     assert "No retention policy" in haustra(archive.settings, "retention", "--apply", status=1)
     said = haustra(archive.settings, "retention", retention_days=1000)
     assert oldest.StudyInstanceUID in said and "1 exams would go" in said
@@ -86,5 +86,5 @@ def test_nothing_goes_without_a_policy_or_in_a_dry_run(tmp_path, monkeypatch):
 
     assert "Deleted 1" in haustra(archive.settings, "retention", "--days", 1000, "--apply")
     archive.settings = archive.settings.model_copy(update={"retention_days": 365})
-    housekeeping.Tender(archive).tend()
+    housekeeping.Housekeeping(archive).run_due_tasks()
     assert status(archive).exams == 1 and events(archive, action="delete")[-1].actor == "retention"

@@ -76,7 +76,7 @@ def test_a_refiled_exams_lesions_go_to_the_right_patient_without_their_links(arc
     for one in old:
         url = f"/api/v1/instances/{one.sop_instance_uid}?sha256={one.sha256}"
         assert client.delete(url, headers=bearer(archive)).status_code == 200
-    found = {one.id: one for one in read(archive, lesions.lesions_of_exam, new[0].exam_id)}
+    found = {one.id: one for one in read(archive, lesions.lesions_of_study, new[0].exam_id)}
     assert found.keys() == {polyp.id, unseen.id, theirs.id} and found[theirs.id].number == 1
     kept = found[polyp.id]
     assert (kept.histology_text, kept.specimen, kept.linked) == ("Tubular adenoma", "Jar A", ())

@@ -57,7 +57,7 @@ def test_objects_that_come_and_go_during_the_check_raise_no_alarm(archive, monke
     fill(archive, *STILLS)
 
     def busy(names):
-        deletion.delete_exam(archive, TESTER, exam_of(archive, STILLS[2]).id)
+        deletion.delete_study(archive, TESTER, exam_of(archive, STILLS[2]).id)
         fill(archive, arrival := still(BRUNO, "c"))
         os.utime(archive.files.path(entry(archive, arrival).sha256), (0, 0))
         return names
@@ -68,7 +68,7 @@ def test_objects_that_come_and_go_during_the_check_raise_no_alarm(archive, monke
         monkeypatch.undo()
         before = columns(version_id)
         fill(archive, still(BRUNO, "d"))
-        deletion.delete_exam(archive, TESTER, exam_of(archive, STILLS[0]).id)
+        deletion.delete_study(archive, TESTER, exam_of(archive, STILLS[0]).id)
         return before
 
     assert verify(archive, track=busy).findings == {}

@@ -20,7 +20,7 @@ from haustra.errors import InvalidInputError
 from haustra.features.image_files import encode_png
 from haustra.features.view import FieldOfView
 from haustra.jobs import heartbeats
-from haustra.search import engine, exam
+from haustra.search import engine, whole_study
 from haustra.search.region import Region
 from haustra.settings import Settings
 from haustra_server.bootstrap import open_archive
@@ -44,7 +44,7 @@ def unit(urls, tmp_path_factory):
     indexed(archive, *earlier, *today)
     client = create_app(archive).test_client()
     doctor = accounts.Principal("doctor", accounts.Role.CLINICIAN)
-    token = accounts.issue_token(archive.database, doctor, accounts.Kind.API)
+    token = accounts.issue_token(archive.database, doctor, accounts.TokenKind.API)
     client.environ_base["HTTP_AUTHORIZATION"] = f"Bearer {token}"
     done = threading.Event()
 
@@ -146,7 +146,7 @@ def test_a_long_exam_is_asked_by_a_few_frames_that_differ(unit, monkeypatch):
     long = [image(2 * (n == 4), "long", n, StudyDate="20250101") for n in range(6)]
     indexed(unit.archive, *long)
     asked = []
-    monkeypatch.setattr(exam, "MOST_FRAMES", 2)
+    monkeypatch.setattr(whole_study, "MOST_FRAMES", 2)
     rank = engine.RANKINGS["combined"]
     monkeypatch.setitem(engine.RANKINGS, "combined", lambda *a: asked.append(a) or rank(*a))
     found = uids(unit.get(whole(long[0]), k=2))
@@ -191,7 +191,7 @@ def test_lesion_filters_apply_before_the_cut(unit):
     marked = unit.earlier[3]
     findings = lesions.Findings(segment="hepatic_flexure", paris="0-IIa", histology="adenoma")
     with unit.archive.database.write() as connection:
-        exam_id = exam.find_study(connection, marked.StudyInstanceUID).exam_id
+        exam_id = whole_study.study_by_uid(connection, marked.StudyInstanceUID).study_id
         shown = [lesions.LesionFrame(marked.SOPInstanceUID)]
         lesions.create_lesion(connection, exam_id, findings, shown)
     path = f"{frame(unit.today[0])}/similar"

@@ -17,12 +17,12 @@ from pydicom.encaps import get_frame
 
 from haustra.errors import InvalidInputError, TooLargeError, UndecodableError
 from haustra.features.image_files import decode_picture, encode_jpeg, encode_png
-from haustra_dicom.derived.imported_image import Exam, wrap_picture
+from haustra_dicom.derived.imported_image import ImportedStudy, wrap_picture
 from haustra_dicom.pixels.frames import read_frames
 
 RGB = np.full((17, 33, 3), (200, 80, 60), np.uint8)
 RGB[:, 16:] = 40, 90, 210
-EXAM = Exam(
+EXAM = ImportedStudy(
     "1.2.3",
     "P-1",
     "Иванова^Анна",
@@ -131,7 +131,7 @@ def test_a_wrapped_jpeg_is_kept_as_it_is_under_its_exam():
 )
 def test_wrapping_loses_nothing_for_us_or_for_dcmtk(tmp_path, data):
     expected = decode_picture(data)
-    assert np.array_equal(unwrapped(tmp_path, wrap_picture(data, Exam("1.2.3"))), expected)
+    assert np.array_equal(unwrapped(tmp_path, wrap_picture(data, ImportedStudy("1.2.3"))), expected)
     subprocess.run(["dcmj2pnm", "+on", "picture.dcm", "dcmtk.png"], cwd=tmp_path, check=True)
     shown = decode_picture((tmp_path / "dcmtk.png").read_bytes())
     assert np.abs(shown.astype(int) - expected).mean() < 1

@@ -25,7 +25,7 @@ from harness.records import (
 )
 from harness.web import TESTER
 from haustra import accounts
-from haustra.accounts import Kind, Principal, Role
+from haustra.accounts import Principal, Role, TokenKind
 from haustra.db import schema
 from haustra.errors import UnavailableError
 from haustra.lifecycle import corrections, deletion
@@ -68,8 +68,8 @@ def furnish(archive):
     lesion(archive, entry(archive, STILLS[0]), note="Tab\t, line\n, \\N and Жанна")
     corrections.correct_patient(archive.database, TESTER, 1, Details(patient_id="MRN-1"))
     put(archive, rejection_note(STILLS[1]))
-    deletion.delete_exam(archive, TESTER, exam_of(archive, last).id)
-    accounts.issue_token(archive.database, Principal("script", Role.ADMIN), Kind.API)
+    deletion.delete_study(archive, TESTER, exam_of(archive, last).id)
+    accounts.issue_token(archive.database, Principal("script", Role.ADMIN), TokenKind.API)
 
 
 def lasting(archive):
@@ -86,7 +86,7 @@ def test_a_backup_restores_whole_in_either_way_of_running(archive, cluster, tmp_
     furnish(archive)
     before = lasting(archive)
     archive.index.refresh()
-    accounts.issue_token(archive.database, Principal("browser", Role.ADMIN), Kind.SESSION)
+    accounts.issue_token(archive.database, Principal("browser", Role.ADMIN), TokenKind.SESSION)
     assert "holds 4 files" in haustra(archive.settings, "backup", tmp_path / "backup")
     for settings in Settings(data=tmp_path / "one"), Settings(data=tmp_path / "two", **cluster):
         assert "Restored 4 files" in haustra(settings, "restore", tmp_path / "backup")
@@ -97,7 +97,10 @@ def test_a_backup_restores_whole_in_either_way_of_running(archive, cluster, tmp_
         assert "not empty" in haustra(settings, "restore", tmp_path / "backup", status=1)
 
     # Row ids come round again, so the index and the cache of the time before must not serve.
-    assert archive.index_folder.exists() and restored.blobs._prefix != archive.blobs._prefix
+    assert (
+        archive.index_folder.exists()
+        and restored.feature_cache._prefix != archive.feature_cache._prefix
+    )
     restored.drop_earlier_indexes()
     assert [*(tmp_path / "index").iterdir()] == [restored.index_folder]
 
@@ -107,7 +110,7 @@ def test_frames_may_arrive_and_go_at_any_step_of_a_backup(archive, tmp_path, ope
     brief, late = still(BRUNO, "brief"), still(BRUNO, "late")
 
     def gone(dataset):
-        deletion.delete_exam(archive, TESTER, exam_of(archive, dataset).id)
+        deletion.delete_study(archive, TESTER, exam_of(archive, dataset).id)
 
     steps = [
         lambda: (gone(STILLS[2]), fill(archive, brief)),  # Before the snapshot.

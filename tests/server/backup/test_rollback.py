@@ -87,7 +87,7 @@ def test_a_lesion_outlives_a_rollback_that_loses_no_file(archive, backup, tmp_pa
     with rolled_back(archive, tmp_path):
         lesion(archive, entry(archive, HERS), histology="adenoma")
         backup(archive)
-    deletion.delete_exam(archive, TESTER, 1)  # Its event takes the id of the one that was lost.
+    deletion.delete_study(archive, TESTER, 1)  # Its event takes the id of the one that was lost.
     assert "audit trail" in backup(archive, status=1)
     assert restored(tmp_path) == (1, 1, 1)
 

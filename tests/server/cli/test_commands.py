@@ -48,9 +48,9 @@ def test_import_then_search(run, folder, tmp_path):
 
     drain(archive := Archive(Settings(data=tmp_path / "data")))
     with archive.database.read() as connection:
-        later, earlier = lookup.list_exams(connection, limit=9)
-        stills = lookup.list_instances(connection, exam_id=later.id, limit=9)
-        [prior] = lookup.list_instances(connection, exam_id=earlier.id, limit=9)
+        later, earlier = lookup.list_studies(connection, limit=9)
+        stills = lookup.list_instances(connection, study_id=later.id, limit=9)
+        [prior] = lookup.list_instances(connection, study_id=earlier.id, limit=9)
     assert [still.instance_number for still in stills] == [1, 3, 12]
     table = run("search", stills[2].sop_instance_uid, "--scope", "patient", "-k", 1).stdout
     assert prior.sop_instance_uid in table.splitlines()[1]
@@ -114,5 +114,5 @@ def test_the_listener_and_the_web_server_never_load_torch():
 def test_a_day_without_a_time_gets_none(run, folder, tmp_path):
     run("import", folder / "stills [b]", "--date", "2024-05-06")
     with Archive(Settings(data=tmp_path / "data")).database.read() as connection:
-        [exam] = lookup.list_exams(connection, limit=9)
+        [exam] = lookup.list_studies(connection, limit=9)
     assert (exam.study_date, exam.study_time) == ("20240506", "")

@@ -140,14 +140,14 @@ def test_silence_inside_a_message_ends_it_and_silence_between_images_does_not(
     node, port, monkeypatch
 ):
     with Connection(port, ECHO) as idle, Connection(port, STORE) as stalled:
-        fill = pdu_stream.Wire._fill
+        fill = pdu_stream.PduStream._fill
 
         def impatient(self, patience):
             """A hundred times as fast."""
             self.connection.settimeout(0.01)
             return fill(self, patience / 100)
 
-        monkeypatch.setattr(pdu_stream.Wire, "_fill", impatient)
+        monkeypatch.setattr(pdu_stream.PduStream, "_fill", impatient)
         assert idle.echoes()
         stalled.send(pdus.store("1.2", bytes(100))[:-50])
         assert stalled.read()[0] == ABORT
@@ -192,7 +192,7 @@ def test_an_unknown_caller_is_rejected_and_the_list_says_how_to_let_it_in(node, 
 
 def test_sockets_answer_at_once_and_notice_a_machine_that_is_gone():
     with socket.socket() as connection:
-        pdu_stream.Wire(connection)
+        pdu_stream.PduStream(connection)
         assert connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
         assert connection.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
         assert connection.gettimeout() == pdu_stream.STALL_SECONDS
@@ -213,7 +213,7 @@ def test_a_sender_is_acknowledged_at_once_before_each_wait_inside_a_message():
             return len(piece)
 
     with Spy() as connection:
-        spied = pdu_stream.Wire(connection)
+        spied = pdu_stream.PduStream(connection)
         assert spied.take(spied.next_pdu()[1]) == b"data"
     assert calls[-3:] == ["wait", socket.TCP_QUICKACK, "wait"]
 

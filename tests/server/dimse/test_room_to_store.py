@@ -18,7 +18,7 @@ from haustra.pacs.peers import Peer, Right, save_peer
 from haustra_server.demo import studies
 from haustra_server.dimse import contexts, find_service, listener
 from haustra_server.dimse.protocol import acse
-from haustra_server.dimse.protocol.pdu_stream import Wire
+from haustra_server.dimse.protocol.pdu_stream import PduStream
 from haustra_server.runtime import checks
 
 FIND, MOVE, GET = (f"1.2.840.10008.5.1.4.1.2.2.{number}" for number in (1, 2, 3))
@@ -53,13 +53,13 @@ class Destination:
         put(archive, image())
 
     def take_call(self, associate=True):
-        wire = Wire(self._calls.enter_context(self._socket.accept()[0]))
-        request = acse.parse_request(acse.read_request(wire)[1])
+        stream = PduStream(self._calls.enter_context(self._socket.accept()[0]))
+        request = acse.parse_request(acse.read_request(stream)[1])
         if associate:
             supported = contexts.supported(request.contexts, set(), commitment=False)
-            wire.send(acse.acceptance(request, supported, {})[0])
-            wire.take(wire.next_pdu()[1])
-        return wire
+            stream.send(acse.acceptance(request, supported, {})[0])
+            stream.take(stream.next_pdu()[1])
+        return stream
 
     def close(self):
         self._calls.close()
@@ -101,13 +101,13 @@ def test_queries_that_hang_in_the_database_leave_room_to_store(urls, tmp_path, m
 def test_a_move_stops_when_its_caller_has_gone(tmp_path, associate, goodbye):
     with listening(tmp_path) as archive, closing(Destination(archive)) as destination:
         with ask(archive, MOVE) as pacs:
-            wire = destination.take_call(associate)
+            stream = destination.take_call(associate)
             if goodbye:
                 pacs.send(goodbye)
             else:
                 pacs.socket.shutdown(socket.SHUT_RDWR)
-            while (head := wire.next_pdu(20))[0] == pdus.DATA:
-                wire.take(head[1])
+            while (head := stream.next_pdu(20))[0] == pdus.DATA:
+                stream.take(head[1])
         assert head[0] == ABORT
 
 
@@ -138,17 +138,17 @@ def test_a_resolver_that_fails_is_no_final_rejection(tmp_path, monkeypatch, fail
 
 
 def test_the_demo_goes_on_however_long_a_frame_takes_to_render(tmp_path, monkeypatch):
-    wires, attend = [], listener.Listener._attend
+    streams, attend = [], listener.Listener._attend
 
-    def watched(self, wire, address):
-        wires.append(wire)
-        attend(self, wire, address)
+    def watched(self, stream, address):
+        streams.append(stream)
+        attend(self, stream, address)
 
     class SlowFrame(int):
         def file(self):
             """Any association that is open meanwhile has timed out."""
-            for wire in wires:
-                wire.cut()
+            for stream in streams:
+                stream.cut()
             return encoded(image(number=int(self)))
 
     monkeypatch.setattr(listener.Listener, "_attend", watched)

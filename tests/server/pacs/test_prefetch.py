@@ -113,7 +113,7 @@ def test_priors_are_asked_for_again_under_the_right_id(unit, change):
     if change == "correct":
         corrections.correct_patient(unit.database, TESTER, filed.patient_key, right)
     else:
-        corrections.move_exam(unit.database, TESTER, filed.id, right)
+        corrections.move_study(unit.database, TESTER, filed.id, right)
     run_errands(unit)
     assert stored(unit) == uids(new, *HERS)
 

@@ -100,7 +100,7 @@ def test_other_modalities_come_when_named(unit):
 
 def test_an_exam_that_was_deleted_here_stays_away(unit):
     pull(unit, "2023-01-01")
-    deletion.delete_exam(unit, TESTER, 1)
+    deletion.delete_study(unit, TESTER, 1)
     assert ("Deleted here" in pull(unit, "2023-01-01").stdout, stored(unit)) == (True, [])
     assert counts(pull(unit, "2023-01-01", "--deleted"), "Fetched") == [1, 3]
 

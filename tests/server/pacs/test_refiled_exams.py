@@ -81,7 +81,7 @@ def test_the_right_patients_priors_take_it_to_the_review(archive, pacs):
 def test_one_that_an_admin_has_moved_here_is_already_here_under_either_name(unit, pacs):
     pull(unit)
     bruno = Details(patient_id=BRUNO["PatientID"], issuer="NORTH")
-    corrections.move_exam(unit.database, TESTER, 1, bruno)
+    corrections.move_study(unit.database, TESTER, 1, bruno)
     assert "Already here 1 2" in pull(unit)
     refile(pacs)
     assert "Already here 1 2" in pull(unit) and status(unit).conflicts == 0

@@ -7,7 +7,7 @@ from harness.clinic import Clinic, key
 from harness.in_process import drain, indexed
 from harness.web import served
 from haustra import accounts
-from haustra.accounts import Kind, Principal, Role
+from haustra.accounts import Principal, Role, TokenKind
 from haustra.jobs import heartbeats
 from haustra_server.web_app import create_app
 
@@ -25,7 +25,9 @@ def test_a_strangers_card_has_a_placeholder_until_its_picture_is_clean(embedded,
     indexed(embedded, *clinic.prior, *clinic.stranger, *clinic.today)
     workers = []
     monkeypatch.setattr(heartbeats, "alive", lambda _: workers)
-    link = accounts.issue_token(embedded.database, Principal("doctor", Role.CLINICIAN), Kind.LINK)
+    link = accounts.issue_token(
+        embedded.database, Principal("doctor", Role.CLINICIAN), TokenKind.LINK
+    )
     with served(create_app(embedded)) as url, chromium() as browser:
         page = browser.new_page(base_url=url)
         page.goto(f"/login/{link}")

@@ -18,7 +18,7 @@ from harness.web import TESTER, bearer
 from harness.worker import working
 from haustra import synthetic
 from haustra.accounts import Role
-from haustra.catalog.headers import ExamRef, FrameRef
+from haustra.catalog.headers import FrameRef, StudyRef
 from haustra.catalog.lookup import FrameKey
 from haustra.cleaning import scheduling, store
 from haustra.db.schema import cleanings, features, jobs
@@ -120,7 +120,7 @@ def test_a_frame_is_cleaned_on_demand_and_then_needs_no_worker(archive):
     in_compare = decode_picture(client.get(sheet["image"]).data)
     assert np.array_equal(in_compare, rgb[y : y + height, x : x + width])
 
-    deletion.delete_exam(archive, TESTER, stored(archive, dataset).exam_id)
+    deletion.delete_study(archive, TESTER, stored(archive, dataset).exam_id)
     assert not rows(archive, cleanings.c.id)
 
 
@@ -184,7 +184,7 @@ def test_the_cards_of_a_panel_are_the_sample_of_their_layout(archive, monkeypatc
     cards = [frame_of(archive, dataset) for dataset in datasets[2:]]
     scheduling.request(archive, cards)
     with archive.database.read() as connection:
-        assert store.witnesses(connection, cards[0], of_exam=False) == sorted(cards)
+        assert store.witnesses(connection, cards[0], of_study=False) == sorted(cards)
 
 
 def test_an_export_uses_the_archives_layout_and_its_kept_findings(embedded, tmp_path, examined):
@@ -227,7 +227,7 @@ def test_a_view_outside_the_body_is_a_result_for_its_own_patient_alone(archive):
     for mode in Mode.COMBINED, Mode.TOPOLOGY, Mode.DUPLICATE, Mode.ZOOM:
         assert uid in found_from(archive, FrameRef(own.SOPInstanceUID), mode=mode)
         assert uid not in found_from(archive, FrameRef(stranger.SOPInstanceUID), mode=mode)
-    assert found_from(archive, ExamRef(stored(archive, stranger).exam_id)) == {
+    assert found_from(archive, StudyRef(stored(archive, stranger).exam_id)) == {
         mucosa.SOPInstanceUID
     }
 

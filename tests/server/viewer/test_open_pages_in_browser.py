@@ -15,7 +15,7 @@ from harness.in_process import drain, indexed, put
 from harness.objects import image
 from harness.videos import SCENE, scenes, video
 from harness.web import TESTER, served
-from haustra.catalog.lookup import find_exam
+from haustra.catalog.lookup import find_study
 from haustra.errors import InvalidInputError
 from haustra.features.image_files import encode_jpeg
 from haustra.jobs import heartbeats
@@ -76,7 +76,7 @@ def today(archive):
 
 def exam_of(archive, dataset):
     with archive.database.read() as connection:
-        return find_exam(connection, stored(archive, dataset).exam_id)
+        return find_study(connection, stored(archive, dataset).exam_id)
 
 
 def button(page, name):
@@ -161,7 +161,7 @@ def test_an_open_page_never_shows_one_patients_history_under_anothers_name(page,
     page.add_init_script("Object.defineProperty(document, 'hidden', { get: () => !window.seen })")
     page.goto(f"/frames/{key(archive, today)}")
     expect(page.locator(OWN)).to_contain_text("4 Mar 2022")
-    corrections.move_exam(database, TESTER, ours.id, zed)
+    corrections.move_study(database, TESTER, ours.id, zed)
     page.keyboard.press("ArrowRight")
     expect(page.locator(OWN)).to_contain_text("1 Jan 2019")
     assert name.inner_text() == "Quixley, Zed"

@@ -26,7 +26,7 @@ from harness.clinic import (
 from harness.in_process import indexed, put
 from harness.objects import image, multi_frame
 from haustra import accounts, lesions
-from haustra.accounts import Kind, Principal, Role
+from haustra.accounts import Principal, Role, TokenKind
 from haustra.catalog.headers import FrameRef
 from haustra.features.image_files import decode_picture, encode_png
 from haustra.jobs import heartbeats
@@ -68,7 +68,7 @@ def client(filled):
 
 def client_of(archive, role=Role.CLINICIAN):
     made = create_app(archive).test_client()
-    token = accounts.issue_token(archive.database, Principal(role.value, role), Kind.API)
+    token = accounts.issue_token(archive.database, Principal(role.value, role), TokenKind.API)
     made.environ_base["HTTP_AUTHORIZATION"] = f"Bearer {token}"
     return made
 

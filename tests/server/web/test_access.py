@@ -19,7 +19,7 @@ from harness.web import (
     submit,
 )
 from haustra import accounts
-from haustra.accounts import Kind, Role
+from haustra.accounts import Role, TokenKind
 from haustra.db.schema import tokens
 from haustra.errors import InvalidInputError
 from haustra_server.web_app import create_app
@@ -84,7 +84,7 @@ def test_a_token_is_good_only_for_its_purpose_and_time(archive, client):
         return client.get("/api/v1/status", headers=headers).status_code
 
     assert status(valid := bearer(archive)) == 200
-    assert status(bearer(archive, kind=Kind.LINK)) == 401
+    assert status(bearer(archive, kind=TokenKind.LINK)) == 401
     assert status(bearer(archive, seconds=-1)) == 401
     assert status({"Authorization": "Bearer"}) == 401
     accounts.revoke_api_tokens(archive.database, TESTER, "t")
@@ -108,7 +108,7 @@ def test_a_session_needs_the_csrf_token_and_its_cookie_dies_with_it(archive, cli
 
 
 def link(archive):
-    return "/login/" + bearer(archive, kind=Kind.LINK)["Authorization"].split()[1]
+    return "/login/" + bearer(archive, kind=TokenKind.LINK)["Authorization"].split()[1]
 
 
 def test_a_session_ends_when_idle_and_in_any_case(archive, client):

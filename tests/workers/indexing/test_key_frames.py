@@ -98,7 +98,7 @@ class Endless:
 
 def test_a_long_video_is_sampled_where_decoding_is_cheap(monkeypatch):
     monkeypatch.setattr(key_frames, "MOST", 30)
-    frames, choice = Endless(), key_frames.Choice()
+    frames, choice = Endless(), key_frames.KeyFrameProgress()
     while choice.next <= frames.count:
         choice.advance(frames)
     assert frames.decoded == [*range(8, 2250, 25)]
@@ -145,7 +145,7 @@ def test_a_damaged_video_is_indexed_and_shown_as_failed(archive):
         assert sharp_scenes(indexed(archive))[:2] == [0, 1]
         assert (status(archive).pending, status(archive).failed) == (0, 1)
         with archive.database.write() as connection:
-            assert viewer_queries.reels(connection, 1)[0].waiting == []
+            assert viewer_queries.filmstrip_objects(connection, 1)[0].waiting == []
             reason = lookup.find_frame(connection, FrameKey(1)).error
             job_queue.retry_failed(connection)
         assert "is damaged" in reason or "ends after frame" in reason

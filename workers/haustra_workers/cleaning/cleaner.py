@@ -56,7 +56,7 @@ class Cleaner:
     def witnesses(self, frame: FrameKey) -> list[FrameKey]:
         """Frames to survey as well: writing that is pale in this one may show in those."""
         with self._database.read() as connection:
-            return store.witnesses(connection, frame, of_exam=True)
+            return store.witnesses(connection, frame, of_study=True)
 
     def survey(self, frame: FrameKey, rgb: U8) -> None:
         """Look for writing in a whole (H, W, 3) frame, and keep the findings with it."""

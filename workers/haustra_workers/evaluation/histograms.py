@@ -20,7 +20,7 @@ _BATCH = 128
 
 
 @dataclass(frozen=True)
-class Outcome:
+class QueryResults:
     """What one set of queries gave."""
 
     ranks: dict[str, list[I64]]
@@ -35,14 +35,14 @@ class Outcome:
 
 def evaluate_histograms(
     task: Task, methods: Sequence[str], about: Mapping[str, object]
-) -> tuple[Report, dict[str, Outcome]]:
+) -> tuple[Report, dict[str, QueryResults]]:
     describe = Describer(methods)
     with progress_bar() as bar:
         stored = [describe(load()) for load in bar.track(task.gallery, description="gallery")]
         gallery, outcomes = Gallery(stored, task.zoom), {}
         for title, queries in task.queries.items():
             advance = partial(bar.advance, bar.add_task(title, total=len(queries)))
-            outcomes[title] = Outcome({method: [] for method in methods})
+            outcomes[title] = QueryResults({method: [] for method in methods})
             for start in range(0, len(queries), _BATCH):
                 _ask(gallery, queries[start : start + _BATCH], describe, outcomes[title], advance)
     tables = [_retrieval(title, outcome, task.cutoffs) for title, outcome in outcomes.items()]
@@ -56,7 +56,7 @@ def _ask(
     gallery: Gallery,
     queries: Sequence[Query],
     describe: Describer,
-    outcome: Outcome,
+    outcome: QueryResults,
     advance: Callable[[], None],
 ) -> None:
     pictures = (query.load() for query in queries)
@@ -74,7 +74,7 @@ def _ask(
 
 
 def _search(
-    gallery: Gallery, query: Described, relevant: I64, outcome: Outcome
+    gallery: Gallery, query: Described, relevant: I64, outcome: QueryResults
 ) -> tuple[I64, Comparison | None]:
     """Our ranking, and its first result if that is right. Notes how the check fared."""
     found = gallery.search(query, without=relevant[:0])
@@ -92,7 +92,7 @@ def _overlap(result: Comparison | None, frame: F32, truth: F32) -> float:
     return overlap(np.asarray(outline, np.float32), truth)
 
 
-def _retrieval(title: str, outcome: Outcome, cutoffs: Sequence[int]) -> Table:
+def _retrieval(title: str, outcome: QueryResults, cutoffs: Sequence[int]) -> Table:
     rows: list[dict[str, str | float]] = [
         {
             "method": method,
@@ -106,7 +106,7 @@ def _retrieval(title: str, outcome: Outcome, cutoffs: Sequence[int]) -> Table:
     return Table(title, f"Mean recall, MAP and variance of recall: {count} {title}", rows)
 
 
-def _checks(outcomes: Mapping[str, Outcome]) -> Table:
+def _checks(outcomes: Mapping[str, QueryResults]) -> Table:
     rows = []
     for title, outcome in outcomes.items():
         row: dict[str, str | float] = {

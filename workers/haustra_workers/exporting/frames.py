@@ -81,8 +81,8 @@ class Passes:
 
     def _witnesses(self, frames: Iterable[_Frame]) -> Iterator[_Frame]:
         """The archive's other frames that fill up the pools of these."""
-        for _, of_exam in groupby(frames, lambda frame: frame.entry and frame.entry.study_id):
-            for key in sorted({key for f in of_exam for key in self.cleaner.witnesses(f.key)}):
+        for _, of_study in groupby(frames, lambda frame: frame.entry and frame.entry.study_id):
+            for key in sorted({key for f in of_study for key in self.cleaner.witnesses(f.key)}):
                 with self.archive.database.read() as connection:
                     stored = sa.select(instances.c.sha256).filter_by(id=key.instance_id)
                     sha256 = connection.scalar(stored)

@@ -9,7 +9,7 @@ from haustra.errors import InvalidInputError
 from haustra.jobs import completion, job_queue
 from haustra.jobs.job_queue import Batch, Job
 from haustra_dicom.pixels.frames import Frames, open_frames
-from haustra_workers.indexing.key_frames import Choice
+from haustra_workers.indexing.key_frames import KeyFrameProgress
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +20,7 @@ _TOLERANCE = 0.01
 def choose(archive: Archive, batch: Batch, job: Job, deadline: float) -> None:
     """Work until a moment of `time.monotonic`."""
     assert job.sha256 and job.instance_id
-    choice = Choice.model_validate_json(job.choice) if job.choice else Choice()
+    choice = KeyFrameProgress.model_validate_json(job.choice) if job.choice else KeyFrameProgress()
     count, passed, broken = None, None, None
     try:
         with open_frames(archive.files.path(job.sha256)) as frames:
@@ -50,7 +50,9 @@ def choose(archive: Archive, batch: Batch, job: Job, deadline: float) -> None:
             clips.record_choice(connection, job.instance_id, chosen, count or job.frame_count)
 
 
-def _advance(choice: Choice, frames: Frames, stretches: int, deadline: float) -> int | None:
+def _advance(
+    choice: KeyFrameProgress, frames: Frames, stretches: int, deadline: float
+) -> int | None:
     """The number of frames, once all are considered."""
     if not frames.prepare(deadline):
         return None

@@ -9,7 +9,7 @@ import math
 from pydantic import BaseModel
 
 from haustra.errors import InvalidInputError
-from haustra.features.frame_summary import HEIGHT, Glance, glance
+from haustra.features.frame_summary import HEIGHT, FrameSummary, summarise
 from haustra.features.quality import GOOD
 from haustra_dicom.pixels.frames import Frames
 
@@ -20,23 +20,23 @@ _USUAL_RATE = 25
 _SHORTEST_RUN_SECONDS = 1 / 3
 _SHARP = 0.75
 """A quality that makes a further glance at a stretch needless."""
-_GLANCES = 4
+_FRAMES_TRIED = 4
 _REMEMBERED = 24
 _BETTER = 1.1
 """How much more merit takes the place of a key frame, when its view comes again."""
 
 
-class Choice(BaseModel):
+class KeyFrameProgress(BaseModel):
     """All there is to know between stretches, so that it makes no odds where the work pauses."""
 
     next: int = 1
     """The first frame of the next stretch."""
     earlier: list[int] = []
-    recent: list[Glance] = []
+    recent: list[FrameSummary] = []
     """With `earlier`, the key frames so far."""
-    run: tuple[Glance, Glance] | None = None
+    run: tuple[FrameSummary, FrameSummary] | None = None
     """Its first glance and its best."""
-    poor: Glance | None = None
+    poor: FrameSummary | None = None
     """The best of the poor frames, for a clip that has no other."""
     trouble: str | None = None
     """The first reason why frames were passed over."""
@@ -84,23 +84,23 @@ class Choice(BaseModel):
         first = first if first < min(self.next + length, frames.count) else self.next
         return range(first, min(first + length, frames.count + 1))
 
-    def _best_of(self, frames: Frames, stretch: range) -> Glance | None:
+    def _best_of(self, frames: Frames, stretch: range) -> FrameSummary | None:
         seen = []
-        for number in stretch[:: math.ceil(len(stretch) / _GLANCES)]:
+        for number in stretch[:: math.ceil(len(stretch) / _FRAMES_TRIED)]:
             try:
-                seen.append(glance(number, frames.rgb(number, HEIGHT)))
+                seen.append(summarise(number, frames.rgb(number, HEIGHT)))
             except InvalidInputError as error:
                 self.trouble = self.trouble or str(error)
             if seen and seen[-1].quality >= _SHARP:
                 break
         return max(seen, key=lambda each: (each.quality >= GOOD, each.merit), default=None)
 
-    def _keep(self, new: Glance) -> None:
+    def _keep(self, new: FrameSummary) -> None:
         for at, old in enumerate(self.recent):
             if new.shows_the_same_as(old):
                 if new.merit > _BETTER * old.merit:
                     # The layout stays, or a slow pan would carry one key frame along with it.
-                    self.recent[at] = Glance(new.number, new.quality, new.merit, old.layout)
+                    self.recent[at] = FrameSummary(new.number, new.quality, new.merit, old.layout)
                 return
         self.recent.append(new)
         if len(self.recent) > _REMEMBERED:

@@ -8,7 +8,7 @@ import numpy as np
 from haustra.archive import Archive
 from haustra.errors import ModelError
 from haustra.jobs import feature_versions
-from haustra.jobs.feature_versions import State, Version
+from haustra.jobs.feature_versions import Version, VersionState
 from haustra.settings import Settings
 from haustra_workers.cleaning.cleaner import networks
 from haustra_workers.depth import DepthEstimator, load_estimator
@@ -28,12 +28,12 @@ class Models:
         """Versions that need no reindex, or whose reindex this worker has started."""
         self.loaded: dict[int, DepthEstimator] = {}
         """By version id."""
-        self.errors: dict[State, str] = {}
+        self.errors: dict[VersionState, str] = {}
         """Why the model of the version in each state cannot be loaded."""
 
     def follow(self, current: list[Version]) -> None:
         """Load the models that are needed now, and let go of the others."""
-        wanted = [version for version in current if version.state is not State.PAUSED]
+        wanted = [version for version in current if version.state is not VersionState.PAUSED]
         self.loaded = {v.id: self.loaded[v.id] for v in wanted if v.id in self.loaded}
         for version in wanted:
             key = version.id, version.model

@@ -77,9 +77,9 @@ def admit_note(
                 archive.files.keep(spool, sha256)
             return False
         archive.files.keep(spool, sha256)
-        patient_id = _patient_of(connection, header)
+        patient_key = _patient_of(connection, header)
         row = {
-            "patient_id": patient_id,
+            "patient_id": patient_key,
             "study_uid": header.study.uid,
             "uid": header.instance.uid,
             "sha256": sha256,
@@ -89,16 +89,16 @@ def admit_note(
         }
         insert = rejection_notes.insert().values(received_at=Now()).returning(rejection_notes.c.id)
         note_id = connection.execute(insert, row).scalar_one()
-        named = [{"study_uid": exam, "uid": uid} for exam, uid in sorted(note.objects)]
+        named = [{"study_uid": study, "uid": uid} for study, uid in sorted(note.objects)]
         connection.execute(rejections.insert().values(note_id=note_id), named)
-        exams = (each["study_uid"] for each in named)
+        study_uids = (each["study_uid"] for each in named)
         detail = f"note {note_id}, {note.reason.label.lower()}, {len(named)} objects"
-        audit_log.record_in(connection, _sender(source), Action.REJECT, exams, detail)
-        apply_notes(connection, patient_id)
+        audit_log.record_in(connection, _sender(source), Action.REJECT, study_uids, detail)
+        apply_notes(connection, patient_key)
     return True
 
 
-def apply_notes(connection: sa.Connection, patient_id: int) -> None:
+def apply_notes(connection: sa.Connection, patient_key: int) -> None:
     """Withhold the patient's instances that their own notes name. It needs `rearranging`.
 
     As with an arriving object, so are those of a second record that fits the patient, such as the
@@ -107,17 +107,17 @@ def apply_notes(connection: sa.Connection, patient_id: int) -> None:
     named = (
         sa.select(instances.c.id)
         .select_from(NAMED.join(rejection_notes, rejection_notes.c.id == rejections.c.note_id))
-        .where(STANDING, rejection_notes.c.patient_id == patient_id)
+        .where(STANDING, rejection_notes.c.patient_id == patient_key)
         .correlate(None)
     )
-    _withhold_stored(connection, named.where(studies.c.patient_id == patient_id), patient_id)
-    exams = sa.select(studies.c.id, studies.c.uid, patients.c.id, *patients.c[_PERSON]).join(
+    _withhold_stored(connection, named.where(studies.c.patient_id == patient_key), patient_key)
+    with_owners = sa.select(studies.c.id, studies.c.uid, patients.c.id, *patients.c[_PERSON]).join(
         patients
     )
-    others = exams.where(studies.c.id.in_(named.with_only_columns(studies.c.id)))
-    for exam_id, study_uid, owner, *said in connection.execute(others).all():
-        if patient_aliases.names(connection, Patient(*said), patient_id, study_uid):
-            _withhold_stored(connection, named.where(studies.c.id == exam_id), owner)
+    others = with_owners.where(studies.c.id.in_(named.with_only_columns(studies.c.id)))
+    for study_id, study_uid, owner, *said in connection.execute(others).all():
+        if patient_aliases.names(connection, Patient(*said), patient_key, study_uid):
+            _withhold_stored(connection, named.where(studies.c.id == study_id), owner)
             drop_if_empty(connection, owner)
 
 
@@ -149,8 +149,8 @@ def withhold(
     the catalogue lock.
     """
     given = {"uid": header.instance.uid, "study_uid": header.study.uid}
-    for note_id, patient_id in connection.execute(_AGAINST, given).all():
-        if not patient_aliases.names(connection, header.patient, patient_id, header.study.uid):
+    for note_id, patient_key in connection.execute(_AGAINST, given).all():
+        if not patient_aliases.names(connection, header.patient, patient_key, header.study.uid):
             continue
         if not connection.scalar(sa.select(sa.exists().where(withheld.c.note_id == note_id))):
             # The note came first, and may give the patient another issuer than their images do.
@@ -158,7 +158,7 @@ def withhold(
             connection.execute(
                 rejection_notes.update().filter_by(id=note_id).values(patient_id=owner)
             )
-            drop_if_empty(connection, patient_id)
+            drop_if_empty(connection, patient_key)
         row = {"note_id": note_id, "study_uid": header.study.uid, "sha256": sha256}
         _list(connection, row | {"size": size, "source": source})
         return True
@@ -182,10 +182,10 @@ def _known_as(connection: sa.Connection, sha256: str, header: Header, note: Note
 
 
 def _patient_of(connection: sa.Connection, header: Header) -> int:
-    """The owner of the note's exam, and where there is none, whom intake would choose.
+    """The owner of the note's study, and where there is none, whom intake would choose.
 
     The PACS may have corrected the patient since, so what the note says of them counts only where
-    two patients share the exam's UID.
+    two patients share the study's UID.
     """
     having = sa.select(studies.c.patient_id).filter_by(uid=header.study.uid).order_by(studies.c.id)
     owners = connection.scalars(having).all()

@@ -51,11 +51,11 @@ def verdicts_of(connection: sa.Connection, instance_ids: sa.Select[int]) -> dict
     return {id_: json.dumps(rows) for id_, rows in found.items() if id_ in leaving}
 
 
-def lesions_of(connection: sa.Connection, patient_id: int) -> dict[str, Rows]:
+def lesions_of(connection: sa.Connection, patient_key: int) -> dict[str, Rows]:
     """By Study Instance UID."""
     found: defaultdict[str, Rows] = defaultdict(list)
     theirs = (
-        sa.select(studies.c.uid, lesions).join(lesions).where(studies.c.patient_id == patient_id)
+        sa.select(studies.c.uid, lesions).join(lesions).where(studies.c.patient_id == patient_key)
     )
     for uid, *values in connection.execute(theirs):
         found[uid].append(dict(zip(lesions.c.keys(), values, strict=True)))
@@ -63,17 +63,17 @@ def lesions_of(connection: sa.Connection, patient_id: int) -> dict[str, Rows]:
 
 
 def keep_lost_lesions(
-    connection: sa.Connection, patient_id: int, before: dict[str, Rows], sha256s: list[str]
+    connection: sa.Connection, patient_key: int, before: dict[str, Rows], sha256s: list[str]
 ) -> None:
-    """Leave the lesions of each exam that has gone with every one of its withheld objects.
+    """Leave the lesions of each study that has gone with every one of its withheld objects.
 
     `sha256s` have just been withheld, perhaps by a note of the patient's other record.
     """
-    notes = sa.select(rejection_notes.c.id).filter_by(patient_id=patient_id)
+    notes = sa.select(rejection_notes.c.id).filter_by(patient_id=patient_key)
     theirs = withheld.c.note_id.in_(notes) | withheld.c.sha256.in_(sha256s)
-    for uid in before.keys() - lesions_of(connection, patient_id).keys():
-        of_exam = withheld.update().where(theirs, withheld.c.study_uid == uid)
-        connection.execute(of_exam.values(lesions=json.dumps(before[uid])))
+    for uid in before.keys() - lesions_of(connection, patient_key).keys():
+        of_study = withheld.update().where(theirs, withheld.c.study_uid == uid)
+        connection.execute(of_study.values(lesions=json.dumps(before[uid])))
 
 
 def restore(connection: sa.Connection, row: sa.Row[Any]) -> None:
@@ -81,9 +81,9 @@ def restore(connection: sa.Connection, row: sa.Row[Any]) -> None:
     place = sa.select(instances.c.id, series.c.study_id).join(series)
     if not (found := connection.execute(place.where(instances.c.sha256 == row.sha256)).first()):
         return
-    instance_id, exam_id = found
+    instance_id, study_id = found
     numbers: dict[int, int] = dict(
-        connection.execute(sa.select(*lesions.c["id", "number"]).filter_by(study_id=exam_id)).all()
+        connection.execute(sa.select(*lesions.c["id", "number"]).filter_by(study_id=study_id)).all()
     )
     for lesion in json.loads(row.lesions):
         taken = connection.scalar(sa.select(lesions.c.id).filter_by(id=lesion["id"]))
@@ -91,7 +91,7 @@ def restore(connection: sa.Connection, row: sa.Row[Any]) -> None:
             continue
         if lesion["number"] in numbers.values():  # A lesion that was entered since has it.
             lesion["number"] = max(numbers.values()) + 1
-        connection.execute(lesions.insert(), lesion | {"study_id": exam_id})
+        connection.execute(lesions.insert(), lesion | {"study_id": study_id})
         numbers[lesion["id"]] = lesion["number"]
     for mark in json.loads(row.marks):
         key = {"lesion_id": mark["lesion_id"], "instance_id": instance_id, "number": mark["number"]}

@@ -40,7 +40,7 @@ def check_index(archive: Archive, report: Report, *, quick: bool) -> None:
         with archive.database.read() as connection:
             changed, _ = change_log.after(connection, version.id, start, None)
             gone = version.id not in [each.id for each in feature_versions.all_versions(connection)]
-        if version.state is feature_versions.State.SERVING:
+        if version.state is feature_versions.VersionState.SERVING:
             report.frames = len(stored)
         if not gone:
             report.note(Fault.INDEX, *(f"feature {id_}" for id_ in sorted(wrong - {*changed, 0})))

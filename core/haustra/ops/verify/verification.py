@@ -52,7 +52,7 @@ def _unqueued(version_id: int) -> sa.ColumnElement[bool]:
         for table in (jobs, features)
     )
     state = sa.select(schema.versions.c.state).filter_by(id=version_id).scalar_subquery()
-    current = state != feature_versions.State.RETIRED.value
+    current = state != feature_versions.VersionState.RETIRED.value
     due = instances.c.indexable & instances.c.key_frames.is_distinct_from("[]")
     return sa.and_(due, current, *neither)
 

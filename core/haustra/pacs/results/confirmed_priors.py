@@ -1,11 +1,11 @@
-"""The frames of earlier exams that clinicians confirmed to show an exam's lesions."""
+"""The frames of earlier studies that clinicians confirmed to show a study's lesions."""
 
 from collections.abc import Iterator
 
 import sqlalchemy as sa
 
 from haustra.catalog.lookup import FrameKey
-from haustra.catalog.study_datetime import earliest_moment, latest_moment
+from haustra.catalog.study_datetime import earliest_datetime, latest_datetime
 from haustra.db.schema import instances, lesion_frames, lesions, series
 from haustra.db.schema import verdicts as verdict_rows
 from haustra.errors import InvalidInputError
@@ -19,9 +19,9 @@ _NONE = (
 )
 
 
-def confirmed_frames(connection: sa.Connection, exam_id: int) -> tuple[list[Source], str]:
-    """The newest exam's frames first, and why any others are left out. Raises if there are none."""
-    pairs = _confirmed_pairs(connection, exam_id)
+def confirmed_frames(connection: sa.Connection, study_id: int) -> tuple[list[Source], str]:
+    """The newest study's frames first, and why others are left out. Raises if there are none."""
+    pairs = _confirmed_pairs(connection, study_id)
     objections = [own.objection or prior.objection for own, prior in pairs]
     objection = next(filter(None, objections), "")
     fit = {one for pair, bad in zip(pairs, objections, strict=True) if not bad for one in pair}
@@ -31,18 +31,18 @@ def confirmed_frames(connection: sa.Connection, exam_id: int) -> tuple[list[Sour
 
 
 def _place(source: Source) -> tuple[int, int, int, FrameKey]:
-    exam = source.filing
-    moment = earliest_moment(exam.date, exam.time)
-    return -moment, exam.exam_id, source.instance_number or 0, source.frame
+    study = source.filing
+    moment = earliest_datetime(study.date, study.time)
+    return -moment, study.study_id, source.instance_number or 0, source.frame
 
 
-def _confirmed_pairs(connection: sa.Connection, exam_id: int) -> list[tuple[Source, Source]]:
-    """Each is a frame of the exam, and one of a strictly earlier exam of the same patient.
+def _confirmed_pairs(connection: sa.Connection, study_id: int) -> list[tuple[Source, Source]]:
+    """Each is a frame of the study, and one of a strictly earlier study of the same patient.
 
     A pair's newest verdict stands, also against a link between its frames' lesions.
     """
-    linked = set(_linked(connection, exam_id))
-    pairs = sorted(linked.union(_judged(connection, exam_id)))
+    linked = set(_linked(connection, study_id))
+    pairs = sorted(linked.union(_judged(connection, study_id)))
     confirmed = [
         pair
         for pair, said in zip(pairs, verdicts.of_pairs(connection, pairs), strict=True)
@@ -55,25 +55,25 @@ def _confirmed_pairs(connection: sa.Connection, exam_id: int) -> list[tuple[Sour
 
 def _is_prior(other: Source, own: Source) -> bool:
     then, now = other.filing, own.filing
-    earlier = latest_moment(then.date, then.time) < earliest_moment(now.date, now.time)
+    earlier = latest_datetime(then.date, then.time) < earliest_datetime(now.date, now.time)
     return earlier and then.patient_key == now.patient_key
 
 
-def _judged(connection: sa.Connection, exam_id: int) -> Iterator[_Pair]:
-    of_exam = sa.select(instances.c.id).join(series).where(series.c.study_id == exam_id)
+def _judged(connection: sa.Connection, study_id: int) -> Iterator[_Pair]:
+    of_study = sa.select(instances.c.id).join(series).where(series.c.study_id == study_id)
     first = verdict_rows.c["first_instance_id", "first_number"]
     second = verdict_rows.c["second_instance_id", "second_number"]
     for own, other in (first, second), (second, first):
-        for row in connection.execute(sa.select(*own, *other).where(own[0].in_(of_exam))):
+        for row in connection.execute(sa.select(*own, *other).where(own[0].in_(of_study))):
             yield FrameKey(*row[:2]), FrameKey(*row[2:])
 
 
-def _linked(connection: sa.Connection, exam_id: int) -> Iterator[_Pair]:
+def _linked(connection: sa.Connection, study_id: int) -> Iterator[_Pair]:
     own, other = lesions.alias(), lesions.alias()
     here, there = lesion_frames.alias(), lesion_frames.alias()
     same_site = own.join(other, (other.c.site == own.c.site) & (other.c.id != own.c.id))
     marked = same_site.join(here, here.c.lesion_id == own.c.id)
     marked = marked.join(there, there.c.lesion_id == other.c.id)
     wanted = sa.select(*here.c["instance_id", "number"], *there.c["instance_id", "number"])
-    for row in connection.execute(wanted.select_from(marked).where(own.c.study_id == exam_id)):
+    for row in connection.execute(wanted.select_from(marked).where(own.c.study_id == study_id)):
         yield FrameKey(*row[:2]), FrameKey(*row[2:])

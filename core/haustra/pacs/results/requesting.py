@@ -50,16 +50,16 @@ def ask_for_depth_map(
     peer = destination(database, ae_title)
     with database.write() as connection:
         source, _ = depth_source(connection, frame)
-        return _ask(connection, who, Kind.DEPTH_MAP, peer, source.filing.exam_id, source.frame)
+        return _ask(connection, who, Kind.DEPTH_MAP, peer, source.filing.study_id, source.frame)
 
 
 def ask_for_confirmed_priors(
-    database: Database, who: audit_log.Actor, exam_id: int, ae_title: str | None
+    database: Database, who: audit_log.Actor, study_id: int, ae_title: str | None
 ) -> Errand:
     peer = destination(database, ae_title)
     with database.write() as connection:
-        confirmed_frames(connection, exam_id)
-        return _ask(connection, who, Kind.CONFIRMED_PRIORS, peer, exam_id)
+        confirmed_frames(connection, study_id)
+        return _ask(connection, who, Kind.CONFIRMED_PRIORS, peer, study_id)
 
 
 def frame_key(frame: FrameKey) -> str:
@@ -72,16 +72,16 @@ def _ask(
     who: audit_log.Actor,
     kind: Kind,
     peer: Peer,
-    exam_id: int,
+    study_id: int,
     frame: FrameKey | None = None,
 ) -> Errand:
     errand_id = outbox.add(
         connection,
         kind,
         peer.ae_title,
-        frame_key(frame) if frame else str(exam_id),
+        frame_key(frame) if frame else str(study_id),
         asked_by=who.name,
-        exam_id=exam_id,
+        study_id=study_id,
         instance_id=frame.instance_id if frame else None,
         details={"frame": frame.number} if frame else {},
     )

@@ -1,4 +1,4 @@
-"""The frames that a result names, with their patient and exam as the catalogue has them now."""
+"""The frames that a result names, with their patient and study as the catalogue has them now."""
 
 import re
 from collections.abc import Collection
@@ -18,14 +18,14 @@ _LONGEST_ID = 64
 
 @dataclass(frozen=True)
 class Filing:
-    """An exam and its patient."""
+    """A study and its patient."""
 
-    exam_id: int
+    study_id: int
     study_uid: str
     date: str
     time: str
     accession: str
-    study_id: str
+    dicom_study_id: str
     description: str
     referrer: str
     patient_key: int
@@ -67,9 +67,9 @@ class Source:
 
 
 def _doubt() -> sa.ColumnElement[str]:
-    exam, part, image = studies.alias(), series.alias(), instances.alias()
-    stranger = exam.c.patient_id != studies.c.patient_id
-    same_image = sa.select(image.c.id).select_from(image.join(part).join(exam))
+    study, part, image = studies.alias(), series.alias(), instances.alias()
+    stranger = study.c.patient_id != studies.c.patient_id
+    same_image = sa.select(image.c.id).select_from(image.join(part).join(study))
     flagged = sa.exists().where(
         misfiles.c.dismissed_at.is_(None),
         (misfiles.c.first_instance_id == instances.c.id)
@@ -77,7 +77,7 @@ def _doubt() -> sa.ColumnElement[str]:
     )
     return sa.case(
         (
-            sa.exists().where(exam.c.uid == studies.c.uid, stranger),
+            sa.exists().where(study.c.uid == studies.c.uid, stranger),
             "Another patient's exam has the same Study Instance UID",
         ),
         (

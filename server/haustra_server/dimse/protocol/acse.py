@@ -23,7 +23,7 @@ from haustra.errors import UnavailableError
 from haustra_dicom.encoding.part10 import IMPLEMENTATION_CLASS
 from haustra_server.dimse.protocol.commands import ProtocolError
 from haustra_server.dimse.protocol.messages import Channel
-from haustra_server.dimse.protocol.pdu_stream import MAX_PDU_BYTES, PDU_HEAD, Pdu, Wire
+from haustra_server.dimse.protocol.pdu_stream import MAX_PDU_BYTES, PDU_HEAD, Pdu, PduStream
 
 MAX_CONTEXTS = 128
 MAX_REQUEST_BYTES = 256 << 10
@@ -51,12 +51,12 @@ class Request:
     longest_pdu: int
 
 
-def read_request(wire: Wire) -> tuple[str, bytes]:
+def read_request(stream: PduStream) -> tuple[str, bytes]:
     """The calling AE title, and the PDU, which need not be parsed for a caller that is unknown."""
-    kind, length = wire.next_pdu()
+    kind, length = stream.next_pdu()
     if kind != Pdu.REQUEST:
         raise ProtocolError("It did not begin with an association request")
-    data = _whole(wire, kind, length)
+    data = _whole(stream, kind, length)
     titles = data[10:42].replace(b"\0", b" ")  # Some devices pad them as C strings.
     return titles[16:].decode("ascii", "replace").strip(), data[:10] + titles + data[42:]
 
@@ -77,10 +77,10 @@ def parse_request(data: bytes) -> Request:
     return Request(*titles, contexts, _roles(asked), extended, asked.maximum_length_received or 0)
 
 
-def reject(wire: Wire, why: tuple[int, int, int]) -> None:
+def reject(stream: PduStream, why: tuple[int, int, int]) -> None:
     answer = A_ASSOCIATE()
     answer.result, answer.result_source, answer.diagnostic = why
-    wire.send(pdu.A_ASSOCIATE_RJ(answer).encode())
+    stream.send(pdu.A_ASSOCIATE_RJ(answer).encode())
 
 
 def acceptance(
@@ -95,7 +95,7 @@ def acceptance(
 
 
 def request(
-    wire: Wire,
+    stream: PduStream,
     calling: str,
     called: str,
     contexts: list[PresentationContext],
@@ -109,35 +109,35 @@ def request(
             context.scu_role, context.scp_role = False, True
     asked = _associate(calling, called, [*roles.values()])
     asked.presentation_context_definition_list = contexts
-    wire.send(pdu.A_ASSOCIATE_RQ(asked).encode())
+    stream.send(pdu.A_ASSOCIATE_RQ(asked).encode())
 
-    kind, length = wire.next_pdu()
+    kind, length = stream.next_pdu()
     if kind == Pdu.REJECT:
-        reason = _primitive(_whole(wire, kind, length), pdu.A_ASSOCIATE_RJ()).reason_str
+        reason = _primitive(_whole(stream, kind, length), pdu.A_ASSOCIATE_RJ()).reason_str
         raise UnavailableError(f"It rejected the association ({reason})")
     if kind != Pdu.ACCEPT:
         raise ProtocolError("It aborted the association")
-    answer = _primitive(_whole(wire, kind, length), pdu.A_ASSOCIATE_AC())
+    answer = _primitive(_whole(stream, kind, length), pdu.A_ASSOCIATE_AC())
     agreed = answer.presentation_context_definition_results_list
     results = negotiate_as_requestor(contexts, agreed, _roles(answer))
     accepted = (c for c in results if c.result == 0 and c.transfer_syntax)
-    return Channel(wire, accepted, answer.maximum_length_received or 0)
+    return Channel(stream, accepted, answer.maximum_length_received or 0)
 
 
-def release(wire: Wire) -> None:
-    wire.send(pdu.A_RELEASE_RQ().encode())
-    _, length = wire.next_pdu()
-    wire.take(length)
+def release(stream: PduStream) -> None:
+    stream.send(pdu.A_RELEASE_RQ().encode())
+    _, length = stream.next_pdu()
+    stream.take(length)
 
 
-def confirm_release(wire: Wire) -> None:
-    wire.send(pdu.A_RELEASE_RP().encode())
+def confirm_release(stream: PduStream) -> None:
+    stream.send(pdu.A_RELEASE_RP().encode())
 
 
-def _whole(wire: Wire, kind: int, length: int) -> bytes:
+def _whole(stream: PduStream, kind: int, length: int) -> bytes:
     if length > MAX_REQUEST_BYTES:
         raise ProtocolError(f"An association's PDU is longer than {MAX_REQUEST_BYTES >> 10} KiB")
-    return PDU_HEAD.pack(kind, length) + wire.take(length)
+    return PDU_HEAD.pack(kind, length) + stream.take(length)
 
 
 def _primitive(data: bytes, empty: Any) -> A_ASSOCIATE:

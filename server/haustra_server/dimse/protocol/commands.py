@@ -12,7 +12,7 @@ class ProtocolError(UnavailableError):
     """The other side broke the protocol, fell silent or hung up. The association is over."""
 
 
-class Kind(IntEnum):
+class CommandField(IntEnum):
     STORE = 0x0001
     GET = 0x0010
     FIND = 0x0020
@@ -86,7 +86,7 @@ class Command:
 
     @property
     def needs_no_answer(self) -> bool:
-        return self.kind == Kind.CANCEL or bool(self.kind & RESPONSE)
+        return self.kind == CommandField.CANCEL or bool(self.kind & RESPONSE)
 
     @property
     def data_set_type(self) -> int:

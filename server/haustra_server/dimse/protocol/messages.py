@@ -13,8 +13,8 @@ from pynetdicom.presentation import PresentationContext
 
 from haustra.errors import TooLargeError
 from haustra_dicom.encoding import validation
-from haustra_server.dimse.protocol.commands import RESPONSE, Command, Kind, ProtocolError
-from haustra_server.dimse.protocol.pdu_stream import STALL_SECONDS, HungUpError, Pdu, Wire
+from haustra_server.dimse.protocol.commands import RESPONSE, Command, CommandField, ProtocolError
+from haustra_server.dimse.protocol.pdu_stream import STALL_SECONDS, HungUpError, Pdu, PduStream
 
 MAX_COMMAND_BYTES = 64 << 10
 MAX_QUERY_BYTES = 4 << 20
@@ -51,13 +51,13 @@ class Context:
 class Channel:
     def __init__(
         self,
-        wire: Wire,
+        stream: PduStream,
         accepted: Iterable[PresentationContext],
         longest: int,
         options: Mapping[str, bytes] | None = None,
     ) -> None:
         """`longest` is the other side's limit for a PDU, and 0 if it has none."""
-        self.wire = wire
+        self.stream = stream
         self.options = options or {}
         """By SOP class, what extended negotiation agreed on."""
         self.contexts = {
@@ -81,7 +81,7 @@ class Channel:
                 raise ProtocolError("Data came without a command, or in a context not agreed on")
             if len(data) + length > MAX_COMMAND_BYTES:
                 raise ProtocolError(f"A command is longer than {MAX_COMMAND_BYTES >> 10} KiB")
-            data += self.wire.take(length)
+            data += self.stream.take(length)
             if flags & _LAST:
                 command = Command.decode(context_id, data)
                 if not command.needs_no_answer:  # Many clients give every request the same ID.
@@ -99,7 +99,7 @@ class Channel:
                 raise ProtocolError("The transfer was broken off") from None
             if flags & _COMMAND or context_id != command.context_id:
                 raise ProtocolError("Another message began inside a data set")
-            yield from self.wire.pieces(length)
+            yield from self.stream.pieces(length)
 
     def discard(self, command: Command) -> None:
         for _ in self.data_set(command):
@@ -121,7 +121,7 @@ class Channel:
 
     def send(self, command: Command, data_set: bytes = b"") -> None:
         data = self.framed(command.context_id, data_set) if command.has_data_set else b""
-        self.wire.send(self.framed_command(command) + data)
+        self.stream.send(self.framed_command(command) + data)
 
     def send_file(self, command: Command, file: BinaryIO, *, pad: bool = False) -> None:
         """Send the rest of a file as the data set; with `pad`, made even in length."""
@@ -129,12 +129,12 @@ class Channel:
         waiting, chunk = self.framed_command(command), file.read(size)
         try:
             while following := file.read(size):
-                self.wire.send(waiting + self.framed(command.context_id, chunk, last=False))
+                self.stream.send(waiting + self.framed(command.context_id, chunk, last=False))
                 waiting, chunk = b"", following
         except OSError as error:  # A message that has begun cannot be taken back.
             raise ProtocolError(f"A stored file cannot be read: {error.strerror}") from None
         chunk += b"\0" * (pad and len(chunk) % 2)
-        self.wire.send(waiting + self.framed(command.context_id, chunk))
+        self.stream.send(waiting + self.framed(command.context_id, chunk))
 
     def framed_command(self, command: Command) -> bytes:
         return self.framed(command.context_id, command.encode(), _COMMAND)
@@ -154,7 +154,7 @@ class Channel:
 
     def response_to(self, request: Command) -> Command:
         """Wait for it. A C-CANCEL that comes first is kept for `is_cancelled`."""
-        while (command := self.receive(ANSWER_SECONDS)).kind == Kind.CANCEL:
+        while (command := self.receive(ANSWER_SECONDS)).kind == CommandField.CANCEL:
             self._cancelled = command.answers
         if command.kind != request.kind | RESPONSE or command.status is None:
             raise ProtocolError("Another message came in place of the answer")
@@ -163,12 +163,12 @@ class Channel:
 
     def is_cancelled(self, request: Command) -> bool:
         """It raises if the other side has hung up."""
-        while not self._cancels(request) and (self._left_in_pdu or self.wire.has_input()):
+        while not self._cancels(request) and (self._left_in_pdu or self.stream.has_input()):
             command = self.receive(STALL_SECONDS)
             if not command.needs_no_answer:
                 raise ProtocolError("A request came before the last one was answered")
             self.discard(command)
-            if command.kind == Kind.CANCEL:
+            if command.kind == CommandField.CANCEL:
                 self._cancelled = command.answers
         return self._cancels(request)
 
@@ -179,17 +179,17 @@ class Channel:
         """The context, flags and length of the next presentation data value."""
         if not self._left_in_pdu:
             if within:
-                self.wire.acknowledge()
-            kind, length = self.wire.next_pdu(patience)
+                self.stream.acknowledge()
+            kind, length = self.stream.next_pdu(patience)
             if kind == Pdu.RELEASE:
-                self.wire.take(length)
+                self.stream.take(length)
                 raise ReleasedError("The other side ended the association")
             if kind == Pdu.ABORT:
                 raise HungUpError("The other side aborted the association")
             if kind != Pdu.DATA or length < _PDV_HEAD.size:
                 raise ProtocolError("A PDU came that has no place in an association")
             self._left_in_pdu = length
-        length, context_id, flags = _PDV_HEAD.unpack(self.wire.take(_PDV_HEAD.size))
+        length, context_id, flags = _PDV_HEAD.unpack(self.stream.take(_PDV_HEAD.size))
         self._left_in_pdu -= length + 4
         if length < 2 or (self._left_in_pdu and self._left_in_pdu < _PDV_HEAD.size):
             raise ProtocolError("The lengths inside a PDU do not add up")

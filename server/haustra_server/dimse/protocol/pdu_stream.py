@@ -36,7 +36,7 @@ class HungUpError(ProtocolError):
     """The connection ended, or was ended, between two PDUs."""
 
 
-class Wire:
+class PduStream:
     def __init__(
         self, connection: socket.socket, check: Callable[[], object] | None = None
     ) -> None:

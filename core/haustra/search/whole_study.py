@@ -1,4 +1,4 @@
-"""A whole exam as the query: its lesions, and a few frames as unlike each other as can be."""
+"""A whole study as the query: its lesions, and a few frames as unlike each other as can be."""
 
 import math
 
@@ -6,8 +6,8 @@ import numpy as np
 import sqlalchemy as sa
 
 from haustra.arrays import I64
-from haustra.catalog.headers import ExamRef
-from haustra.catalog.lookup import SERVING, find_exam
+from haustra.catalog.headers import StudyRef
+from haustra.catalog.lookup import SERVING, find_study
 from haustra.db.schema import features, lesion_frames, lesions, studies
 from haustra.errors import NotFoundError, NotIndexedError
 from haustra.index.rows import Standing
@@ -20,36 +20,36 @@ MOST_FRAMES = 12
 _MOST_WEIGHED = 5000
 
 
-def find_study(connection: sa.Connection, uid: str, exam_id: int | None = None) -> ExamRef:
-    """The exam with a Study Instance UID. Where patients share one, the first received."""
+def study_by_uid(connection: sa.Connection, uid: str, study_id: int | None = None) -> StudyRef:
+    """The study with a Study Instance UID. Where patients share one, the first received."""
     wanted = sa.select(sa.func.min(studies.c.id)).where(studies.c.uid == uid)
-    if found := connection.scalar(wanted.where(studies.c.id == exam_id) if exam_id else wanted):
-        return ExamRef(found)
+    if found := connection.scalar(wanted.where(studies.c.id == study_id) if study_id else wanted):
+        return StudyRef(found)
     raise NotFoundError("There is no such exam")
 
 
-def exam_queries(connection: sa.Connection, columns: Columns, exam_id: int) -> list[Query]:
-    standing = np.where(columns["study"] == exam_id, columns["standing"], Standing.DELETED.value)
+def study_queries(connection: sa.Connection, columns: Columns, study_id: int) -> list[Query]:
+    standing = np.where(columns["study"] == study_id, columns["standing"], Standing.DELETED.value)
     if not standing.any():
-        find_exam(connection, exam_id)
+        find_study(connection, study_id)
         raise NotIndexedError("No frame of the exam is indexed")
     # Poor frames are the least like any other, and would crowd out the rest.
     rows = _varied(columns, np.flatnonzero(standing == standing.max()))
-    ids = sorted({*columns["feature"][rows].tolist(), *_of_lesions(connection, exam_id)})
+    ids = sorted({*columns["feature"][rows].tolist(), *_of_lesions(connection, study_id)})
     if len(queries := read_queries(connection, features.c.id.in_(ids))) < len(ids):
         raise StaleIndexError
     return queries
 
 
-def _of_lesions(connection: sa.Connection, exam_id: int) -> list[int]:
-    """For each of the exam's lesions, the feature id of one frame that shows it."""
+def _of_lesions(connection: sa.Connection, study_id: int) -> list[int]:
+    """For each of the study's lesions, the feature id of one frame that shows it."""
     same_frame = (features.c.instance_id == lesion_frames.c.instance_id) & (
         features.c.number == lesion_frames.c.number
     )
     first = (
         sa.select(sa.func.min(features.c.id))
         .select_from(lesions.join(lesion_frames).join(features, same_frame))
-        .where(lesions.c.study_id == exam_id, features.c.version_id == SERVING)
+        .where(lesions.c.study_id == study_id, features.c.version_id == SERVING)
         .group_by(lesions.c.id)
     )
     return list(connection.scalars(first))
