@@ -15,10 +15,10 @@ log = logging.getLogger(__name__)
 
 # Each returns what came of it. They are imported on first use, to keep the listener's start quick.
 _WORK = {
-    Kind.PRIORS: "priors:fetch_priors",
-    Kind.DEPTH_MAP: "sending:send_depth_map",
-    Kind.CONFIRMED_PRIORS: "sending:send_confirmed_priors",
-    Kind.COMMITMENT: "commitment:send_report",
+    Kind.PRIORS: "pacs.priors:fetch_priors",
+    Kind.DEPTH_MAP: "pacs.sending:send_depth_map",
+    Kind.CONFIRMED_PRIORS: "pacs.sending:send_confirmed_priors",
+    Kind.COMMITMENT: "dimse.commitment_service:send_report",
 }
 _LOOK_SECONDS = 0.5
 _SWEEP_SECONDS = 3600
@@ -82,7 +82,8 @@ def attempt(archive: Archive, claim: Claim) -> None:
     """Work an errand once, and record how it went."""
     errand, database = claim.errand, archive.database
     try:
-        remark = pkgutil.resolve_name(f"{__package__}.{_WORK[errand.kind]}")(archive, claim)
+        work = pkgutil.resolve_name(f"haustra_server.{_WORK[errand.kind]}")
+        remark = work(archive, claim)
     except Exception as error:
         log_failure(log, f"Errand {errand.id} ({errand.kind}, {errand.peer}) failed", error)
         if isinstance(error, UnavailableError | OSError):
