@@ -2,7 +2,7 @@
 
     HAUSTRA_TEST_DATA=FOLDER python -m benchmarks.deidentification [--keep FOLDER]
 
-docs/de-identification.md has the method and the figures.
+docs/evaluation/de-identification.md has the method and the figures.
 """
 
 import argparse

@@ -19,7 +19,7 @@ TIMED = [
     "backup",
     "faults",
 ]
-PAGE = ROOT / "docs" / "performance.md"
+PAGE = ROOT / "docs" / "evaluation" / "performance.md"
 
 
 def title_and_method(name):

@@ -8,7 +8,7 @@ from harness import ROOT
 from harness.listening import associate
 
 SOP_CLASS = "2.25.7307999079044844114115397000628575407"
-_PAGE = (ROOT / "docs/queries.md").read_text()
+_PAGE = (ROOT / "docs/reference/queries.md").read_text()
 _KEYS = {
     name: (int(element, 16), vr)
     for element, vr, name in re.findall(r"^\| `xx(\w\w)` \| (\w\w) \| `(\w+)`", _PAGE, re.M)

@@ -37,7 +37,7 @@ def resolves(page, link):
 
 
 def test_every_relative_link_resolves():
-    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
     links = [(page, link) for page in pages for link in relative_links(page)]
     assert links
     assert [(page.name, link.geturl()) for page, link in links if not resolves(page, link)] == []

@@ -30,10 +30,12 @@ class Options(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)
 
-    date_order: DateOrder | None = Field(None, description="For dates such as 01/02/2024.")
-    issuer: Label = Field("", description="Of the patient IDs, in rows that name none.")
-    source: Label = Field("", description="Kept with each result, such as the lab's name.")
-    encoding: Label = Field("", description="Of a CSV file, if the preview's letters are wrong.")
+    date_order: DateOrder | None = Field(None, description="How to read a date such as 01/02/2024.")
+    issuer: Label = Field("", description="The issuer of the patient IDs, in rows that name none.")
+    source: Label = Field("", description="Where the results came from, such as the lab's name.")
+    encoding: Label = Field(
+        "", description="The encoding of a CSV file, if the preview's letters are wrong."
+    )
     columns: list[Label] = Field(
         [],
         description="For headings that are not recognised, each as COLUMN=HEADING. "

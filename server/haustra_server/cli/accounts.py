@@ -13,7 +13,9 @@ from haustra_server.bootstrap import open_archive
 from haustra_server.cli.tables import print_table
 
 _USER_ROLE = click.Choice(USER_ROLES, case_sensitive=False)
-_days = click.option("--days", type=click.FloatRange(0, MOST_DAYS), help="Expire after this long.")
+_days = click.option(
+    "--days", type=click.FloatRange(0, MOST_DAYS), help="Expire after this many days."
+)
 _no_expiry = click.option("--no-expiry", is_flag=True, help="Never expire.")
 
 
@@ -24,7 +26,12 @@ def token() -> None:
 
 @token.command()
 @click.argument("name")
-@click.option("--role", type=click.Choice(Role, case_sensitive=False), required=True)
+@click.option(
+    "--role",
+    type=click.Choice(Role, case_sensitive=False),
+    required=True,
+    help="What the token may do.",
+)
 @_days
 @_no_expiry
 @click.pass_obj
@@ -64,7 +71,7 @@ def user() -> None:
 
 @user.command()
 @click.argument("name")
-@click.option("--role", type=_USER_ROLE, required=True)
+@click.option("--role", type=_USER_ROLE, required=True, help="What the user may do.")
 @_days
 @click.pass_obj
 def add(settings: Settings, name: str, role: Role, days: float | None) -> None:
@@ -75,9 +82,13 @@ def add(settings: Settings, name: str, role: Role, days: float | None) -> None:
 
 @user.command()
 @click.argument("name")
-@click.option("--role", type=_USER_ROLE)
+@click.option("--role", type=_USER_ROLE, help="The new role.")
 @click.option("--password", is_flag=True, help="Ask for a new password.")
-@click.option("--days", type=click.FloatRange(0, MOST_DAYS), help="Expire then. 0 suspends.")
+@click.option(
+    "--days",
+    type=click.FloatRange(0, MOST_DAYS),
+    help="Expire after this many days. 0 suspends the user.",
+)
 @_no_expiry
 @click.pass_obj
 def change(

@@ -16,13 +16,23 @@ from haustra_server.cli.tables import print_table
 
 @click.command()
 @click.option("--actor", help="The name of a user, token or peer.")
-@click.option("--action", type=click.Choice([*map(str, Action)], case_sensitive=False))
+@click.option(
+    "--action",
+    type=click.Choice([*map(str, Action)], case_sensitive=False),
+    help="Only events of this kind.",
+)
 @click.option("--since", metavar="YYYY-MM-DD", help="The first day.")
 @click.option("--until", metavar="YYYY-MM-DD", help="The last day.")
 @click.option("--patient", help="A patient ID, also a former one or one that has been deleted.")
 @click.option("--key", "patient_key", metavar="N", help="Which patient, where the ID fits several.")
 @click.option("--study", help="A Study Instance UID.")
-@click.option("--limit", type=click.IntRange(1, 100_000), default=100, show_default=True)
+@click.option(
+    "--limit",
+    type=click.IntRange(1, 100_000),
+    default=100,
+    show_default=True,
+    help="The most events to list.",
+)
 @click.option("--csv", "as_csv", is_flag=True, help="Print every event and exam, as CSV.")
 @click.pass_obj
 def audit(settings: Settings, /, limit: int, as_csv: bool, **given: str | None) -> None:

@@ -31,7 +31,13 @@ _PLAIN = {"http_tls_certificate": None, "behind_tls_proxy": False, "oidc_issuer"
     show_default=True,
     help="The demo's own data folder. It never touches the configured archive.",
 )
-@click.option("--patients", type=click.IntRange(1, 999), default=4, show_default=True)
+@click.option(
+    "--patients",
+    type=click.IntRange(1, 999),
+    default=4,
+    show_default=True,
+    help="How many patients to render.",
+)
 @dicom_port_option
 @http_port_option
 @click.pass_obj

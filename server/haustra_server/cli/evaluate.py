@@ -25,7 +25,7 @@ def evaluate() -> None:
 @click.option(
     "--groups",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="A CSV file with the columns file and group.",
+    help="A CSV or XLSX file with the columns file and group.",
 )
 @click.option("--crop", type=click.IntRange(min=16), help="Keep a central square of this side.")
 @click.option("--per-group", type=click.IntRange(min=2), help="Keep this many well-spaced frames.")
@@ -40,7 +40,7 @@ def evaluate() -> None:
 @click.option(
     "--cache",
     type=click.Path(file_okay=False, writable=True, path_type=Path),
-    help="Keep the networks' answers here, for the next run.",
+    help="Keep the networks' answers here for the next run. Guard them like the frames.",
 )
 @click.option(
     "--json",

@@ -12,7 +12,7 @@ import click
 @click.option(
     "--groups",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="A CSV file with the columns file and group.",
+    help="A CSV or XLSX file with the columns file and group.",
 )
 @click.option("--crop", type=click.IntRange(min=16), help="Keep a central square of this side.")
 @click.option("--every", type=click.IntRange(min=1), default=1, help="Ask one query in this many.")

@@ -26,18 +26,31 @@ _DATETIMES = [*_DAYS, "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M:%S", "
 
 @click.command("import")
 @click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
-@click.option("--patient-id", default="", help="Of the pictures. Without it, no exam is linked.")
-@click.option("--new-patient", is_flag=True, help="Though their ID fits a patient on file.")
-@click.option("--patient-name", default="", help="Of the pictures, as Family^Given.")
-@click.option("--birth-date", type=click.DateTime(_DAYS), metavar="YYYY-MM-DD")
+@click.option(
+    "--patient-id",
+    default="",
+    help="The ID of the pictures' patient. Without it, no exam is linked to another.",
+)
+@click.option(
+    "--new-patient", is_flag=True, help="The patient is new, although their ID fits one on file."
+)
+@click.option(
+    "--patient-name", default="", help="The name of the pictures' patient, as Family^Given."
+)
+@click.option(
+    "--birth-date",
+    type=click.DateTime(_DAYS),
+    metavar="YYYY-MM-DD",
+    help="The birth date of the pictures' patient.",
+)
 @click.option(
     "--date",
     "taken",
     type=click.DateTime(_DATETIMES),
     metavar="'YYYY-MM-DD [HH:MM]'",
-    help="Of the pictures' exam. Without it, the exam is no one's prior.",
+    help="The date of the pictures' exam. Without it, the exam is no one's prior.",
 )
-@click.option("--issuer", default="", help="For patient IDs that come without one.")
+@click.option("--issuer", default="", help="The issuer of patient IDs that come without one.")
 @click.pass_obj
 def import_files(
     settings: Settings,

@@ -16,7 +16,9 @@ from haustra_server.bootstrap import open_archive
 from haustra_server.cli.tables import print_table, printable
 
 _ALL = 1 << 30
-_ISSUER = click.option("--issuer", default="", help="Without it, the ID counts under any issuer.")
+_ISSUER = click.option(
+    "--issuer", default="", help="The issuer of the IDs. Without it, they count under any issuer."
+)
 
 
 @click.group("opt-out")
@@ -39,7 +41,9 @@ def add(settings: Settings, /, patient_ids: tuple[str, ...], issuer: str) -> Non
 @click.argument("file", type=click.File("rb"))
 @_ISSUER
 @click.option("--column", "heading", default="", help="The heading of the IDs, if it is unusual.")
-@click.option("--encoding", default="", help="Of a CSV file, if its letters come out wrong.")
+@click.option(
+    "--encoding", default="", help="The encoding of a CSV file, if its letters come out wrong."
+)
 @click.pass_obj
 def import_list(settings: Settings, /, file: BinaryIO, **options: str) -> None:
     """Record every row of a CSV or XLSX file. The status is 1 if a line is not understood."""
@@ -87,7 +91,7 @@ def exports(settings: Settings, /, patient_id: str) -> None:
 
 @opt_out.command()
 @click.argument("patient_id")
-@click.option("--issuer", default="", help="As the list shows it.")
+@click.option("--issuer", default="", help="The issuer, as the list shows it.")
 @click.pass_obj
 def remove(settings: Settings, /, patient_id: str, issuer: str) -> None:
     """Take an opt-out back."""

@@ -26,15 +26,15 @@ _identifier = click.argument("identifier", metavar="ID")
 _key = click.option("--key", type=_KEY, help="Which patient, where several have the ID.")
 _study = click.argument("study_uid", metavar="STUDY_UID")
 _owner = click.option("--key", type=_KEY, help="Whose exam, where several have the UID.")
-yes_option = click.option("--yes", is_flag=True, help="Do not ask.")
+yes_option = click.option("--yes", is_flag=True, help="Do not ask for confirmation.")
 
 
 def _details(command: Command) -> Command:
     for option in (
         click.option("--sex", help="F, M or O."),
-        click.option("--birth-date", help="Such as 1960-05-06."),
+        click.option("--birth-date", help="The birth date, such as 1960-05-06."),
         click.option("--name", "patient_name", help="Family^Given, or 'Family, Given'."),
-        click.option("--issuer"),
+        click.option("--issuer", help="The issuer of the patient's ID."),
     ):
         command = option(command)
     return command
@@ -81,7 +81,7 @@ def correct(settings: Settings, /, identifier: str, key: int | None, **given: st
 @_identifier
 @_key
 @click.option("--into", required=True, metavar="ID", help="The patient who stays.")
-@click.option("--into-key", type=_KEY, help="Which, where several have that ID.")
+@click.option("--into-key", type=_KEY, help="Which patient, where several have that ID.")
 @yes_option
 @click.pass_obj
 def merge(
@@ -122,7 +122,7 @@ def exam() -> None:
 @_study
 @_owner
 @click.option("--to", required=True, metavar="ID", help="The patient whose exam it is.")
-@click.option("--to-key", type=_KEY, help="Which, where several have that ID.")
+@click.option("--to-key", type=_KEY, help="Which patient, where several have that ID.")
 @click.option("--new", is_flag=True, help="The patient is not on file, and has the details given.")
 @_details
 @yes_option

@@ -31,11 +31,15 @@ def peer() -> None:
 
 @peer.command()
 @click.argument("ae_title", metavar="AE")
-@click.option("--host", help="The name or address that it calls from.")
-@click.option("--port", type=click.IntRange(1, 65535), help="The port that it listens on.")
+@click.option("--host", help="The name or address that it calls from, and is called at.")
+@click.option(
+    "--port",
+    type=click.IntRange(1, 65535),
+    help="The port that it listens on. Without one, it cannot be called.",
+)
 @click.option("--no-port", is_flag=True, help="Forget its port.")
 @click.option("--allow", callback=_rights, help="Any of store,query,retrieve.")
-@click.option("--issuer", help="For its patient IDs, where objects name no issuer.")
+@click.option("--issuer", help="The issuer of its patient IDs, where objects name none.")
 @click.option("--tls/--no-tls", default=None, help="Call it over TLS, and refuse it without.")
 @click.pass_obj
 def add(settings: Settings, /, ae_title: str, no_port: bool, **options: Any) -> None:

@@ -26,9 +26,21 @@ _DAYS_IN_A_QUERY = 92
 
 @click.command()
 @click.argument("ae_title", metavar="PEER")
-@click.option("--from", "first", required=True, metavar="DATE", help="A day, a month or a year.")
-@click.option("--to", "last", default="today", metavar="DATE", help="Included. By default, today.")
-@click.option("--date-order", type=click.Choice([*map(str, DateOrder)]), help="For 3/4/2024.")
+@click.option(
+    "--from", "first", required=True, metavar="DATE", help="The first day, month or year."
+)
+@click.option(
+    "--to",
+    "last",
+    default="today",
+    metavar="DATE",
+    help="The last day, month or year. By default, today.",
+)
+@click.option(
+    "--date-order",
+    type=click.Choice([*map(str, DateOrder)]),
+    help="How to read a date such as 3/4/2024.",
+)
 @click.option(
     "--modality",
     multiple=True,

@@ -19,7 +19,13 @@ def rejection() -> None:
 
 
 @rejection.command("list")
-@click.option("--limit", type=click.IntRange(1, 1 << 30), default=100, show_default=True)
+@click.option(
+    "--limit",
+    type=click.IntRange(1, 1 << 30),
+    default=100,
+    show_default=True,
+    help="The most notes to list.",
+)
 @click.pass_obj
 def list_notes(settings: Settings, limit: int) -> None:
     """List the notes, newest first."""

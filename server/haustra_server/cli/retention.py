@@ -12,8 +12,14 @@ from haustra_server.cli.tables import print_table
 
 
 @click.command()
-@click.option("--days", type=click.IntRange(1, 100_000), help="Instead of HAUSTRA_RETENTION_DAYS.")
-@click.option("--gb", type=click.FloatRange(0, min_open=True), help="Instead of …_RETENTION_GB.")
+@click.option(
+    "--days", type=click.IntRange(1, 100_000), help="Use this in place of HAUSTRA_RETENTION_DAYS."
+)
+@click.option(
+    "--gb",
+    type=click.FloatRange(0, min_open=True),
+    help="Use this in place of HAUSTRA_RETENTION_GB.",
+)
 @click.option("--apply/--dry-run", default=False, help="Delete the exams, or only list them.")
 @click.pass_obj
 def retention(settings: Settings, days: int | None, gb: float | None, apply: bool) -> None:

@@ -14,7 +14,7 @@ from haustra_server.bootstrap import open_archive
 from haustra_server.cli.tables import print_table, printable
 from haustra_server.pacs.runner import see_through
 
-_to = click.option("--to", metavar="PEER", help="If more than one peer takes results.")
+_to = click.option("--to", metavar="PEER", help="The peer to send to, if several take results.")
 
 
 @click.group()
@@ -59,9 +59,15 @@ def _await(archive: Archive, asked: Errand) -> None:
 
 
 @click.command("errands")
-@click.option("--state", type=click.Choice([*map(str, State)]), help="Only these.")
-@click.option("--limit", default=50, type=click.IntRange(1, 1 << 30), show_default=True)
-@click.option("--retry", is_flag=True, help="Try now each that has failed or is waiting.")
+@click.option("--state", type=click.Choice([*map(str, State)]), help="Only errands in this state.")
+@click.option(
+    "--limit",
+    default=50,
+    type=click.IntRange(1, 1 << 30),
+    show_default=True,
+    help="The most errands to list.",
+)
+@click.option("--retry", is_flag=True, help="Try the failed and waiting errands now.")
 @click.pass_obj
 def list_errands(settings: Settings, state: str | None, limit: int, retry: bool) -> None:
     """List results to send, priors to fetch and commitments to report."""

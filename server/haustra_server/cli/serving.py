@@ -22,8 +22,12 @@ log = logging.getLogger("haustra")
 _WORKER_NICENESS = 10
 """A backfill takes every core, and must not slow the searches that share them."""
 _PORT = click.IntRange(1, 65535)
-dicom_port_option = click.option("--dicom-port", type=_PORT, help="Default: 11112.")
-http_port_option = click.option("--http-port", type=_PORT, help="Default: 8780.")
+dicom_port_option = click.option(
+    "--dicom-port", type=_PORT, help="The DICOM listener's port. Default: 11112."
+)
+http_port_option = click.option(
+    "--http-port", type=_PORT, help="The web server's port. Default: 8780."
+)
 
 
 @click.command()

@@ -17,7 +17,7 @@ from haustra.search.engine import search
 from haustra.search.parameters import Parameters, choices, parse_parameters
 from haustra_dicom.query import similarity
 
-PAGE = (ROOT / "docs/queries.md").read_text()
+PAGE = (ROOT / "docs/reference/queries.md").read_text()
 QUERY = "1.9.2.0"
 
 

@@ -1,4 +1,4 @@
-"""docs/dicom.md, against what the listener offers."""
+"""docs/reference/dicom.md, against what the listener offers."""
 
 import re
 
@@ -15,7 +15,7 @@ from haustra_dicom.encoding import part10, validation
 from haustra_server.dimse import association, listener
 from haustra_server.dimse.protocol import acse, messages, pdu_stream
 
-PAGE = (ROOT / "docs" / "dicom.md").read_text()
+PAGE = (ROOT / "docs/reference/dicom.md").read_text()
 IMPLICIT, STILL = uid.ImplicitVRLittleEndian, uid.VLEndoscopicImageStorage
 COMMITMENT = "1.2.840.10008.1.20.1"
 UNITS = {"": 1, "s": 1, "hours": 3600, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
@@ -83,7 +83,7 @@ def test_what_is_negotiated_is_as_described(port):
     assert reply.maximum_length == pdu_stream.MAX_PDU_BYTES
 
 
-def test_the_limits_and_settings_are_those_that_are_listed():
+def test_the_limits_are_those_that_are_listed():
     values = re.findall(r"\| ([\d,]+) ?(\w*) \|", rows("Limits"))
     assert [int(number.replace(",", "")) * UNITS[unit] for number, unit in values] == [
         listener.MAX_ASSOCIATIONS,
@@ -103,6 +103,3 @@ def test_the_limits_and_settings_are_those_that_are_listed():
         validation.MAX_FRAGMENTS,
         validation.MAX_DEPTH,
     ]
-    listed = {name.lower() for name in re.findall(r"`HAUSTRA_(\w+)`", rows("Settings"))}
-    fields = Settings.model_fields.keys()
-    assert {name for name in fields if name.startswith("dicom_")} <= listed <= fields

@@ -136,7 +136,7 @@ PINNED = {
 
 @pytest.mark.parametrize("name", RENDERED)
 def test_the_rendered_groups_are_those_behind_the_published_figures(name):
-    """If the renderer changes on purpose, measure docs/depth-lines.md again."""
+    """If the renderer changes on purpose, measure docs/evaluation/depth-lines.md again."""
     frames = rendered_set(name)
     frame = frames.load(len(frames.groups) - 1)
     quadrants = frame.depth.reshape(2, 128, 2, 128).mean(axis=(1, 3))

@@ -1,1 +1,1 @@
-"""Looking for writing, and for views outside the body. See docs/de-identification.md."""
+"""Looking for writing and for views outside the body. See docs/reference/de-identification.md."""
