@@ -1,4 +1,4 @@
-"""The manual's links lead somewhere."""
+"""What `make docs` does not check: the pages outside the site, and the guides' length."""
 
 import re
 from urllib.parse import urlsplit
@@ -6,14 +6,11 @@ from urllib.parse import urlsplit
 from markdown_it import MarkdownIt
 
 from harness import ROOT
-from harness.performance_page import PAGE, TIMED, title_and_method
 
 MARKDOWN = MarkdownIt().enable("table")
 
 
 def headings(page):
-    if page == PAGE:  # `make bench` takes its titles from the scripts.
-        return [title_and_method(name)[0] for name in TIMED]
     tokens = MARKDOWN.parse(page.read_text())
     return [tokens[at + 1].content for at, t in enumerate(tokens) if t.type == "heading_open"]
 
@@ -31,13 +28,19 @@ def relative_links(page):
 
 def resolves(page, link):
     target = (page.parent / link.path).resolve() if link.path else page
-    if not (target == PAGE or target.exists()):
+    if not target.exists():
         return False
     return not link.fragment or link.fragment in anchors(target)
 
 
-def test_every_relative_link_resolves():
-    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
-    links = [(page, link) for page in pages for link in relative_links(page)]
+def test_the_links_of_the_readme_and_the_changelog_resolve():
+    links = [(page, link) for page in ROOT.glob("*.md") for link in relative_links(page)]
     assert links
     assert [(page.name, link.geturl()) for page, link in links if not resolves(page, link)] == []
+
+
+def test_the_guides_stay_under_12000_words():
+    readers = "clinician", "researcher", "administrator"
+    pages = [page for reader in readers for page in (ROOT / "docs" / reader).glob("*.md")]
+    assert pages
+    assert sum(len(page.read_text().split()) for page in pages) < 12_000

@@ -31,7 +31,7 @@ NAME, ID, BORN = "Quixley", patient_in("train"), "19551112"
 WORDS = f"{NAME} {ID} {BORN}"
 WCAG_AA = ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa", "wcag22aa", "best-practice"]
 PANEL = 200
-PAGE = ROOT / "docs" / "export.md"
+PAGE = ROOT / "docs/researcher/exports.md"
 
 expect.set_options(timeout=120_000)
 

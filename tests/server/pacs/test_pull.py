@@ -195,7 +195,7 @@ def test_a_cap_that_no_query_gets_round_is_reported(unit, pacs):
 
 
 def test_a_pacs_with_tls_that_serves_only_those_whom_it_knows(unit, tmp_path, monkeypatch):
-    """The configuration of docs/connecting.md."""
+    """The configuration of docs/administrator/connecting.md."""
     authority, files = trustme.CA(), {}
     issued = authority.issue_cert("127.0.0.1")
     pems = authority.cert_pem, issued.cert_chain_pems[0], issued.private_key_pem

@@ -1,1 +1,4 @@
-"""Working research exports, in a worker's process or the command line's. See docs/export.md."""
+"""Working research exports, in a worker's process or the command line's.
+
+See docs/reference/export-format.md.
+"""
