@@ -3,7 +3,7 @@ BIN := .venv/bin
 DEBIAN_PACKAGES := chromium dcmtk dicom3tools orthanc orthanc-dicomweb pgbouncer postgresql redis-server
 # Debian's npm conflicts with a Node.js from elsewhere, which brings its own.
 DEBIAN_PACKAGES += $(if $(shell command -v npm),,npm)
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --durations 10
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 10
 
 .PHONY: install demo docs test test-quick lint bench system-packages
 

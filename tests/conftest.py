@@ -13,6 +13,18 @@ from haustra_server.bootstrap import open_archive
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
+SLOW_FIXTURES = {"deployment", "postgresql", "redis_server", "server", "test_data"}
+
+
+def pytest_itemcollected(item):
+    if SLOW_FIXTURES.intersection(item.fixturenames):
+        item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_modifyitems(items):
+    """The whole-system tests take longest. Started last, one would leave the other core idle."""
+    items.sort(key=lambda item: item.path.parent.name != "system")
+
 
 @pytest.fixture(scope="session")
 def test_data() -> Path:
@@ -34,7 +46,9 @@ def redis_server():
         yield server
 
 
-@pytest.fixture(scope="module", params=["embedded", "cluster"])
+@pytest.fixture(
+    scope="module", params=["embedded", pytest.param("cluster", marks=pytest.mark.slow)]
+)
 def urls(request):
     """Gives the settings of a new, empty archive. Its users run in both ways of running."""
     if request.param == "embedded":

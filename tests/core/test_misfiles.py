@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+import pytest
 
 from harness.in_process import indexed, status
 from harness.objects import image, rendered
@@ -12,6 +13,8 @@ from haustra.features.image_files import encode_jpeg
 from haustra.features.view import resize
 from haustra.misfiles import check, open_misfiles
 from haustra_server.web_app import create_app
+
+pytestmark = pytest.mark.slow
 
 
 def of(patient, picture, exam=""):

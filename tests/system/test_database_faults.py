@@ -31,6 +31,8 @@ from haustra_dicom.objects import receive
 from haustra_migrations import upgrade
 from haustra_server.backup import rows
 
+pytestmark = pytest.mark.slow
+
 TRY_AGAIN = 0xA700
 
 

@@ -132,6 +132,7 @@ def composed(tmp_path):
         yield found, stack.enter_context(Deployment(tmp_path, **settings))
 
 
+@pytest.mark.slow
 def test_the_compose_files_commands_run_a_cluster_and_stop_it_cleanly(composed):
     found, deployment = composed
     server, worker = found["server"], found["worker"]

@@ -4,6 +4,8 @@ import pytest
 
 from harness.faults import run_faults
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("way", ["embedded", "cluster"])
 def test_no_acknowledged_object_is_lost_or_indexed_twice(way, tmp_path):

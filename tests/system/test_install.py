@@ -14,6 +14,8 @@ from harness import ROOT
 from harness.deployment import Deployment
 from harness.processes import wait_until
 
+pytestmark = pytest.mark.slow
+
 PACKAGES = {"haustra", "haustra_dicom", "haustra_migrations", "haustra_server", "haustra_workers"}
 
 

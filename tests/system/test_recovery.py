@@ -51,6 +51,7 @@ def test_a_worker_killed_in_mid_batch_loses_and_repeats_nothing(deployment):
     assert [name for name in listed if not name.endswith(f":{worker.pid}")] == []
 
 
+@pytest.mark.slow
 def test_the_servers_parts_come_back_and_end_with_it(tmp_path):
     with Deployment(tmp_path).start(worker=False) as deployment:
         ports = deployment.dicom_port, deployment.http_port

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
+import pytest
 import sqlalchemy as sa
 from flask import render_template_string
 from hypothesis import given
@@ -71,6 +72,7 @@ def is_media(answer):
     return answer.status_code < 300 and answer.data and not TEXT.match(answer.mimetype)
 
 
+@pytest.mark.slow
 def test_no_route_shows_a_patient_to_the_wrong_role_unrecorded_or_in_the_log(
     embedded, monkeypatch, caplog
 ):

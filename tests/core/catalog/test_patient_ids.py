@@ -1,5 +1,6 @@
 """A typed patient ID means the same people everywhere, and nothing is changed on a guess."""
 
+import pytest
 import sqlalchemy as sa
 from alembic import command
 from hypothesis import given
@@ -216,6 +217,7 @@ def test_what_the_first_release_stored_is_still_found(urls, tmp_path):
     archive.database.engine.dispose()
 
 
+@pytest.mark.slow
 def test_the_audit_page_asks_which_patient_is_meant(embedded):
     for name in "North", "South":
         admit(embedded, "00417", name, IssuerOfPatientID=name)

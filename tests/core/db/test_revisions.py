@@ -90,6 +90,7 @@ def test_patients_and_users_have_revisions_in_the_api(archive, api):
     assert api.patch("/api/v1/patients/1", json={"sex": "O", "revision": anna}).json["sex"] == "O"
 
 
+@pytest.mark.slow
 def test_a_lesions_open_form_does_not_remove_a_later_box(embedded, page):
     instance = exam(embedded, "A")
     marked = lesion(embedded, instance)
@@ -108,6 +109,7 @@ def test_a_lesions_open_form_does_not_remove_a_later_box(embedded, page):
     assert (saved.note, saved.frames) == ("Flat", boxed.frames)
 
 
+@pytest.mark.slow
 def test_a_patients_open_form_does_not_undo_a_later_correction(embedded, page):
     put(embedded, still(ANNA, "a"))
     page.goto("/patients/1")
@@ -125,6 +127,7 @@ def test_a_patients_open_form_does_not_undo_a_later_correction(embedded, page):
     assert (person.patient_name, person.birth_date) == ("Quillfeather^Anne", "19471103")
 
 
+@pytest.mark.slow
 def test_setting_an_expiry_does_not_restore_a_role(embedded, page):
     def set_expiry():
         page.get_by_role("button", name="Change nurse").click()
@@ -146,6 +149,7 @@ def test_setting_an_expiry_does_not_restore_a_role(embedded, page):
     assert [user.role for user in accounts.all_users(embedded.database)] == [Role.CLINICIAN]
 
 
+@pytest.mark.slow
 def test_an_open_review_does_not_release_a_namesake_who_came_later(embedded, page):
     for born in "19470311", "19480311":
         put(embedded, still(ANNA | {"PatientBirthDate": born}, born))

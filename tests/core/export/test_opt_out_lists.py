@@ -173,6 +173,7 @@ def test_an_export_of_the_first_release_is_found_by_an_id_with_rare_marks(embedd
     assert read(embedded, opt_outs.exports_that_held, "a17") == [name]
 
 
+@pytest.mark.slow
 def test_enter_records_and_a_look_up_says_that_it_did_not(embedded, tmp_path):
     name = exported(embedded, "00417")
     (tmp_path / "list.csv").write_text("MRN\n00417\n55210, 88310\n")

@@ -239,6 +239,7 @@ def test_a_researcher_pages_through_a_released_export(unit, monkeypatch):
     assert f'href="{page}?page=1"' in unit.researcher.get(page).text
 
 
+@pytest.mark.slow
 @embedded_only
 def test_an_admin_reviews_and_releases_in_the_viewer(unit, monkeypatch):
     monkeypatch.setattr(pages, "_REVIEWED_A_PAGE", 3)

@@ -51,6 +51,7 @@ def test_a_reader_sees_only_committed_rows_as_the_table_grows(tmp_path):
     assert Table(tmp_path / "t", {"id": np.dtype(np.int32)}).state() is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", ["removed", "state", "column", "rebuilt"])
 def test_a_damaged_index_is_made_again_with_the_same_answers(archive, damage):
     query, *_ = indexed(archive, *(image(site, number=site) for site in range(4)))
@@ -65,6 +66,7 @@ def test_a_damaged_index_is_made_again_with_the_same_answers(archive, damage):
     assert search(archive, query, EVERYTHING) == before
 
 
+@pytest.mark.slow
 def test_a_frame_is_searchable_at_its_commit_and_gone_at_its_deletion(archive):
     query, first = indexed(archive, image(0, number=0), image(1, number=1))
     assert [result.sop_instance_uid for result in search(archive, query, EVERYTHING)] == [first.uid]
@@ -97,6 +99,7 @@ def test_a_change_never_appears_before_an_earlier_one(archive):
         assert reader.scalar(sa.text("SELECT last_change FROM archive")) == 2
 
 
+@pytest.mark.slow
 def test_a_date_that_comes_with_a_later_object_makes_the_exam_a_prior(archive):
     query, undated = indexed(archive, image(0, "now", StudyDate="20240101"), image(1, "then"))
     assert search(archive, query, Parameters()) == []

@@ -13,6 +13,8 @@ from haustra.index.feature_cache import FeatureCache
 from haustra.jobs.dispatch import WAKE_TASK, celery_app
 from haustra.settings import Settings
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(params=["system", "address"])
 def settings_for(request, tmp_path, monkeypatch):

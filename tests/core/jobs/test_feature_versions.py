@@ -18,6 +18,8 @@ from haustra.search.parameters import Parameters
 from haustra_workers.indexing.models import Models
 from haustra_workers.indexing.pipeline import fingerprint
 
+pytestmark = pytest.mark.slow
+
 EVERYTHING = Parameters(scope="all", group="frame")
 
 

@@ -41,6 +41,7 @@ def who(dataset):
     return {keyword: str(dataset.get(keyword)) for keyword in ANNA}
 
 
+@pytest.mark.slow
 def test_a_merge_shows_in_every_answer(urls, tmp_path):
     earlier, later = still(TEMPORARY, "a", date="20200101"), still(ANNA, "b")
     with listening(tmp_path, **urls()) as archive:

@@ -22,6 +22,7 @@ def damaged(name, first=1):
     return dataset
 
 
+@pytest.mark.slow
 def test_a_dismissed_object_stays_failed_and_a_deleted_one_leaves_no_file(archive):
     [sound], broken = exam("a", YAMADA, "20240101", view(0)), damaged("a", 2)
     indexed(archive, sound, broken)
@@ -40,6 +41,7 @@ def test_a_dismissed_object_stays_failed_and_a_deleted_one_leaves_no_file(archiv
     assert [event.action for event in events(archive)] == ["edit", "delete"]
 
 
+@pytest.mark.slow
 def test_a_failed_object_takes_no_lesion_with_it(archive):
     indexed(archive, broken := damaged("a"))
     mark(archive, broken, histology="adenoma")

@@ -40,6 +40,7 @@ def by_highdicom(image):
     return highdicom.ko.KeyObjectSelectionDocument([image], content, *made, manufacturer="PACS")
 
 
+@pytest.mark.slow
 def test_a_note_by_either_protocol_takes_its_images_out_of_every_answer(tmp_path):
     kept, first, second = (still(ANNA, "a", number) for number in (1, 2, 3))
     his = still(BRUNO, "b")

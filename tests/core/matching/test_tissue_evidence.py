@@ -98,6 +98,7 @@ def test_no_number_of_matches_along_a_line_is_evidence(seed, angle, count):
     assert evidence == 0 and in_band.all()
 
 
+@pytest.mark.slow
 def test_no_search_grades_or_verifies_by_an_instrument(archive):
     drawn, rng = instrument(0), np.random.default_rng(0)
     pictures = [with_instrument(rendered(site), drawn, rng, turned=False) for site in range(3)]

@@ -65,6 +65,7 @@ def worker(monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_the_doctor_finds_each_fault_and_no_other(archive, worker, disk, tmp_path):
     indexed(archive, image())
     with closing(Orthanc(tmp_path / "orthanc")) as pacs:
@@ -111,6 +112,7 @@ def test_the_doctor_knows_a_database_that_is_not_durable(postgresql, redis_serve
     assert "No worker is running" in faults["Workers"]
 
 
+@pytest.mark.slow
 def test_the_status_page_and_the_metrics_give_the_oldest_job(archive, worker, disk):
     client, admin = app_with(archive).test_client(), bearer(archive)
     indexed(archive, image())
@@ -139,6 +141,7 @@ def test_the_status_page_and_the_metrics_give_the_oldest_job(archive, worker, di
     assert found["haustra_http_request_seconds_count", "200", "status.show"] >= 2
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_no_internal_error(archive, monkeypatch):
     def fail(*_):
         raise OSError(errno.ENOSPC, "No space left on device")

@@ -22,6 +22,8 @@ from haustra.search.query import Query
 from haustra.search.results import Grade
 from haustra_workers.indexing.pipeline import complete, prepare
 
+pytestmark = pytest.mark.slow
+
 SITES = 6
 
 

@@ -53,6 +53,7 @@ def filled(urls, tmp_path_factory):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", Mode)
 @pytest.mark.parametrize(
     ("scope", "expected"),
@@ -71,6 +72,7 @@ def test_scopes_and_groups(filled, mode, scope, expected):
     assert list(dict.fromkeys(frames)) == filled(mode=mode, scope=scope)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", Mode)
 def test_filters_apply_before_the_cut(filled, mode):
     assert filled(mode=mode, scope="others", k=1, date_to="2023-01-01") == ["other before"]
@@ -80,12 +82,14 @@ def test_filters_apply_before_the_cut(filled, mode):
     assert filled(mode=mode, scope="all", light="dye") == []
 
 
+@pytest.mark.slow
 def test_defaults_depend_on_the_mode(filled):
     assert set(filled(quality="")) == PRIOR_OF_PATIENT | {"other before"}
     assert "blurred" not in filled(quality="", scope="all")
     assert set(filled(quality="", mode="duplicate")) == {*EXAMS, "blurred"}
 
 
+@pytest.mark.slow
 def test_an_exam_of_unknown_time_has_only_sure_priors(filled):
     assert filled("mine undated") == []
     assert filled("mine that day", scope="patient") == ["mine before"]

@@ -27,6 +27,8 @@ from haustra_server.bootstrap import open_archive
 from haustra_server.cli.search import search_command
 from haustra_server.web_app import create_app
 
+pytestmark = pytest.mark.slow
+
 MARGIN = 64
 
 

@@ -20,6 +20,8 @@ from haustra.pacs.peers import Right
 from haustra_dicom.query.keys import KEYS
 from haustra_server.web_app import create_app
 
+pytestmark = pytest.mark.slow
+
 PAGE = (ROOT / "docs/reference/queries.md").read_text()
 STUDY_ROOT = "1.2.840.10008.5.1.4.1.2.2.1"
 ALL, REFUSED = "abcdefg", "!"

@@ -55,6 +55,7 @@ def test_every_parameter_and_value_arrives():
         assert (frame, read) == (FrameRef("1.2", 3), parse_parameters(parameters))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["combined", "topology"])
 def test_the_answers_are_those_of_the_search(archive, mode):
     asked = {"mode": mode, "group": "frame", "quality": "any", "date_to": "2021-12-31"}
@@ -69,6 +70,7 @@ def test_the_answers_are_those_of_the_search(archive, mode):
         assert (0x13 in block, 0x15 in block) == (mode == "topology", mode == "combined")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("instance", "parameters", "status"),
     [
@@ -92,6 +94,7 @@ def test_a_key_that_does_not_exist_is_refused():
         similarity.read_question(keys)
 
 
+@pytest.mark.slow
 def test_the_findscu_line_of_the_page(archive, tmp_path):
     [script] = [block for block in re.findall(r"```sh\n(.*?)```", PAGE, re.S) if "4855" in block]
     script = script.replace("localhost 11112", f"127.0.0.1 {archive.settings.dicom_port}")

@@ -38,6 +38,7 @@ def folder(tmp_path):
     return root
 
 
+@pytest.mark.slow
 def test_import_then_search(run, folder, tmp_path):
     exam = ["--patient-id", "7A", "--date", "2024-05-06 09:30"]
     assert run("import", folder, *exam).stdout.startswith(

@@ -13,6 +13,8 @@ from haustra.settings import Settings
 from haustra_server.cli.models import models
 from haustra_workers.depth import hub, load_estimator
 
+pytestmark = pytest.mark.slow
+
 COMMIT = "0123456789" * 4
 
 

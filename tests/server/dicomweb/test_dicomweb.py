@@ -26,6 +26,8 @@ from haustra_dicom.pixels.frames import read_frames
 from haustra_dicom.pixels.transcoding import uncompressed
 from haustra_server.dicomweb import media
 
+pytestmark = pytest.mark.slow
+
 FRAMES = np.random.default_rng(1).integers(0, 256, (3, 21, 33, 3), np.uint8)
 FIRST = "1.2.1", "1.2.1.1", "1.2.1.1.1"
 

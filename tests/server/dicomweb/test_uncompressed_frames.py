@@ -11,6 +11,8 @@ from harness.dicomweb import OCTETS, PLAIN, address, parts, serve
 from harness.objects import encoded, image, multi_frame, rendered, saved
 from haustra_dicom.pixels.frames import read_frames
 
+pytestmark = pytest.mark.slow
+
 PICTURE = np.array(Image.fromarray(rendered(0)[64:128, 64:128]).resize((48, 34)))
 YBR = convert_color_space(PICTURE, "RGB", "YBR_FULL")
 NATIVE_COLOURS = {"MONOCHROME1", "MONOCHROME2", "PALETTE COLOR", "RGB", "YBR_FULL", "YBR_FULL_422"}

@@ -26,6 +26,8 @@ from haustra_server.dimse import listener, outbound
 from haustra_server.dimse.listener import Listener
 from haustra_server.dimse.protocol import pdu_stream
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def keys(tmp_path_factory):

@@ -22,6 +22,8 @@ from haustra.pacs.refusal_log import Cause
 from haustra_dicom.pixels.frames import read_frames
 from haustra_server.dimse.callers import identify
 
+pytestmark = pytest.mark.slow
+
 MOST_BYTES = 8 << 20
 JPEG, EXPLICIT = uid.JPEGBaseline8Bit, uid.ExplicitVRLittleEndian
 

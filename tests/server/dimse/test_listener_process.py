@@ -12,6 +12,8 @@ from harness.objects import encoded, image
 from harness.pdus import Connection
 from harness.processes import is_listening, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def node(tmp_path_factory):

@@ -25,6 +25,8 @@ from haustra_dicom.pixels.frames import read_frames
 from haustra_dicom.pixels.transcoding import uncompressed
 from haustra_server.dimse.contexts import STORAGE_CLASSES
 
+pytestmark = pytest.mark.slow
+
 FIND, MOVE, GET = (f"1.2.840.10008.5.1.4.1.2.2.{number}" for number in (1, 2, 3))
 
 

@@ -21,6 +21,8 @@ from haustra_server.dimse.protocol import acse
 from haustra_server.dimse.protocol.pdu_stream import PduStream
 from haustra_server.runtime import checks
 
+pytestmark = pytest.mark.slow
+
 FIND, MOVE, GET = (f"1.2.840.10008.5.1.4.1.2.2.{number}" for number in (1, 2, 3))
 FIELDS = {FIND: 0x0020, MOVE: 0x0021, GET: 0x0010}
 

@@ -21,6 +21,8 @@ from haustra_server.dimse.contexts import STORAGE_COMMITMENT
 from haustra_server.dimse.listener import Listener
 from haustra_server.pacs.runner import Runner
 
+pytestmark = pytest.mark.slow
+
 STILL = uid.VLEndoscopicImageStorage
 WELL_KNOWN = "1.2.840.10008.1.20.1.1"
 

@@ -20,6 +20,8 @@ from haustra.pacs import outbox, prefetch
 from haustra.pacs.outbox import Kind
 from haustra_server.pacs.runner import Runner
 
+pytestmark = pytest.mark.slow
+
 ANNA = {"PatientID": "A-7", "PatientName": "Berg^Anna", "PatientBirthDate": "19500101"}
 HERS = [
     exam("hers", "20200101", 2, **ANNA),

@@ -25,6 +25,8 @@ from haustra_dicom.objects.undo_rejection import undo_note
 from haustra_server.dimse.listener import Listener
 from haustra_server.pacs import pulling
 
+pytestmark = pytest.mark.slow
+
 CT = {"Modality": "CT", "SOPClassUID": "1.2.840.10008.5.1.4.1.1.2", "SeriesInstanceUID": "1.2.3"}
 MARCH = [
     exam("first", "20240301", 2, StudyTime="000000"),

@@ -12,6 +12,8 @@ from haustra.jobs.job_queue import Priority
 from haustra.lifecycle import corrections, uid_conflicts
 from haustra.lifecycle.patient_details import Details
 
+pytestmark = pytest.mark.slow
+
 IN_REVIEW = "Also filed here under another patient"
 
 

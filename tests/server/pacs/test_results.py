@@ -36,6 +36,8 @@ from haustra.pacs.results.confirmed_priors import confirmed_frames
 from haustra_server.pacs.runner import Runner
 from haustra_server.web_app import create_app
 
+pytestmark = pytest.mark.slow
+
 PATIENT = {"PatientID": "P7", "PatientName": "Müller^Jörg", "PatientBirthDate": "19500101"}
 
 

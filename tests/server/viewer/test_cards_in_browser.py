@@ -1,5 +1,6 @@
 """What a card shows in Chromium while its picture is not yet cleaned."""
 
+import pytest
 from playwright.sync_api import expect
 
 from harness.browser import chromium
@@ -10,6 +11,8 @@ from haustra import accounts
 from haustra.accounts import Principal, Role, TokenKind
 from haustra.jobs import heartbeats
 from haustra_server.web_app import create_app
+
+pytestmark = pytest.mark.slow
 
 PATIENCE_MS = 120_000
 """Only ends a test that would hang."""

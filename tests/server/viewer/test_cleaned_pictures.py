@@ -35,6 +35,8 @@ from haustra_server.web_app import create_app
 from haustra_workers.cleaning import ahead
 from haustra_workers.cleaning.cleaner import Cleaner, Networks
 
+pytestmark = pytest.mark.slow
+
 LINES = "OKAFOR, Philippa", "ID 48213907", "23/06/1947"
 OVERLAY = planting.Overlay(LINES, "DejaVuSans", 0.04, "green", 1.4, (0.3, 0.4))
 

@@ -24,6 +24,8 @@ from haustra.lifecycle.patient_details import Details
 from haustra.search import query_images
 from haustra_server.web_app import create_app
 
+pytestmark = pytest.mark.slow
+
 PATIENCE_MS = 120_000
 OWN, OTHERS = "[data-group=own]", "[data-group=others]"
 

@@ -23,6 +23,8 @@ from haustra_dicom.pixels.frames import read_frames
 from haustra_server.bootstrap import open_archive
 from haustra_server.web_app import create_app
 
+pytestmark = pytest.mark.slow
+
 expect.set_options(timeout=120_000)
 
 COUNT = 3 * SCENE

@@ -19,6 +19,8 @@ from harness.objects import multi_frame
 from harness.processes import wait_until
 from haustra.features.image_files import encode_jpeg
 
+pytestmark = pytest.mark.slow
+
 PATIENCE_MS = 120_000
 """Only ends a test that would hang."""
 WCAG_AA = ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa", "wcag22aa", "best-practice"]

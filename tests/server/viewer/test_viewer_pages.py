@@ -41,6 +41,8 @@ from haustra_server.viewer.typed_days import split_days
 from haustra_server.web import frame_images
 from haustra_server.web_app import create_app
 
+pytestmark = pytest.mark.slow
+
 TODAY = date(2026, 6, 1)
 BOX = Region(100, 100, 80, 80)
 

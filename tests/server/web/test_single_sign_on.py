@@ -51,6 +51,7 @@ def sign_on(app, provider, **options):
     return client, client.get(visit_provider(client, provider, **options))
 
 
+@pytest.mark.slow
 def test_the_code_flow_uses_pkce_and_gives_the_role_of_the_claim(archive, app, provider):
     client, asked = app.test_client(), {}
     assert "/login/sso?next=/exams/3" in client.get("/login?next=/exams/3").text
@@ -71,6 +72,7 @@ def test_the_code_flow_uses_pkce_and_gives_the_role_of_the_claim(archive, app, p
     assert (event.actor, event.role, event.detail) == ("ada", "clinician", "single sign-on")
 
 
+@pytest.mark.slow
 def test_a_wrong_nonce_a_refusal_or_a_foreign_next_leads_nowhere(app, provider):
     admin = {"roles": ["haustra-admin"]}
     _, answer = sign_on(app, provider, edit=lambda to: to.replace("nonce=", "nonce=x"), **admin)
@@ -79,6 +81,7 @@ def test_a_wrong_nonce_a_refusal_or_a_foreign_next_leads_nowhere(app, provider):
     assert sign_on(app, provider, start="/login/sso?next=//example.org", **admin)[1].location == "/"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["iss", "aud", "exp", "sub"])
 def test_what_is_meant_for_another_place_time_or_person_is_refused(
     app, provider, monkeypatch, fault
@@ -98,6 +101,7 @@ def test_what_is_meant_for_another_place_time_or_person_is_refused(
         assert answer.status_code == (401 if spoilt else 302)
 
 
+@pytest.mark.slow
 def test_no_role_is_no_access_and_ends_former_sessions(archive, app, provider):
     assert sign_on(app, provider, roles=["admin"])[1].status_code == 403
     assert accounts.all_users(archive.database) == []
@@ -110,6 +114,7 @@ def test_no_role_is_no_access_and_ends_former_sessions(archive, app, provider):
     assert sign_on(app, provider, roles=["haustra-admin"])[1].status_code == 403
 
 
+@pytest.mark.slow
 def test_a_name_at_the_provider_takes_over_no_account(archive, app, provider):
     add_user(archive, "chief", Role.ADMIN)
     client, _ = sign_on(app, provider, preferred_username="Chief", roles=["haustra-clinician"])

@@ -31,6 +31,8 @@ from haustra_server.web.error_responses import Problem
 from haustra_server.web.tls import check_transport
 from haustra_server.web_app import create_app
 
+pytestmark = pytest.mark.slow
+
 WIDE = int(os.environ.get("HAUSTRA_FUZZ_EXAMPLES", 0))
 MOST_DATA = 4 << 30
 """Of address space for data, which counts the threads' whole stacks."""

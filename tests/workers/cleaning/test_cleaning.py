@@ -20,6 +20,8 @@ from haustra_dicom.pixels.frames import read_frames
 from haustra_workers.cleaning import detector
 from haustra_workers.cleaning.cleaner import Networks, networks
 
+pytestmark = pytest.mark.slow
+
 LINES = "OKAFOR, Philippa", "ID 48213907", "23/06/1947"
 OVERLAY = planting.Overlay(LINES, "DejaVuSans", 0.04, "white", 1.4, (0.3, 0.4))
 

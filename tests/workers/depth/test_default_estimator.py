@@ -26,6 +26,8 @@ from haustra_workers.training.dinov2 import Dinov2Recipe, shape_loss
 from haustra_workers.training.loop import train
 from haustra_workers.training.muon import orthogonalised
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def backbone_folder():

@@ -19,6 +19,8 @@ from haustra_workers.depth.densenet import DenseDepth, from_reciprocal, to_recip
 from haustra_workers.depth.huggingface import gives_inverse_depth
 from haustra_workers.depth.pix2pix import Discriminator, Generator
 
+pytestmark = pytest.mark.slow
+
 VIEWS = np.random.default_rng(0).integers(0, 256, (3, 32, 32, 3), np.uint8)
 
 

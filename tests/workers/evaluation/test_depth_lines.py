@@ -91,6 +91,7 @@ def test_resnet_features_have_the_papers_length(tmp_path):
     assert np.linalg.norm(features[0] - features[1]) > 0.1
 
 
+@pytest.mark.slow
 def test_the_command_prints_tables_and_writes_json(tmp_path, monkeypatch):
     monkeypatch.setattr(ResNetFeatures, "size", 32)
     tiny_models.save_model(tmp_path / "model", tiny_models.dpt_config())

@@ -67,6 +67,7 @@ def interrupted(kind, at):
     return Interrupted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "plan"),
     [
@@ -89,6 +90,7 @@ def test_a_resumed_run_gives_the_weights_of_an_unbroken_one(tmp_path, kind, plan
     assert [json.loads(line)["step"] for line in log] == [1, 2, 3, 4]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("network", "steps"), [("pix2pix", 100), ("densenet", 50)])
 def test_the_command_learns_which_way_is_far(tmp_path, network, steps):
     data = write_pairs(tmp_path / "data", count=16)
@@ -168,6 +170,7 @@ def test_each_pass_takes_each_sample_once(count, batch):
     assert (np.sort(np.reshape(rows, (batch, count))) == np.arange(count)).all()
 
 
+@pytest.mark.slow
 @given(seed=st.integers(0, 100))
 def test_colour_and_depth_are_turned_together(seed):
     torch.manual_seed(seed)
@@ -176,6 +179,7 @@ def test_colour_and_depth_are_turned_together(seed):
     torch.testing.assert_close(colour[:, :1], depth)
 
 
+@pytest.mark.slow
 def test_the_densenet_loss_is_the_published_one():
     made, true = np.random.default_rng(0).uniform(1, 10, (2, 13, 13))
     steps = np.arange(-5, 6) ** 2
