@@ -1,14 +1,31 @@
 """Run the timed benchmarks, all or those named, and write their sections of the page of figures."""
 
 import argparse
+import ast
 import re
 import subprocess
 import sys
 from pathlib import Path
 
 from benchmarks.report import say
-from harness.performance_page import PAGE, TIMED, title_and_method
+from harness import ROOT
 
+TIMED = [
+    "pacs",
+    "indexing",
+    "depth_speed",
+    "video",
+    "interfaces",
+    "scale",
+    "topology",
+    "matching",
+    "viewer",
+    "cards",
+    "export",
+    "backup",
+    "faults",
+]
+PAGE = ROOT / "docs" / "evaluation" / "performance.md"
 PREFACE = """# Performance
 
 `make bench` writes this page, and `make bench ARGS=NAME` one section of it. Within a section,
@@ -21,6 +38,13 @@ def machine():
     cpus = Path("/proc/cpuinfo").read_text()
     names = re.findall(r"^model name\s*: (.*)", cpus, re.MULTILINE) or ["unnamed"]
     return f"{len(names)} cores ({names[0]})"
+
+
+def title_and_method(name):
+    """A benchmark's docstring gives both."""
+    source = (ROOT / "benchmarks" / f"{name}.py").read_text()
+    title, _, method = ast.get_docstring(ast.parse(source)).partition("\n")
+    return title.rstrip("."), method
 
 
 def section(name):
