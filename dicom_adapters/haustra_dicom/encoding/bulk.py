@@ -17,7 +17,7 @@ from pydicom.valuerep import BYTES_VR
 
 from haustra.errors import NotFoundError, UndecodableError
 from haustra_dicom.encoding import values
-from haustra_dicom.encoding.fragments import Fragments
+from haustra_dicom.encoding.fragments import CompressedFrames, Fragments
 from haustra_dicom.encoding.part10 import open_header
 from haustra_dicom.encoding.pixel_data import PixelData, check_number
 
@@ -85,12 +85,10 @@ class Stored:
         if not self.bulk[PIXEL_DATA].encapsulated:
             yield from map(self._native_frame, numbers)
             return
-        fragments = Fragments(pixels)
-        bounds = fragments.frame_bounds(pixels.claimed_frames, self.syntax == uid.RLELossless)
+        compressed = CompressedFrames(pixels)
         for number in numbers:
-            check_number(number, len(bounds) - 1)
-            last = number == pixels.claimed_frames
-            yield fragments.between(bounds[number - 1], bounds[-1 if last else number])
+            check_number(number, compressed.count)
+            yield compressed.read(number)
 
     def _native_frame(self, number: int) -> bytes:
         header, word = self.header, self._word(PIXEL_DATA)

@@ -8,6 +8,8 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from pydicom import uid
+
 from haustra.catalog.clips import MAX_FRAMES
 from haustra.errors import TooLargeError, UndecodableError
 from haustra_dicom.encoding.pixel_data import PixelData
@@ -45,24 +47,25 @@ class Fragments(io.RawIOBase):
         head = os.pread(self._file, 8, offset)
         return int.from_bytes(head[4:], "little") if len(head) == 8 and head[:4] == ITEM else None
 
-    def frame_bounds(self, claimed: int, one_each: bool) -> Sequence[int]:
-        """Where each frame of a picture syntax begins in the stream, and where the last ends."""
-        if one_each or len(self._offsets) == claimed:
+    def frame_bounds(self, claimed: int, syntax: uid.UID) -> Sequence[int]:
+        """Where each frame of a picture syntax begins in the stream, and where the last ends.
+
+        An Extended Offset Table need not be read, as it means one fragment for each frame.
+        """
+        if len(self._offsets) == claimed:
             return self._starts
         start, length = self._table
-        if length == 4 * claimed <= 4 * len(self._offsets):
+        if claimed == 1 and length <= 4:
+            firsts = [0]
+        elif length == 4 * claimed <= 4 * len(self._offsets):
             table = struct.unpack(f"<{claimed}I", os.pread(self._file, length, start))
             firsts = [bisect_left(self._offsets, self._offsets[0] + at) for at in table]
+        elif syntax == uid.RLELossless:
+            return self._starts
         else:
             heads = (os.pread(self._file, 6, offset) for offset in self._offsets)
             firsts = [at for at, head in enumerate(heads) if head.startswith(_FRAME_STARTS)]
         return [*(self._starts[first] for first in firsts), self._starts[-1]]
-
-    def between(self, start: int, end: int) -> bytes:
-        if end - start > _LONGEST_FRAME:
-            raise TooLargeError(f"A compressed frame has over {_LONGEST_FRAME >> 20} MiB.")
-        self.seek(start)
-        return self.read(end - start) or b""
 
     def readable(self) -> bool:
         return True
@@ -85,3 +88,20 @@ class Fragments(io.RawIOBase):
             done += count
             self._position += count
         return done
+
+
+class CompressedFrames:
+    """The frames that the fragments hold. pydicom would walk all fragments for each frame."""
+
+    def __init__(self, pixels: PixelData) -> None:
+        self._fragments = Fragments(pixels)
+        self._bounds = self._fragments.frame_bounds(pixels.claimed_frames, pixels.syntax)
+        self.count = len(self._bounds) - 1
+
+    def read(self, number: int) -> bytes:
+        """Counted from 1. Raises IndexError beyond `count`."""
+        start, end = self._bounds[number - 1], self._bounds[number]
+        if end - start > _LONGEST_FRAME:
+            raise TooLargeError(f"A compressed frame has over {_LONGEST_FRAME >> 20} MiB.")
+        self._fragments.seek(start)
+        return self._fragments.read(end - start) or b""

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, TypeAlias
 
 from pydicom import uid
-from pydicom.encaps import encapsulate, get_frame
+from pydicom.encaps import encapsulate
 from pydicom.pixels.decoders.base import get_decoder
 from pydicom.pixels.utils import as_pixel_options
 
@@ -17,7 +17,7 @@ from haustra.errors import HaustraError, TooLargeError, UndecodableError
 from haustra.features.image_files import check_size
 from haustra.features.view import resize
 from haustra_dicom.encoding.codestreams import Codestream, decode_jpeg, parse_jpeg, parse_jpeg_2000
-from haustra_dicom.encoding.fragments import Fragments
+from haustra_dicom.encoding.fragments import CompressedFrames
 from haustra_dicom.encoding.pixel_data import PixelData, check_number, open_pixel_data
 from haustra_dicom.pixels.lossless_jpeg import decode_lossless_jpeg
 from haustra_dicom.pixels.true_colour import Samples, true_colour
@@ -87,15 +87,11 @@ class Pictures:
         self._pixels, self._options = pixels, _checked_options(pixels)
         self.count = self.claimed = self._options["number_of_frames"]
         self.rate = pixels.frame_rate
-        self._fragments = None
+        self._compressed = CompressedFrames(pixels) if pixels.syntax.is_encapsulated else None
         if self.claimed <= SHORT:
             return
-        if pixels.syntax.is_encapsulated:
-            # pydicom may walk all fragments for each frame.
-            self._fragments = Fragments(pixels)
-            one_each = pixels.syntax == uid.RLELossless
-            self._bounds = self._fragments.frame_bounds(self.claimed, one_each)
-            self.count = len(self._bounds) - 1
+        if self._compressed:
+            self.count = self._compressed.count
         else:
             self.count = min(self.claimed, 8 * pixels.length // _native_bits(self._options))
         if self.count > MAX_FRAMES:
@@ -117,27 +113,15 @@ class Pictures:
     def decoded(self, number: int) -> Decoded:
         check_number(number, self.count)
         with self._failing(number):
-            return self._read(number - 1)
+            if self._compressed:
+                return _read_compressed(self._pixels, self._compressed.read(number), self._options)
+            return _read_native(self._pixels, number - 1, self._options)
 
     def _failing(self, number: int) -> AbstractContextManager[None]:
         return _failing_as(
             f"Frame {number} is damaged, cut short or not as its header describes it"
             f" ({self._pixels.syntax.name})."
         )
-
-    def _read(self, index: int) -> Decoded:
-        pixels, options = self._pixels, self._options
-        if not pixels.syntax.is_encapsulated:
-            return _read_native(pixels, index, options)
-        if self._fragments:
-            data = self._fragments.between(self._bounds[index], self._bounds[index + 1])
-        else:
-            pixels.file.seek(pixels.start)
-            offsets = options.get("extended_offsets")
-            data = get_frame(
-                pixels.file, index, number_of_frames=self.count, extended_offsets=offsets
-            )
-        return _read_compressed(pixels, data, options)
 
 
 Frames: TypeAlias = "Pictures | Video"
