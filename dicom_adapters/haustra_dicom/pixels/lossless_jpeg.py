@@ -1,6 +1,7 @@
 """Lossless JPEG (ITU-T T.81 Annex H) for the samples that OpenCV does not decode: deep or signed.
 
-GDCM decodes them too, but aborts the whole process on some damaged headers.
+GDCM decodes them too, but aborts the whole process on some damaged headers. The decoders of
+imagecodecs raise no error for a frame that has lost some of its bytes, and return wrong pixels.
 """
 
 import re

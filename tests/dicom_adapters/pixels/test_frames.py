@@ -173,6 +173,16 @@ def test_deep_lossless_jpeg_starts_afresh_after_a_restart_marker(file):
     assert np.array_equal(first(file), frames[0] >> 8)
 
 
+@pytest.mark.parametrize("lost", [slice(500, 900), slice(1000, None)])
+def test_deep_lossless_jpeg_that_has_lost_bytes_is_refused(file, lost):
+    frames = np.random.default_rng(0).integers(0, 2**16, (1, 19, 24, 3), np.uint16)
+    pixels = dcmread(dcmtk("dcmcjpeg +e1", write(file, frames))).PixelData
+    data = bytearray(get_frame(pixels, 0, number_of_frames=1))
+    del data[lost]
+    with pytest.raises(UndecodableError, match="damaged, cut short"):
+        first(write(file, frames, "RGB", uid.JPEGLosslessSV1, encapsulate([bytes(data)])))
+
+
 @pytest.mark.parametrize("command", ["dcmconv", "dcmcrle", "dcmcjpls", "dcmcjpeg +e1"])
 def test_losslessly_coded_ybr_is_converted_once(file, command):
     frames = smooth_frames(1)
