@@ -1,13 +1,12 @@
 """Encoding a query's rows as data sets (PS3.5 7) and as DICOM JSON (PS3.18 F.2).
 
-All rows of a query have the same elements, so what precedes each value is made only once. That is
-many times quicker than a pydicom data set for each row.
+All rows of a query have the same elements, so what precedes each value in a data set is made only
+once. That is many times quicker than a pydicom data set for each row.
 """
 
 import struct
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from json.encoder import encode_basestring as quoted
 from typing import Any, NamedTuple
 
 from pydicom.datadict import dictionary_VR, tag_for_keyword
@@ -97,38 +96,26 @@ def _element(field: Field, syntax: UID) -> Callable[[Any, Writer], bytes]:
     return sequence if field.vr == "SQ" else short if field.vr == "US" else text
 
 
-@lru_cache(128)
-def json_encoder(fields: Fields) -> Callable[[Row], str]:
-    encoders = [_attribute(field) for field in fields]
-    return lambda row: (
-        "{" + ",".join([encode(value) for encode, value in zip(encoders, row, strict=True)]) + "}"
-    )
+def json_attributes(fields: Fields, row: Row) -> dict[str, dict[str, Any]]:
+    """One row in the DICOM JSON model, for `json` to write."""
+    attributes: dict[str, dict[str, Any]] = {}
+    for field, value in zip(fields, row, strict=True):
+        attribute = attributes[f"{field.tag:08X}"] = {"vr": field.vr}
+        if value not in (None, "", []):
+            attribute["Value"] = _json_values(field, value)
+    return attributes
 
 
-def _attribute(field: Field) -> Callable[[Any], str]:
-    head = f'"{field.tag:08X}":{{"vr":"{field.vr}"'
-    empty, opening = head + "}", head + ',"Value":['
-    one = _person_name if field.vr == "PN" else quoted
-
-    def text(value: str | None) -> str:
-        if not value:
-            return empty
-        if "\\" not in value:
-            return f"{opening}{one(value)}]}}"
-        return (
-            opening + ",".join(one(each) if each else "null" for each in value.split("\\")) + "]}"
-        )
-
-    def number(value: int | None) -> str:
-        return empty if value is None else f"{opening}{value}]}}"
-
-    def sequence(rows: Sequence[Row]) -> str:
-        return opening + ",".join(map(item, rows)) + "]}" if rows else empty
-
-    item = json_encoder(field.item)
-    return sequence if field.vr == "SQ" else number if field.vr in ("IS", "US") else text
+def _json_values(field: Field, value: Any) -> list[Any]:
+    if field.vr == "SQ":
+        return [json_attributes(field.item, row) for row in value]
+    if field.vr in ("IS", "US"):
+        return [int(value)]
+    if field.vr == "PN":
+        return [_person_name(name) if name else None for name in value.split("\\")]
+    return [text or None for text in value.split("\\")]
 
 
-def _person_name(name: str) -> str:
+def _person_name(name: str) -> dict[str, str]:
     groups = zip(_NAME_GROUPS, name.split("="), strict=False)
-    return "{" + ",".join([f'"{kind}":{quoted(text)}' for kind, text in groups if text]) + "}"
+    return {kind: text for kind, text in groups if text}

@@ -12,7 +12,7 @@ from flask import Response, request
 from werkzeug.exceptions import NotAcceptable
 from werkzeug.http import parse_list_header
 
-from haustra_server.dicomweb.native_model import as_xml
+from haustra_server.dicomweb.native_model import Attributes, as_xml
 
 DICOM = "application/dicom"
 JSON, XML = f"{DICOM}+json", f"{DICOM}+xml"
@@ -93,20 +93,24 @@ def metadata_type() -> str:
     raise NotAcceptable(f"Attributes come as {JSON} or {XML}")
 
 
-def as_metadata(objects: Iterator[str], media_type: str) -> Response:
+def as_metadata(objects: Iterator[Attributes], media_type: str) -> Response:
     """Data sets in DICOM JSON, as one JSON array or as an XML document each."""
     if media_type == XML:
-        return as_parts(XML, (Part(XML, [as_xml(json.loads(each))]) for each in objects), True)
+        return as_parts(XML, (Part(XML, [as_xml(each)]) for each in objects), True)
     pieces = _as_array(objects)
     if (first := next(pieces)).endswith(b"]"):  # It is whole, and so gets a length.
         return Response(first, content_type=media_type)
     return streamed(chain([first], pieces), media_type)
 
 
-def _as_array(objects: Iterable[str]) -> Iterator[bytes]:
+def _as_array(objects: Iterable[Attributes]) -> Iterator[bytes]:
+    """`json` writes only whole arrays, and this one is sent while it is read."""
+    encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
     waiting = bytearray(b"[")
-    for number, text in enumerate(objects):
-        waiting += f",{text}".encode() if number else text.encode()
+    for number, attributes in enumerate(objects):
+        if number:
+            waiting += b","
+        waiting += encode(attributes).encode()
         if len(waiting) >= _PIECE:
             yield bytes(waiting)
             waiting.clear()

@@ -29,7 +29,7 @@ def metadata(**_: str) -> Response:
     media_type, files = media.metadata_type(), addressed_files()
     opened, addresses = archive(), Addresses.here()
 
-    def objects() -> Iterator[str]:
+    def objects() -> Iterator[Attributes]:
         for file in files:
             with open_stored(file.path) as stored:
                 correct_header(opened, file.sha256, stored.header)
@@ -37,7 +37,7 @@ def metadata(**_: str) -> Response:
             for tag, bulk in stored.bulk.items():
                 address = addresses.of(file, f"/bulk/{tag:08X}")
                 found[f"{tag:08X}"] = {"vr": bulk.vr, "BulkDataURI": address}
-            yield json.dumps(dict(sorted(found.items())), separators=(",", ":"))
+            yield dict(sorted(found.items()))
 
     return media.as_metadata(objects(), media_type)
 

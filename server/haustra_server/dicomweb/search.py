@@ -13,7 +13,7 @@ from haustra.errors import InvalidInputError
 from haustra_dicom.query.execution import Query
 from haustra_dicom.query.keys import KEYS, UNIQUE_KEYS, Level
 from haustra_dicom.query.matching import Column, Options
-from haustra_dicom.query.responses import json_encoder
+from haustra_dicom.query.responses import json_attributes
 from haustra_server.dicomweb import media
 from haustra_server.dicomweb.resources import COLLECTIONS, SERIES, STUDY, Addresses
 from haustra_server.web import auditing
@@ -68,7 +68,8 @@ def _search(level: Level, uids: dict[str, str]) -> Response:
     matches = query.find(database, offset, limit)
     auditing.record(Action.QUERY, matches.exams, "QIDO-RS")
 
-    answers = map(json_encoder(query.returned.fields), query.returned.rows(database, matches.ids))
+    rows = query.returned.rows(database, matches.ids)
+    answers = (json_attributes(query.returned.fields, row) for row in rows)
     response = media.as_metadata(answers, media_type) if matches.ids else Response(status=204)
     warnings = []
     if len(matches.ids) == limit and (more := query.count(database) - offset - limit) > 0:

@@ -15,7 +15,7 @@ from haustra.intake import StoreOutcome
 from haustra.jobs.job_queue import Priority
 from haustra_dicom.objects.header import MismatchError, read_header
 from haustra_dicom.objects.receive import receive
-from haustra_dicom.query.responses import Field, json_encoder
+from haustra_dicom.query.responses import Field, json_attributes
 from haustra_server.dicomweb import media
 from haustra_server.dicomweb.multipart import read_objects
 from haustra_server.dicomweb.native_model import as_xml
@@ -142,9 +142,13 @@ class _Upload:
             ],
             [(each.reason,) for each in self._failures if not each.header],
         )
-        present = [at for at, value in enumerate(row) if value or not at]
-        text = json_encoder(tuple(_RESPONSE[at] for at in present))([row[at] for at in present])
-        body = as_xml(json.loads(text)) if media_type == media.XML else text
+        # The URL is there even if it is empty, and a sequence only if it has items.
+        answer = {
+            tag: attribute
+            for tag, attribute in json_attributes(_RESPONSE, row).items()
+            if "Value" in attribute or attribute["vr"] != "SQ"
+        }
+        body = as_xml(answer) if media_type == media.XML else json.dumps(answer)
         response = Response(body, self._status(), content_type=media_type)
         for warning in [*self._warnings][:_MOST_WARNINGS]:
             media.warn(response, addresses.base, warning)

@@ -18,7 +18,7 @@ from haustra.settings import Settings
 from haustra_dicom.query.execution import Query
 from haustra_dicom.query.keys import Level
 from haustra_dicom.query.matching import Options
-from haustra_dicom.query.responses import Field, data_set_encoder, json_encoder
+from haustra_dicom.query.responses import Field, data_set_encoder, json_attributes
 from haustra_server.bootstrap import open_archive
 
 # Few letters, so that keys often match; among them SQL's wild cards and our escape.
@@ -263,7 +263,7 @@ SYNTAXES = [uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, uid.Explicit
 @pytest.mark.parametrize("name", NAMES)
 def test_an_answer_reads_back_whatever_the_character_set(name):
     row = ["ES\\OT", [[name[:5]], [""]], name, "1.2.3", -7, 1080]
-    decoded = [Dataset.from_json(json_encoder(FIELDS)(row))]
+    decoded = [Dataset.from_json(json_attributes(FIELDS, row))]
     for charset in CHARSETS:
         for syntax in SYNTAXES:
             data = data_set_encoder(FIELDS, syntax, charset)(row)
