@@ -6,16 +6,13 @@ import struct
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import Any
 
 from pydicom import uid
 
 from haustra.catalog.clips import MAX_FRAMES
 from haustra.errors import TooLargeError, UndecodableError
 from haustra_dicom.encoding.pixel_data import PixelData
-
-if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
 
 MAX_FRAGMENTS = 2 * MAX_FRAMES
 ITEM = b"\xfe\xff\x00\xe0"
@@ -77,7 +74,7 @@ class Fragments(io.RawIOBase):
         self._position = max(offset + (0, self._position, self._starts[-1])[whence], 0)
         return self._position
 
-    def readinto(self, buffer: "WriteableBuffer") -> int:
+    def readinto(self, buffer: Any) -> int:
         view, done = memoryview(buffer), 0
         while done < len(view) and self._position < self._starts[-1]:
             at = bisect_right(self._starts, self._position) - 1

@@ -4,12 +4,9 @@ import io
 import zlib
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from haustra.errors import TooLargeError
-
-if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
 
 CHECKPOINT_BYTES = 8 << 20
 """Of inflated data between two checkpoints, each of which takes about 50 KB."""
@@ -20,7 +17,8 @@ _DEFLATED_AT_ONCE, _INFLATED_AT_ONCE = 16 << 10, 1 << 20
 class Checkpoint(NamedTuple):
     offset: int
     """In the deflated file."""
-    stream: "zlib._Decompress"
+    stream: Any
+    """A `zlib.decompressobj`, whose class has no public name."""
 
 
 Checkpoints = dict[int, Checkpoint]
@@ -58,7 +56,7 @@ class Inflater(io.RawIOBase):
     def seekable(self) -> bool:
         return True
 
-    def readinto(self, buffer: "WriteableBuffer") -> int:
+    def readinto(self, buffer: Any) -> int:
         view = memoryview(buffer)
         data = self._inflate(len(view))
         view[: len(data)] = data
@@ -84,7 +82,7 @@ class Inflater(io.RawIOBase):
         most = min(wanted, _INFLATED_AT_ONCE, next_checkpoint - self._position)
         while most and not self._stream.eof:
             deflated = self._stream.unconsumed_tail or self._source.read(_DEFLATED_AT_ONCE)
-            data = self._stream.decompress(deflated, most)
+            data: bytes = self._stream.decompress(deflated, most)
             if data or not deflated:
                 self._position += len(data)
                 check_inflated(self._position, self.limit)

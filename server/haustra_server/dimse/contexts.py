@@ -3,7 +3,6 @@
 from typing import cast
 
 from pydicom import uid
-from pydicom._uid_dict import UID_dictionary
 from pynetdicom import AllStoragePresentationContexts, StoragePresentationContexts
 from pynetdicom import sop_class as classes
 from pynetdicom.presentation import PresentationContext, build_context
@@ -17,16 +16,23 @@ from haustra_server.dimse.sending import NATIVE
 VERIFICATION = uid.UID("1.2.840.10008.1.1")
 STORAGE_COMMITMENT = uid.UID("1.2.840.10008.1.20.1")
 
+# Retired classes for which neither library has a constant: SR, waveform and RT trials (PS3.6 A).
+_TRIALS = "1.1.88.1", "1.1.88.2", "1.1.88.3", "1.1.88.4", "1.1.9.1", "34.1"
+_PREFIX = "1.2.840.10008.5.1.4."
+
 STORAGE_CLASSES = {
-    uid.UID(value)
-    for value, (name, kind, *_) in UID_dictionary.items()
-    if kind == "SOP Class"
-    and "Storage" in name
-    and value.startswith("1.2.840.10008.5.1.4.")
-    and classes.uid_to_service_class(value) in (StorageServiceClass, ServiceClass)
-} | {
-    cast(uid.UID, context.abstract_syntax)
-    for context in AllStoragePresentationContexts + StoragePresentationContexts
+    *(uid.UID(_PREFIX + ending) for ending in _TRIALS),
+    *(
+        cast(uid.UID, context.abstract_syntax)
+        for context in AllStoragePresentationContexts + StoragePresentationContexts
+    ),
+    *(
+        constant
+        for constant in vars(uid).values()
+        if isinstance(constant, uid.UID)
+        and constant.startswith(_PREFIX)
+        and classes.uid_to_service_class(constant) in (StorageServiceClass, ServiceClass)
+    ),
 }
 """Every standard class of a patient's objects, from the retired to those that pydicom lacks."""
 

@@ -4,15 +4,15 @@ import re
 
 import pytest
 from pydicom import uid
-from pydicom._uid_dict import UID_dictionary
-from pynetdicom import AllStoragePresentationContexts, build_role
+from pynetdicom import ALL_TRANSFER_SYNTAXES, AllStoragePresentationContexts, build_role
+from pynetdicom import sop_class as sop_classes
 from pynetdicom.pdu_primitives import SOPClassExtendedNegotiation
 
 from harness import ROOT, similar_find
 from harness.listening import associate, listening
 from haustra.settings import Settings
 from haustra_dicom.encoding import part10, validation
-from haustra_server.dimse import association, listener
+from haustra_server.dimse import association, contexts, listener
 from haustra_server.dimse.protocol import acse, messages, pdu_stream
 
 PAGE = (ROOT / "docs/reference/dicom.md").read_text()
@@ -33,7 +33,9 @@ def rows(heading):
 
 
 def standard(kind):
-    return [value for value, (_, its_kind, *_) in UID_dictionary.items() if its_kind == kind]
+    named = *vars(uid).values(), *vars(sop_classes).values(), *map(uid.UID, ALL_TRANSFER_SYNTAXES)
+    known = {each for each in named if isinstance(each, uid.UID)} | contexts.STORAGE_CLASSES
+    return [uid.UID(each) for each in known if each.type == kind]
 
 
 def accepted(port, pairs):
