@@ -1,4 +1,13 @@
-"""gunicorn's threaded worker, with the limits on slow clients that it leaves to a proxy."""
+"""gunicorn's threaded worker, with the limits on slow clients that it leaves to a proxy.
+
+gunicorn has no supported way to set them. Its `timeout` watches a whole process, `keepalive` only
+a connection between requests, and its first hook, `pre_request`, runs when the headers have come.
+So a client that stops inside its headers keeps a thread for ever. gunicorn's own answer is a
+buffering proxy, which a one-machine installation does not have.
+
+The methods below are therefore overridden, though gunicorn does not promise to keep them. Its major
+version is pinned, and `test_gunicorn_worker.py` checks what they rely on.
+"""
 
 import json
 import logging
@@ -112,7 +121,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
 
 
 def _refuse(client: socket.socket, status: int, detail: str) -> None:
-    """In the form of `failures.Problem`, for a request that never reaches the application."""
+    """In the form of `error_responses.Problem`, for a request that never reaches the application."""
     title = HTTPStatus(status).phrase
     body = json.dumps({"status": status, "title": title, "detail": detail})
     head = f"HTTP/1.1 {status} {title}\r\nConnection: close\r\nContent-Type: application/json\r\n"
