@@ -1,7 +1,14 @@
 """Opening and ending an association. pynetdicom's public classes parse, negotiate and encode it.
 
-Its `Association` is not used. That polls from two threads, builds a data set for each command,
-holds whole objects in memory and waits without limit, none of which its events can change.
+Its `Association` is not used. It has timeouts, and can receive an object into a temporary file,
+but in version 3.0:
+
+- No timeout frees the thread of a caller that stops inside a PDU, and a PDU is read into memory
+  at whatever length it claims.
+- The temporary file is written before any handler can refuse the object, and stays behind, with
+  its patient's data, if the sender breaks off. It would also have to be copied into the archive.
+- It polls from two threads, reads 4 KB at a time and builds a data set for each command.
+  `benchmarks/pacs.py` times such a listener beside this one.
 """
 
 from collections.abc import Iterable
