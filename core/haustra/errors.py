@@ -3,7 +3,12 @@
 Messages reach logs, so they never hold a patient's name, ID or birth date.
 """
 
-from pydantic import ValidationError
+from collections.abc import Mapping
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+Model = TypeVar("Model", bound=BaseModel)
 
 
 class HaustraError(Exception):
@@ -76,3 +81,11 @@ def explain(error: ValidationError, depth: int = 1) -> str:
         ": ".join([*map(str, problem["loc"][:depth]), problem["msg"].removeprefix("Value error, ")])
         for problem in error.errors()
     )
+
+
+def validated(model: type[Model], given: Mapping[str, object]) -> Model:
+    """What a user gave, as a model. Raises InvalidInputError with all that is wrong."""
+    try:
+        return model.model_validate(given)
+    except ValidationError as error:
+        raise InvalidInputError(explain(error)) from None

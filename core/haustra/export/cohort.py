@@ -4,10 +4,10 @@ import datetime
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from haustra.catalog.headers import Procedure
-from haustra.errors import InvalidInputError, explain
+from haustra.errors import validated
 from haustra.export import allowed
 from haustra.features.light import LightMode
 from haustra.lesions import Histology, Paris, Segment
@@ -120,8 +120,5 @@ class Order(BaseModel):
 def parse_order(flat: Mapping[str, object]) -> Order:
     """From a form's fields or a command's options, where the cohort's stand beside the rest."""
     own = {name: flat[name] for name in ("project", "dicom") if flat.get(name)}
-    try:
-        cohort = Cohort.model_validate({k: flat[k] for k in Cohort.model_fields if k in flat})
-        return Order.model_validate(own | {"cohort": cohort})
-    except ValidationError as error:
-        raise InvalidInputError(explain(error)) from None
+    cohort = validated(Cohort, {k: flat[k] for k in Cohort.model_fields if k in flat})
+    return validated(Order, own | {"cohort": cohort})

@@ -3,13 +3,13 @@
 The archive's own features are not used, as they were computed before any writing was blanked.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
 import numpy as np
 import sqlalchemy as sa
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from haustra.archive import Archive
 from haustra.arrays import U8
@@ -17,7 +17,7 @@ from haustra.audit import audit_log
 from haustra.audit.audit_log import Action, Actor
 from haustra.catalog.study_datetime import UNDATED
 from haustra.db.schema import export_exams, export_frames, exports
-from haustra.errors import GoneError, InvalidInputError, NotFoundError, explain
+from haustra.errors import GoneError, NotFoundError
 from haustra.export import entries, projects
 from haustra.export.entries import Entry
 from haustra.export.gallery import Frames
@@ -28,7 +28,7 @@ from haustra.export.staging import still_there
 from haustra.jobs import feature_versions
 from haustra.search import query_images, scope
 from haustra.search.engine import RANKINGS
-from haustra.search.parameters import Group, Mode, Parameters, Quality, Scope, Spelt
+from haustra.search.parameters import BasicParameters, Parameters, Scope
 from haustra.search.query import Origin, Query
 from haustra.search.results import Grade
 
@@ -36,19 +36,8 @@ _DAY = 1_000_000
 """A moment is YYYYMMDDHHMMSS."""
 
 
-class Asked(Spelt):
-    mode: Mode = Field(Mode.COMBINED, description="What makes two frames alike.")
+class Asked(BasicParameters):
     scope: Scope = Field(Scope.ALL, description="Which of the export's exams are searched.")
-    group: Group = Field(Group.STUDY, description="Each exam's best frame, or every frame.")
-    k: int = Field(10, ge=1, le=1000, description="The most results to return.")
-    quality: Quality | None = Field(None, description="Whether poor frames are left out.")
-
-
-def parse_asked(given: Mapping[str, object]) -> Asked:
-    try:
-        return Asked.model_validate({name: value for name, value in given.items() if value})
-    except ValidationError as error:
-        raise InvalidInputError(explain(error)) from None
 
 
 @dataclass(frozen=True)

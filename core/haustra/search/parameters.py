@@ -9,7 +9,6 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
-    ValidationError,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -17,7 +16,7 @@ from pydantic import (
 from pydantic.fields import FieldInfo
 
 from haustra.catalog.headers import Procedure
-from haustra.errors import InvalidInputError, explain
+from haustra.errors import validated
 from haustra.features.light import LightMode
 from haustra.lesions import Histology, Paris, Segment
 from haustra.search.region import Region
@@ -67,7 +66,9 @@ class Spelt(BaseModel):
         return next((term for term in terms if _folded(term) == _folded(value)), value)
 
 
-class Parameters(Spelt):
+class BasicParameters(Spelt):
+    """Those that a search among an export's de-identified frames takes too."""
+
     mode: Mode = Field(Mode.COMBINED, description="What makes two frames alike.")
     scope: Scope | None = Field(
         None,
@@ -81,6 +82,9 @@ class Parameters(Spelt):
         description="Whether poor frames are left out. Default: any for duplicate and zoom, "
         "otherwise good.",
     )
+
+
+class Parameters(BasicParameters):
     method: Method = Field(Method.BEST, description="Haustra's pipeline, or the published one.")
     distance: Distance = Field(Distance.MAE, description="How topology compares depth lines.")
     roll: bool = Field(False, description="Let topology turn the query to fit each frame.")
@@ -128,10 +132,7 @@ class Parameters(Spelt):
 
 def parse_parameters(given: Mapping[str, object]) -> Parameters:
     """Validate what a user gave. An empty value stands for the default."""
-    try:
-        return Parameters.model_validate({k: v for k, v in given.items() if v not in (None, "")})
-    except ValidationError as error:
-        raise InvalidInputError(explain(error)) from None
+    return validated(Parameters, {k: v for k, v in given.items() if v not in (None, "")})
 
 
 def choices(field: FieldInfo) -> list[StrEnum]:

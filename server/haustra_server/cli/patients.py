@@ -4,14 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import click
-from pydantic import ValidationError
 
 from haustra.archive import Archive
 from haustra.audit import audit_log
 from haustra.audit.audit_log import Action, command_line
 from haustra.catalog import patient_ids, viewer_queries
 from haustra.catalog.lookup import ExamEntry
-from haustra.errors import InvalidInputError, NotFoundError, explain
+from haustra.errors import InvalidInputError, NotFoundError, validated
 from haustra.lifecycle import corrections, deletion, patient_details
 from haustra.lifecycle.deletion import Deleted
 from haustra.lifecycle.patient_details import Details, Person
@@ -177,10 +176,7 @@ def echo_deleted(deleted: Deleted) -> None:
 
 
 def _checked(given: dict[str, str | None]) -> Details:
-    try:
-        return Details.model_validate({k: v for k, v in given.items() if v is not None})
-    except ValidationError as error:
-        raise InvalidInputError(explain(error)) from None
+    return validated(Details, {k: v for k, v in given.items() if v is not None})
 
 
 def _people(archive: Archive, identifier: str) -> list[Person]:

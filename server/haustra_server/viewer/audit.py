@@ -4,12 +4,11 @@ from functools import partial
 
 from flask import Blueprint, render_template, request
 from flask.typing import ResponseReturnValue
-from pydantic import ValidationError
 
 from haustra.accounts import Role
 from haustra.audit import audit_search, patient_studies
 from haustra.audit.audit_log import Action
-from haustra.errors import InvalidInputError, NotFoundError, explain
+from haustra.errors import NotFoundError, validated
 from haustra_server.viewer.addresses import page_of
 from haustra_server.web.access import allow
 from haustra_server.web.auditing import unrecorded
@@ -56,10 +55,7 @@ def show() -> ResponseReturnValue:
     given = {
         name: text for name in audit_search.Filter.model_fields if (text := request.args.get(name))
     }
-    try:
-        wanted = audit_search.Filter.model_validate(given)
-    except ValidationError as error:
-        raise InvalidInputError(explain(error)) from None
+    wanted = validated(audit_search.Filter, given)
     read = partial(
         audit_search.read, archive().database, principal(), wanted, most_exams=_EXAMS_AN_EVENT
     )

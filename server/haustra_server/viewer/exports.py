@@ -6,11 +6,11 @@ from flask import Blueprint, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from haustra.catalog.headers import Procedure
-from haustra.errors import ForbiddenError, InvalidInputError, NotFoundError
+from haustra.errors import ForbiddenError, InvalidInputError, NotFoundError, validated
 from haustra.export import listing, projects, selection, snapshot
 from haustra.export.cohort import Order, parse_order
 from haustra.export.review import Review
-from haustra.export.searching import Finished, parse_asked
+from haustra.export.searching import Asked, Finished
 from haustra.features.light import LightMode
 from haustra_server.api.export_routes import for_admins, for_research
 from haustra_server.api.search_routes import uploaded_picture
@@ -84,8 +84,8 @@ def frames(export: str) -> str:
     like = request.args.get("like", "").strip().upper()
     if not like and request.method != "POST":
         return render(page=page_of(finished.page, _FRAMES_A_PAGE))
-    given = {name: request.values.get(name) for name in ("mode", "scope")}
-    asked = parse_asked(given | {"k": _RESULTS})
+    given = {name: request.values[name] for name in ("mode", "scope") if request.values.get(name)}
+    asked = validated(Asked, given | {"k": _RESULTS})
     results = finished.search(like or uploaded_picture(), asked)
     return render(query=like and finished.frame(like), results=results, asked=asked)
 

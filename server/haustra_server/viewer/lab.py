@@ -1,11 +1,10 @@
 """Importing the pathology lab's file. The browser sends it twice, so the server never keeps it."""
 
 from flask import Blueprint, render_template, request
-from pydantic import ValidationError
 
 from haustra import pathology
 from haustra.audit.audit_log import Action
-from haustra.errors import InvalidInputError, explain
+from haustra.errors import InvalidInputError, validated
 from haustra.pathology import Column, Options, Outcome
 from haustra_server.web.auditing import recorded_as, unrecorded
 from haustra_server.web.context import archive, principal
@@ -39,7 +38,4 @@ def plan() -> str:
 def _options() -> Options:
     given = {name: request.form[name] for name in Options.model_fields if name in request.form}
     named = [f"{c}={heading}" for c in Column if (heading := request.form.get(f"heading-{c}"))]
-    try:
-        return Options.model_validate(given | {"columns": named})
-    except ValidationError as error:
-        raise InvalidInputError(explain(error)) from None
+    return validated(Options, given | {"columns": named})

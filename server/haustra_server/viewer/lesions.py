@@ -7,13 +7,12 @@ from dataclasses import astuple
 import sqlalchemy as sa
 from flask import Blueprint, render_template, request
 from flask.typing import ResponseReturnValue
-from pydantic import ValidationError
 
 from haustra import lesions
 from haustra.catalog import lookup, viewer_queries
 from haustra.catalog.headers import FrameRef
 from haustra.catalog.lookup import FrameKey
-from haustra.errors import InvalidInputError, NotFoundError, explain
+from haustra.errors import NotFoundError, validated
 from haustra.lesions import Findings, Lesion, LesionFrame, Region
 from haustra.search.parameters import parse_parameters
 from haustra_server.viewer.cards import LesionSummary
@@ -122,12 +121,10 @@ def _mark_on(lesion: Lesion, frame: FrameRef) -> LesionFrame | None:
 
 
 def _findings() -> Findings:
-    try:
-        return Findings.model_validate(
-            {name: request.form[name] for name in Findings.model_fields if name in request.form}
-        )
-    except ValidationError as error:
-        raise InvalidInputError(explain(error)) from None
+    return validated(
+        Findings,
+        {name: request.form[name] for name in Findings.model_fields if name in request.form},
+    )
 
 
 def _revision() -> int | None:

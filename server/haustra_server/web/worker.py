@@ -121,7 +121,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
 
 
 def _refuse(client: socket.socket, status: int, detail: str) -> None:
-    """In the form of `error_responses.Problem`, for a request that never reaches the application."""
+    """As an `error_responses.Problem`, for a request that never reaches the application."""
     title = HTTPStatus(status).phrase
     body = json.dumps({"status": status, "title": title, "detail": detail})
     head = f"HTTP/1.1 {status} {title}\r\nConnection: close\r\nContent-Type: application/json\r\n"
