@@ -7,6 +7,9 @@ Nagle's algorithm on in client and Orthanc, which holds Orthanc to a steady rate
 cases are left out. Everywhere else both run with `TCP_NODELAY=1`. The frames are rendered, at
 1920×1080. The two servers take turns, and each figure is the median of up to five rounds.
 
+The plain listener is pynetdicom's own server, set up for speed (`benchmarks/plain_listener.py`). It
+stores through the same intake as Haustra's, so the two differ only in how they receive.
+
 Queries ask for ten study-level keys, in archives with one small image to a study and two studies
 to a patient. No query is asked twice, and both servers must give the same number of answers.
 """
@@ -19,6 +22,7 @@ import random
 import shutil
 import statistics
 import subprocess
+import sys
 import tempfile
 from contextlib import ExitStack, closing
 from datetime import date, timedelta
@@ -27,6 +31,7 @@ from pathlib import Path
 
 import numpy as np
 import requests
+import sqlalchemy as sa
 from pydicom import Dataset, uid
 
 from benchmarks import cache
@@ -37,7 +42,7 @@ from harness.in_process import put
 from harness.listening import register, storescp
 from harness.objects import encoded, image, rendered
 from harness.orthanc import Orthanc
-from harness.processes import wait_until
+from harness.processes import free_port, is_listening, wait_until
 from haustra.db import schema
 from haustra.settings import Settings
 from haustra.synthetic.tower import tower_frame
@@ -92,6 +97,24 @@ class Node:
     def count_images(self, study_uid):
         [study] = json.loads(self.get(f"/studies?StudyInstanceUID={study_uid}"))
         return study["00201208"]["Value"][0]
+
+
+class PlainNode(Node):
+    """The plain listener, in a process of its own. It only stores."""
+
+    def __init__(self, stack, data):
+        self._called, self._port = ("-aec", "HAUSTRA", "127.0.0.1"), free_port()
+        self._environment = NO_DELAY
+        self._archive = open_archive(Settings(data=data))
+        command = [sys.executable, "-m", "benchmarks.plain_listener", data, str(self._port)]
+        stack.callback(stack.enter_context(subprocess.Popen(command)).kill)
+        wait_until(lambda: is_listening(self._port), "the plain listener is up")
+
+    def count_images(self, study_uid):
+        images = schema.instances.join(schema.series).join(schema.studies)
+        counted = sa.select(sa.func.count()).select_from(images)
+        with self._archive.database.read() as connection:
+            return connection.scalar(counted.where(schema.studies.c.uid == study_uid))
 
 
 def finish(client):
@@ -319,6 +342,20 @@ def transfers(folder, scale):
         retrieving(folder, templates["JPEG"], prompt, (40, round(scale * 40)))
 
 
+def listeners(folder, rounds):
+    rows = []
+    with ExitStack() as stack:
+        nodes = Node(haustra(stack, folder / "own")), PlainNode(stack, folder / "plain")
+        for (kind, data), images in zip(hd_templates().items(), (80, 16), strict=True):
+            store_rate(folder, data, 2, 1, nodes, 1)  # The first object loads code.
+            for associations in 1, 8:
+                say(f"C-STORE of {images} {kind} on {associations}")
+                cells = store_rate(folder, data, images, associations, nodes, rounds)
+                rows.append([f"{kind}, {len(data) // 1000} KB", images, associations, *cells])
+    print("C-STORE beside the plain listener, in images a second.\n")
+    table(["Frames", "Images", "Associations", "Haustra", "Plain listener", "Ratio"], rows)
+
+
 def queries(folder, sizes):
     rows = []
     for studies in sizes:
@@ -337,12 +374,14 @@ def queries(folder, sizes):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--quick", action="store_true", help="small sizes, to see that it runs")
-    parser.add_argument("--only", choices=["transfers", "queries"])
+    parser.add_argument("--only", choices=["transfers", "listeners", "queries"])
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=cache.folder("pacs")) as folder:
-        if options.only != "queries":
+        if options.only in (None, "transfers"):
             transfers(Path(folder), 0.5 if options.quick else 10)
-        if options.only != "transfers":
+        if options.only in (None, "listeners"):
+            listeners(Path(folder), 1 if options.quick else 5)
+        if options.only in (None, "queries"):
             queries(Path(folder), [100] if options.quick else [1000, 10_000])
 
 
