@@ -32,7 +32,7 @@ def key_frames(connection: sa.Connection, instance_id: int) -> list[int]:
     return parse(connection.scalar(sa.select(instances.c.key_frames).filter_by(id=instance_id)))
 
 
-def record_choice(
+def add_key_frames(
     connection: sa.Connection, instance_id: int, numbers: Iterable[int], frame_count: int
 ) -> None:
     """Key frames are only ever added, so that no lesion or verdict loses its frame.

@@ -12,7 +12,7 @@ from haustra.features.quality import quality
 from haustra.features.view import resize, square_view
 
 HEIGHT = 180
-"""Of the picture that a glance needs."""
+"""Of the picture that `summarise` needs."""
 _SIDE, _LAYOUT_SIDE = 128, 16
 _ALIKE = 0.65
 """A shift of 2% of the field leaves a correlation near 0.9, and one of 5% near 0.5."""

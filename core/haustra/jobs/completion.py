@@ -10,7 +10,15 @@ import sqlalchemy as sa
 from haustra.db.engine import Now
 from haustra.db.schema import jobs
 from haustra.errors import UndecodableError
-from haustra.jobs.job_queue import FREE, MAX_ATTEMPTS, MAX_SKIPPED, MOST_FRAMES, Batch, Job, failure
+from haustra.jobs.job_queue import (
+    FREE,
+    MAX_ATTEMPTS,
+    MAX_UNREADABLE_FRAMES,
+    MOST_FRAMES,
+    Batch,
+    Job,
+    failure,
+)
 
 
 def settle(
@@ -25,9 +33,9 @@ def settle(
     tried = job.frames[: done + bool(error)]
     state: dict[str, Any] = {"next_frame": tried[-1] + 1 if tried else job.last + 1}
     if error:
-        state |= _noting(row, error, tried[-1], tried if job.deadly else None)
+        state |= _skipping(row, error, tried[-1], tried if job.skip_next_frame else None)
     now = row._asdict() | state
-    given_up = now["skipped"] >= MAX_SKIPPED or (job.deadly and job.last_chance)
+    given_up = now["skipped"] >= MAX_UNREADABLE_FRAMES or (job.skip_next_frame and job.last_chance)
     if now["next_frame"] <= job.last and not given_up:
         _requeue(connection, row, job, state)
     elif now["skipped"]:
@@ -38,21 +46,21 @@ def settle(
     return True
 
 
-def settle_turn(
-    connection: sa.Connection, batch: Batch, job: Job, choice: bytes, deadly: range | None
+def save_key_frame_progress(
+    connection: sa.Connection, batch: Batch, job: Job, progress: bytes, crashing: range | None
 ) -> None:
     """Record how far the choice of key frames has come, and any frames that were passed over."""
     if row := _held(connection, batch, job):
-        noted = _noting(row, deaths_on(deadly), 1, deadly) if deadly else {}
-        _requeue(connection, row, job, noted | {"choice": choice})
+        noted = _skipping(row, crash_message(crashing), 1, crashing) if crashing else {}
+        _requeue(connection, row, job, noted | {"choice": progress})
 
 
-def settle_choice(
-    connection: sa.Connection, batch: Batch, job: Job, error: str | None, deadly: range | None
+def settle_key_frames(
+    connection: sa.Connection, batch: Batch, job: Job, error: str | None, crashing: range | None
 ) -> bool:
     """Go on to index the key frames. With an `error`, the job fails once that is done."""
     if row := _held(connection, batch, job):
-        noted = _noting(row, error, 1, deadly) if error else {}
+        noted = _skipping(row, error, 1, crashing) if error else {}
         _requeue(connection, row, job, noted | {"choice": None, "chosen": True, "next_frame": 1})
     return row is not None
 
@@ -67,20 +75,23 @@ def settle_cleaning(connection: sa.Connection, batch: Batch, job: Job, error: st
     return row is not None
 
 
-def deaths_on(frames: Sequence[int]) -> str:
+def crash_message(frames: Sequence[int]) -> str:
     which = f"frames {frames[0]} to {frames[-1]}" if len(frames) > 1 else f"frame {frames[0]}"
     return f"The worker died {MAX_ATTEMPTS} times on {which}"
 
 
-def deadly_frames(connection: sa.Connection, instance_id: int) -> list[range]:
+def crashing_frames(connection: sa.Connection, instance_id: int) -> list[range]:
     """Those that no other process should decode either, until the object is retried."""
     listed = connection.scalars(sa.select(jobs.c.deadly).filter_by(instance_id=instance_id))
     return [range(first, last + 1) for text in listed for first, last in json.loads(text)]
 
 
-def refuse_if_deadly(connection: sa.Connection, instance_id: int, numbers: Container[int]) -> None:
-    for number in filter(numbers.__contains__, chain(*deadly_frames(connection, instance_id))):
-        raise UndecodableError(f"Frame {number} is not decoded, since it crashes the decoder.")
+def refuse_crashing_frames(
+    connection: sa.Connection, instance_id: int, numbers: Container[int]
+) -> None:
+    for number in chain(*crashing_frames(connection, instance_id)):
+        if number in numbers:
+            raise UndecodableError(f"Frame {number} is not decoded, since it crashes the decoder.")
 
 
 def _held(connection: sa.Connection, batch: Batch, job: Job) -> sa.Row[Any] | None:
@@ -88,10 +99,11 @@ def _held(connection: sa.Connection, batch: Batch, job: Job) -> sa.Row[Any] | No
     return connection.execute(held.with_for_update()).first()
 
 
-def _noting(
-    row: sa.Row[Any], error: str, number: int, deadly: Sequence[int] | None
+def _skipping(
+    row: sa.Row[Any], error: str, number: int, crashing: Sequence[int] | None
 ) -> dict[str, Any]:
-    more = [[deadly[0], deadly[-1]]] if deadly else []
+    """The job's values once it has passed over one more frame."""
+    more = [[crashing[0], crashing[-1]]] if crashing else []
     return {
         "skipped": row.skipped + 1,
         "skipped_frame": row.skipped_frame or number,
@@ -101,10 +113,13 @@ def _noting(
 
 
 def _requeue(connection: sa.Connection, row: sa.Row[Any], job: Job, state: dict[str, Any]) -> None:
-    # The frame that killed a worker may be any of those in its batch.
-    died = row.attempts > 1
-    careful = 0 if job.deadly else MOST_FRAMES if died else max(row.careful - 1, 0)
+    if job.skip_next_frame:
+        single_frame_turns = 0  # The frame that killed workers has been found.
+    elif row.attempts > 1:
+        single_frame_turns = MOST_FRAMES  # A worker died, on any of the frames in its batch.
+    else:
+        single_frame_turns = max(row.careful - 1, 0)
     # Clips are finished one by one, which keeps their decoder open. Others take turns.
     place = {} if job.is_clip else {"queued_at": Now()}
     update = jobs.update().where(jobs.c.id == job.id)
-    connection.execute(update.values(state | place | FREE | {"careful": careful}))
+    connection.execute(update.values(state | place | FREE | {"careful": single_frame_turns}))

@@ -18,8 +18,8 @@ from haustra.db.schema import features, instances, jobs, versions
 MAX_ATTEMPTS = 5
 """A frame is passed over once this many workers in a row have died holding it."""
 
-MAX_SKIPPED = 16
-MAX_DEADLY = 4
+MAX_UNREADABLE_FRAMES = 16
+MAX_CRASHING_FRAMES = 4
 """An object is given up after this many frames that cannot be read, or that kill workers."""
 
 MOST_FRAMES = 128
@@ -55,11 +55,11 @@ class Job:
     last: int
     """The last of all its frames that are to be indexed."""
     is_clip: bool
-    choice: bytes | None
-    """For a clip whose key frames are still to be chosen: how far that has come, or empty."""
-    careful: bool
+    key_frame_progress: bytes | None
+    """How far the choice of a clip's key frames has come: empty at first, None once it is over."""
+    recently_crashed: bool
     """A worker died holding it not long ago, so it goes alone and a frame at a time."""
-    deadly: bool
+    skip_next_frame: bool
     """Its next frame has killed too many workers, and must be passed over undecoded."""
     last_chance: bool
     """One more such frame, and the object is given up."""
@@ -88,8 +88,8 @@ def queue_everything(
     priority = sa.case((clips.IS_CLIP, Priority.BACKFILL_CLIP.value), else_=Priority.BACKFILL.value)
     other = jobs.alias()
     unfinished = sa.exists().where(other.c.instance_id == instances.c.id)
-    chosen = instances.c.key_frames.is_not(None) & ~unfinished
-    rows = sa.select(sa.literal(version_id), instances.c.id, priority, Now(), chosen)
+    has_key_frames = instances.c.key_frames.is_not(None) & ~unfinished
+    rows = sa.select(sa.literal(version_id), instances.c.id, priority, Now(), has_key_frames)
     rows = rows.where(instances.c.indexable, *only).order_by(instances.c.id)
     connection.execute(jobs.insert().from_select([*_QUEUED, "chosen"], rows))
 
@@ -109,7 +109,7 @@ def queue_frame(connection: sa.Connection, instance_id: int, number: int) -> Non
         job = {"version_id": version_id, "instance_id": instance_id, "queued_at": Now()}
         insert = dialect.insert(jobs).values(**job, priority=Priority.LIVE_CLIP.value, chosen=True)
         connection.execute(insert.on_conflict_do_update(index_elements=same, set_=again))
-    clips.record_choice(connection, instance_id, [number], count)
+    clips.add_key_frames(connection, instance_id, [number], count)
 
 
 def queue_cleaning(database: Database, feature_ids: Collection[int], priority: Priority) -> None:
@@ -196,10 +196,14 @@ def claim(
 
         # A job that a dead worker held goes alone, a frame at a time, so that a frame which
         # kills its worker takes no other down with it.
-        taken = [_job(connection, first, 1 if _is_suspect(first) else frames)]
-        room = 0 if first.is_clip or _is_suspect(first) else frames - len(taken[0].frames)
+        taken = [_job(connection, first, 1 if _recently_crashed(first) else frames)]
+        room = 0 if first.is_clip or _recently_crashed(first) else frames - len(taken[0].frames)
         for row in rows[1:]:
-            if room and row.priority == first.priority and not (row.is_clip or _is_suspect(row)):
+            if (
+                room
+                and row.priority == first.priority
+                and not (row.is_clip or _recently_crashed(row))
+            ):
                 taken.append(_job(connection, row, room))
                 room -= len(taken[-1].frames)
         lease = secrets.token_hex(16)
@@ -211,7 +215,7 @@ def claim(
     return Batch(lease, first.version_id, tuple(taken))
 
 
-def _is_suspect(row: sa.Row[Any]) -> bool:
+def _recently_crashed(row: sa.Row[Any]) -> bool:
     return bool(row.attempts or row.careful)
 
 
@@ -234,13 +238,19 @@ def _job(connection: sa.Connection, row: sa.Row[Any], room: int) -> Job:
         wanted = clips.key_frames(connection, row.instance_id) if row.chosen else []
         left = sorted({n for n in wanted if n >= row.next_frame} - {*connection.scalars(indexed)})
     return Job(
-        *(row.id, row.instance_id, row.sha256, row.upload, row.feature_id, left[:room], count),
+        id=row.id,
+        instance_id=row.instance_id,
+        sha256=row.sha256,
+        upload=row.upload,
+        feature_id=row.feature_id,
+        frames=left[:room],
+        frame_count=count,
         last=left[-1] if left else 0,
         is_clip=bool(row.is_clip),
-        choice=(row.choice or b"") if row.is_clip and not row.chosen else None,
-        careful=_is_suspect(row),
-        deadly=row.attempts == MAX_ATTEMPTS,
-        last_chance=len(json.loads(row.deadly)) + 1 >= MAX_DEADLY,
+        key_frame_progress=(row.choice or b"") if row.is_clip and not row.chosen else None,
+        recently_crashed=_recently_crashed(row),
+        skip_next_frame=row.attempts == MAX_ATTEMPTS,
+        last_chance=len(json.loads(row.deadly)) + 1 >= MAX_CRASHING_FRAMES,
     )
 
 

@@ -24,7 +24,7 @@ from haustra.features.record import Features
 from haustra.features.view import FieldOfView
 from haustra.file_store import remove_older, written_atomically
 from haustra.jobs import heartbeats
-from haustra.jobs.completion import refuse_if_deadly
+from haustra.jobs.completion import refuse_crashing_frames
 from haustra.jobs.job_queue import Priority
 
 WAIT_SECONDS = 45
@@ -103,7 +103,7 @@ def _source(archive: Archive, picture: U8 | FrameRef) -> dict[str, Any]:
         return {"rgb": picture}
     with archive.database.read() as connection:
         instance = find_frame(connection, picture)
-        refuse_if_deadly(connection, instance.id, [picture.number])
+        refuse_crashing_frames(connection, instance.id, [picture.number])
     return {"sha256": instance.sha256, "number": picture.number}
 
 

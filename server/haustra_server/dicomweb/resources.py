@@ -12,7 +12,7 @@ from werkzeug.exceptions import Conflict
 from haustra.archive import Archive
 from haustra.audit.audit_log import Action
 from haustra.errors import InvalidInputError, NotFoundError
-from haustra.jobs.completion import refuse_if_deadly
+from haustra.jobs.completion import refuse_crashing_frames
 from haustra_dicom.query.keys import UNIQUE_KEYS, Level
 from haustra_dicom.query.retrieval import PATIENT_KEYS, AmbiguousError, StoredFile, files_of
 from haustra_server.web import auditing
@@ -90,7 +90,7 @@ def frame_numbers(text: str, file: StoredFile) -> list[int]:
 def before_decoding(opened: Archive, file: StoredFile, numbers: Container[int]) -> None:
     """Refuse a frame that has killed workers, and would kill the web server too."""
     with opened.database.read() as connection:
-        refuse_if_deadly(connection, file.instance_id, numbers)
+        refuse_crashing_frames(connection, file.instance_id, numbers)
 
 
 def _patient_keys() -> dict[str, str]:

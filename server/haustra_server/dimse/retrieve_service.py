@@ -10,7 +10,7 @@ from pydicom import DataElement, Dataset, config
 from haustra.archive import Archive
 from haustra.audit import audit_log
 from haustra.errors import InvalidInputError, UnavailableError
-from haustra.jobs.completion import refuse_if_deadly
+from haustra.jobs.completion import refuse_crashing_frames
 from haustra.logs import log_failure
 from haustra.pacs.peers import Peer, Right, all_peers
 from haustra.pacs.refusal_log import Cause
@@ -117,7 +117,7 @@ class _Retrieval:
     def _store(self, channel: Channel, file: StoredFile, **more: Any) -> None:
         def guard() -> None:
             with self._archive.database.read() as connection:
-                refuse_if_deadly(connection, file.instance_id, range(file.frame_count + 1))
+                refuse_crashing_frames(connection, file.instance_id, range(file.frame_count + 1))
 
         settings, named = self._archive.settings, (file.sop_class, file.sop_instance_uid)
         try:

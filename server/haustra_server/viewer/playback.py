@@ -56,9 +56,9 @@ def segment(frame: FrameKey) -> Response:
 
     with archive().database.read() as connection:
         instance = find_frame(connection, frame)
-        deadly = completion.deadly_frames(connection, instance.id)
+        crashing = completion.crashing_frames(connection, instance.id)
     with open_frames(archive().files.path(instance.sha256)) as frames:
         plan = Playback.of(frames, instance.frame_count)
         numbers = range(frame.number, min(frame.number + plan.length, plan.frames + 1), plan.step)
-        data = video_segments.segment(frames, numbers, plan.rate, deadly)
+        data = video_segments.segment(frames, numbers, plan.rate, crashing)
     return Response(data, mimetype="video/mp4")

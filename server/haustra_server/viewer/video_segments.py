@@ -38,7 +38,9 @@ def segment(frames: Frames, numbers: range, rate: float, avoided: Sequence[range
                 encoder.height, encoder.width = (side + side % 2 for side in rgb.shape[:2])
             frame = scaler.reformat(
                 av.VideoFrame.from_ndarray(rgb, "rgb24"),
-                *(encoder.width, encoder.height, "yuv420p"),
+                width=encoder.width,
+                height=encoder.height,
+                format="yuv420p",
                 dst_colorspace="itu709",
                 dst_color_range=_LIMITED,
                 threads=1,

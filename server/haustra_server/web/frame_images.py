@@ -15,7 +15,7 @@ from haustra.errors import ForbiddenError
 from haustra.features.record import Features
 from haustra.features.view import FieldOfView, resize
 from haustra.file_store import cache_path, write_cache
-from haustra.jobs.completion import refuse_if_deadly
+from haustra.jobs.completion import refuse_crashing_frames
 from haustra.search.query import stored_query
 from haustra_dicom.pixels.aspect import pixel_aspect
 from haustra_dicom.pixels.frames import read_frames
@@ -27,7 +27,7 @@ _THUMBNAIL_QUALITY = 70
 def pixels(archive: Archive, instance: InstanceEntry, number: int) -> U8:
     if instance.state in (Indexing.FAILED, Indexing.PENDING):
         with archive.database.read() as connection:
-            refuse_if_deadly(connection, instance.id, [number])
+            refuse_crashing_frames(connection, instance.id, [number])
     [rgb] = read_frames(archive.files.path(instance.sha256), [number])
     return rgb
 

@@ -226,6 +226,6 @@ def test_a_frame_that_is_marked_during_a_reindex_is_queued_for_both_versions(arc
     feature_versions.start(archive.database, "another", "weights")
     with archive.database.write() as connection:
         connection.execute(jobs.delete())
-        clips.record_choice(connection, 1, [1], 100)
+        clips.add_key_frames(connection, 1, [1], 100)
         job_queue.queue_frame(connection, 1, 7)
         assert sorted(row.version_id for row in connection.execute(jobs.select())) == [1, 2]

@@ -13,7 +13,7 @@ from haustra.catalog import lookup
 from haustra.db.schema import features
 from haustra.errors import UndecodableError
 from haustra.jobs import job_queue
-from haustra.jobs.job_queue import MAX_ATTEMPTS, MAX_DEADLY
+from haustra.jobs.job_queue import MAX_ATTEMPTS, MAX_CRASHING_FRAMES
 from haustra.settings import Settings
 from haustra_server.bootstrap import open_archive
 from haustra_server.web import frame_images
@@ -98,14 +98,17 @@ def test_the_rest_of_its_batch_and_of_its_object_is_indexed(tmp_path):
 @pytest.mark.parametrize(
     "make", [lambda: multi_frame([rendered(0)] * 9), lambda: video(scenes(), 3 * SCENE)]
 )
-def test_an_object_of_deadly_frames_is_given_up(archive, make, monkeypatch):
+def test_an_object_of_crashing_frames_is_given_up(archive, make, monkeypatch):
     monkeypatch.setattr("haustra_workers.indexing.batch.CLIP_SECONDS", 600)
     put(archive, make())
     deaths = 0
     while batch := job_queue.claim(archive.database, [1], 8, -1):
-        if any(not job.deadly and (job.frames or job.choice is not None) for job in batch.jobs):
+        if any(
+            not job.skip_next_frame and (job.frames or job.key_frame_progress is not None)
+            for job in batch.jobs
+        ):
             deaths += 1
         else:
             work(archive, batch)
-    assert deaths == MAX_ATTEMPTS * MAX_DEADLY
+    assert deaths == MAX_ATTEMPTS * MAX_CRASHING_FRAMES
     assert (status(archive).pending, status(archive).failed) == (0, 1)

@@ -186,7 +186,7 @@ def test_marked_frames_are_indexed_and_outlive_a_reindex(archive):
         verdicts.record(connection, *pair, Judgement.WRONG_MATCH, "doctor")
 
     new = feature_versions.start(archive.database, "other", "other weights")
-    assert job_queue.claim(archive.database, [new.id], 8, -1).jobs[0].choice is None
+    assert job_queue.claim(archive.database, [new.id], 8, -1).jobs[0].key_frame_progress is None
     drain(archive)
     assert feature_versions.promote_if_complete(archive.database, new.id)
     with archive.database.read() as connection:

@@ -37,8 +37,8 @@ def _work(archive: Archive, batch: Batch, loaded: Networks, job: Job) -> None:
         is_examined = store.is_examined(connection, frame)
 
     findings, error = None, None
-    if job.deadly:
-        error = completion.deaths_on([frame.number])
+    if job.skip_next_frame:
+        error = completion.crash_message([frame.number])
     elif not is_examined:
         try:
             [rgb] = read_frames(archive.files.path(row.sha256), [frame.number])

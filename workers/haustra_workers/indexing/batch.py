@@ -26,7 +26,7 @@ from haustra_workers.cleaning.batch import clean_batch
 from haustra_workers.cleaning.cleaner import networks
 from haustra_workers.cleaning.mucosa import MucosaCheck
 from haustra_workers.depth import DepthEstimator
-from haustra_workers.indexing.key_frame_job import choose
+from haustra_workers.indexing.key_frame_job import choose_key_frames
 from haustra_workers.indexing.pipeline import Prepared, complete, prepare
 
 log = logging.getLogger(__name__)
@@ -51,8 +51,8 @@ def work_batch(archive: Archive, batch: Batch, estimator: DepthEstimator, pool: 
     if batch.is_cleaning:
         clean_batch(archive, batch, pool)
         return 0
-    if batch.jobs and batch.jobs[0].choice is not None:
-        choose(archive, batch, batch.jobs[0], time.monotonic() + CLIP_SECONDS)
+    if batch.jobs and batch.jobs[0].key_frame_progress is not None:
+        choose_key_frames(archive, batch, batch.jobs[0], time.monotonic() + CLIP_SECONDS)
         return 0
     mucosa = networks(archive.settings.models_dir).mucosa
     read = list(pool.map(lambda job: _read(archive, job, estimator, mucosa), batch.jobs))
@@ -80,8 +80,8 @@ def work_batch(archive: Archive, batch: Batch, estimator: DepthEstimator, pool: 
 
 def _read(archive: Archive, job: Job, estimator: DepthEstimator, mucosa: MucosaCheck) -> _Progress:
     progress, deadline = _Progress(job), time.monotonic() + CLIP_SECONDS
-    if job.deadly and job.frames:
-        progress.error = completion.deaths_on(job.frames)
+    if job.skip_next_frame and job.frames:
+        progress.error = completion.crash_message(job.frames)
         log.warning("Object %s failed: %s", job.sha256 or "(a query)", progress.error)
         return progress
     try:

@@ -1,7 +1,7 @@
 """Choosing a clip's key frames: the sharpest of each view that it dwells on.
 
-The clip is cut into stretches, and each gets a glance. Glances that show the same view form a run,
-whose best is a key frame unless a recent one shows that view too.
+The clip is cut into stretches, and one frame of each is summarised. Those that show the same view
+form a run, whose best is a key frame unless a recent one shows that view too.
 """
 
 import math
@@ -19,7 +19,7 @@ _STRETCHES = 150
 _USUAL_RATE = 25
 _SHORTEST_RUN_SECONDS = 1 / 3
 _SHARP = 0.75
-"""A quality that makes a further glance at a stretch needless."""
+"""Once a frame of this quality is found, the rest of its stretch is not tried."""
 _FRAMES_TRIED = 4
 _REMEMBERED = 24
 _BETTER = 1.1
@@ -27,7 +27,7 @@ _BETTER = 1.1
 
 
 class KeyFrameProgress(BaseModel):
-    """All there is to know between stretches, so that it makes no odds where the work pauses."""
+    """The whole state between stretches, so that pausing the work does not change the result."""
 
     next: int = 1
     """The first frame of the next stretch."""
@@ -35,7 +35,7 @@ class KeyFrameProgress(BaseModel):
     recent: list[FrameSummary] = []
     """With `earlier`, the key frames so far."""
     run: tuple[FrameSummary, FrameSummary] | None = None
-    """Its first glance and its best."""
+    """Its first frame and its best."""
     poor: FrameSummary | None = None
     """The best of the poor frames, for a clip that has no other."""
     trouble: str | None = None
