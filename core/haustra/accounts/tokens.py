@@ -114,9 +114,14 @@ def api_tokens(database: Database) -> list[ApiToken]:
         )
         return [
             ApiToken(
-                *(row.id, row.name, Role(row.role), row.owner),
-                datetime.fromtimestamp(row.created_at, UTC),
-                *(as_time(row.used_at), as_time(row.expires_at), not row.current),
+                id=row.id,
+                name=row.name,
+                role=Role(row.role),
+                owner=row.owner,
+                created_at=datetime.fromtimestamp(row.created_at, UTC),
+                used_at=as_time(row.used_at),
+                expires_at=as_time(row.expires_at),
+                expired=not row.current,
             )
             for row in rows
         ]

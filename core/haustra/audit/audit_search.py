@@ -98,11 +98,19 @@ def read(
                 own = named.with_only_columns(audit_exams.c.study_uid).filter_by(event_id=row.id)
                 own = own.order_by(audit_exams.c.study_uid != row.study_uid, "study_uid")
                 uids = list(connection.scalars(own.limit(most_exams)))
-            at = datetime.fromtimestamp(row.at, UTC)
-            actor = ActorKind(row.kind), row.actor, row.role, row.address
-            events.append(
-                Event(row.id, at, *actor, Action(row.action), row.detail, row.exam_count, uids)
+            event = Event(
+                id=row.id,
+                at=datetime.fromtimestamp(row.at, UTC),
+                kind=ActorKind(row.kind),
+                actor=row.actor,
+                role=row.role,
+                address=row.address,
+                action=Action(row.action),
+                detail=row.detail,
+                exam_count=row.exam_count,
+                study_instance_uids=uids,
             )
+            events.append(event)
         return events
 
 

@@ -102,15 +102,19 @@ def _is(state: Indexing) -> sa.ColumnElement[bool]:
     return _STATE.in_([state.value])
 
 
+_INDEXING = sa.Enum(Indexing, values_callable=list, native_enum=False)
 _INSTANCES: Selection = (
     sa.select(
         instances.c.id,
-        studies.c.id,
-        *instances.c["uid", "sha256", "sop_class", "transfer_syntax"],
-        series.c.uid,
-        studies.c.uid,
-        *instances.c["number", "frame_count", "width", "height", "conflict"],
-        sa.type_coerce(_STATE, sa.Enum(Indexing, values_callable=list, native_enum=False)),
+        studies.c.id.label("exam_id"),
+        instances.c.uid.label("sop_instance_uid"),
+        instances.c.sop_class.label("sop_class_uid"),
+        instances.c.transfer_syntax.label("transfer_syntax_uid"),
+        series.c.uid.label("series_instance_uid"),
+        studies.c.uid.label("study_instance_uid"),
+        instances.c.number.label("instance_number"),
+        *instances.c["sha256", "frame_count", "width", "height", "conflict"],
+        sa.type_coerce(_STATE, _INDEXING).label("state"),
         jobs.c.error,
     )
     .select_from(instances.join(series).join(studies))
@@ -119,12 +123,20 @@ _INSTANCES: Selection = (
 _COUNT = sa.func.count(instances.c.id)
 _STUDIES: Selection = (
     sa.select(
-        *studies.c["id", "uid", "date", "time", "accession", "description", "patient_id"],
-        *patients.c["identifier", "issuer", "name", "birth_date", "sex", "held"],
-        _COUNT,
-        _COUNT.filter(_is(Indexing.INDEXED)),
-        _COUNT.filter(_is(Indexing.PENDING)),
-        _COUNT.filter(_is(Indexing.FAILED)),
+        studies.c.id,
+        studies.c.uid.label("study_instance_uid"),
+        studies.c.date.label("study_date"),
+        studies.c.time.label("study_time"),
+        studies.c.accession.label("accession_number"),
+        studies.c.description,
+        studies.c.patient_id.label("patient_key"),
+        patients.c.identifier.label("patient_id"),
+        patients.c.name.label("patient_name"),
+        *patients.c["issuer", "birth_date", "sex", "held"],
+        _COUNT.label("instances"),
+        _COUNT.filter(_is(Indexing.INDEXED)).label("indexed"),
+        _COUNT.filter(_is(Indexing.PENDING)).label("pending"),
+        _COUNT.filter(_is(Indexing.FAILED)).label("failed"),
     )
     .select_from(studies.join(patients).outerjoin(series).outerjoin(instances))
     .outerjoin(jobs, _JOB)
@@ -157,7 +169,7 @@ def list_studies(
         )
     # The page is cut first, so that only its own studies are counted.
     wanted = _STUDIES.where(studies.c.id.in_(page.correlate(None))).order_by(*newest)
-    return [ExamEntry(*row) for row in connection.execute(wanted)]
+    return [ExamEntry(**row._asdict()) for row in connection.execute(wanted)]
 
 
 def _named_by(text: str) -> sa.ColumnElement[bool]:
@@ -203,7 +215,7 @@ def _begins(column: sa.Column[str], text: str) -> sa.ColumnElement[bool]:
 
 def find_study(connection: sa.Connection, study_id: int) -> ExamEntry:
     if row := connection.execute(_STUDIES.where(studies.c.id == study_id)).first():
-        return ExamEntry(*row)
+        return ExamEntry(**row._asdict())
     raise NotFoundError("There is no such exam")
 
 
@@ -227,7 +239,7 @@ def list_instances(
     if conflict is not None:
         wanted = wanted.where(instances.c.conflict == conflict)
     wanted = wanted.order_by(instances.c.id).limit(limit).offset(offset)
-    return [InstanceEntry(*row) for row in connection.execute(wanted)]
+    return [InstanceEntry(**row._asdict()) for row in connection.execute(wanted)]
 
 
 def find_instance(connection: sa.Connection, uid: str, sha256: str | None = None) -> InstanceEntry:
@@ -235,7 +247,7 @@ def find_instance(connection: sa.Connection, uid: str, sha256: str | None = None
     if sha256:
         wanted = wanted.where(instances.c.sha256 == sha256.lower())
     if row := connection.execute(wanted).first():
-        return InstanceEntry(*row)
+        return InstanceEntry(**row._asdict())
     raise NotFoundError("There is no such instance")
 
 
@@ -244,7 +256,7 @@ def find_frame(connection: sa.Connection, frame: FrameRef | FrameKey) -> Instanc
     if isinstance(frame, FrameRef):
         instance = find_instance(connection, frame.uid, frame.sha256)
     elif row := connection.execute(_INSTANCES.where(instances.c.id == frame.instance_id)).first():
-        instance = InstanceEntry(*row)
+        instance = InstanceEntry(**row._asdict())
     else:
         raise NotFoundError("There is no such instance")
     if not 1 <= frame.number <= instance.frame_count:
@@ -259,11 +271,13 @@ def instances_of_features(
 ) -> dict[int, tuple[InstanceEntry, int, str]]:
     """For each feature that still exists: its instance, its frame number and its study's date."""
     wanted = (
-        _INSTANCES.add_columns(features.c.number, studies.c.date, features.c.id)
+        _INSTANCES.add_columns(features.c.number, studies.c.date, features.c.id.label("feature"))
         .join(features, features.c.instance_id == instances.c.id)
         .where(features.c.id.in_(feature_ids))
     )
-    return {
-        id_: (InstanceEntry(*entry), number, date)
-        for *entry, number, date, id_ in connection.execute(wanted)
-    }
+    found = {}
+    for row in connection.execute(wanted):
+        fields = row._asdict()
+        feature_id, number, date = fields.pop("feature"), fields.pop("number"), fields.pop("date")
+        found[feature_id] = InstanceEntry(**fields), number, date
+    return found

@@ -23,7 +23,7 @@ _MISFILED = sa.exists().where(
     aliases.c.patient_id == patients.c.id, aliases.c.study_uid == studies.c.uid
 )
 _CORRECTION = (
-    sa.select(_MISFILED, *patients.c["issuer", "identifier", "name", "birth_date", "sex"])
+    sa.select(patients, _MISFILED.label("misfiled"))
     .select_from(instances.join(series).join(studies).join(patients))
     .where(instances.c.sha256 == sa.bindparam("sha256"), patients.c.corrected)
 )
@@ -54,7 +54,10 @@ _BEARERS = (
 def correction_of(connection: sa.Connection, sha256: str) -> Correction | None:
     """Whose object this is, if an admin has said so."""
     row = connection.execute(_CORRECTION, {"sha256": sha256}).first()
-    return Correction(Patient(*row[1:]), row[0]) if row else None
+    if row is None:
+        return None
+    patient = Patient(row.issuer, row.identifier, row.name, row.birth_date, row.sex)
+    return Correction(patient, row.misfiled)
 
 
 def remember(

@@ -44,7 +44,9 @@ def fits(typed: str) -> sa.ColumnElement[bool]:
 
 def fitting(connection: sa.Connection, typed: str) -> list[KnownId]:
     wanted = sa.select(*KNOWN_IDS.c["patient_id", "identifier", "issuer"]).where(fits(typed))
-    return [KnownId(*row) for row in connection.execute(wanted)]
+    return [
+        KnownId(row.patient_id, row.identifier, row.issuer) for row in connection.execute(wanted)
+    ]
 
 
 def fitting_each(

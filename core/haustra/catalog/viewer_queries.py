@@ -54,8 +54,17 @@ def filmstrip_objects(connection: sa.Connection, study_id: int) -> list[Filmstri
         every = range(1, min(row.frame_count, 1 if row.is_clip else clips.SHORT) + 1)
         frames = clips.parse(row.key_frames) or [*every]
         waiting = [n for n in frames if row.job and (row.id, n) not in indexed]
-        facts = bool(row.is_clip), row.indexable, row.conflict
-        found.append(FilmstripObject(row.id, frames, *facts, waiting, row.error is not None))
+        found.append(
+            FilmstripObject(
+                instance_id=row.id,
+                frames=frames,
+                is_clip=bool(row.is_clip),
+                indexable=row.indexable,
+                conflict=row.conflict,
+                waiting=waiting,
+                failed=row.error is not None,
+            )
+        )
     return found
 
 
@@ -74,7 +83,8 @@ def first_frames(
     found = defaultdict(list)
     first = sa.select(ranked).where(ranked.c.place <= count).order_by(ranked.c.place)
     for study_id, instance_id, key_frames, _ in connection.execute(first):
-        found[study_id].append(FrameKey(instance_id, *clips.parse(key_frames)[:1]))
+        numbers = clips.parse(key_frames) or [1]
+        found[study_id].append(FrameKey(instance_id, numbers[0]))
     return found
 
 

@@ -104,15 +104,21 @@ def of_study(connection: sa.Connection, study_row: int, names: Pseudonyms) -> li
         project_frames.c.pseudonym == export_frames.c.pseudonym,
     )
     frames = sa.select(export_frames, instances.c.sha256, known.label("known"))
-    frames = frames.join(instances).where(*ours)
+    frames = frames.join(instances).where(*ours).order_by(export_frames.c.id)
     return [
         Entry(
-            _facts(study, f, position, names),
-            marks[f.id],
-            *(f.left_out, f.duplicate_of, f.id, f.instance_id),
-            *(f.sha256, f.study_id, f.device, f.known),
+            facts=_facts(study, frame, position, names),
+            marks=marks[frame.id],
+            left_out=frame.left_out,
+            duplicate_of=frame.duplicate_of,
+            row=frame.id,
+            instance_id=frame.instance_id,
+            sha256=frame.sha256,
+            study_id=frame.study_id,
+            device=frame.device,
+            known=frame.known,
         )
-        for position, f in enumerate(connection.execute(frames.order_by(export_frames.c.id)), 1)
+        for position, frame in enumerate(connection.execute(frames), 1)
     ]
 
 

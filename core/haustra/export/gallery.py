@@ -84,7 +84,10 @@ class Frames:
             return int(columns["feature"][copies[0]])
         ours = self.features(int(columns["feature"][row]))
         rows, scores = matching.shortlist(
-            *(ours.colour, columns, gallery.candidates, _COMPARED),
+            ours.colour,
+            columns,
+            gallery.candidates,
+            _COMPARED,
             zoom=False,
             paper=False,
             keypoints=ours.keypoints,

@@ -102,8 +102,12 @@ def _copy_frames(connection: sa.Connection, export_id: int, chosen: Selection) -
     columns = studies.c.id, instances.c.id, features.c.number, series.c.device, series.c.procedure
     frames = sa.select(sa.literal(export_id), *columns).select_from(FRAMES).where(chosen.frames)
     frames = frames.order_by(
-        *(studies.c.id, series.c.number.nulls_last(), series.c.id),
-        *(instances.c.number.nulls_last(), instances.c.id, features.c.number),
+        studies.c.id,
+        series.c.number.nulls_last(),
+        series.c.id,
+        instances.c.number.nulls_last(),
+        instances.c.id,
+        features.c.number,
     )
     names = ["export_id", "study_id", "instance_id", "number", "device", "procedure"]
     connection.execute(export_frames.insert().from_select(names, frames))

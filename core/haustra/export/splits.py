@@ -39,7 +39,9 @@ class Split(StrEnum):
 
     @classmethod
     def at(cls, fraction: float) -> "Split":
-        return cls.TRAIN if fraction < 0.8 else cls.VALIDATION if fraction < 0.9 else cls.TEST
+        if fraction < 0.8:
+            return cls.TRAIN
+        return cls.VALIDATION if fraction < 0.9 else cls.TEST
 
 
 def assign_some(database: Database, project: Project, export_id: int) -> bool:

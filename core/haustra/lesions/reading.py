@@ -151,6 +151,12 @@ def _lesion(row: _Row, frames: list[LesionFrame], site: list[_Row]) -> Lesion:
 
 
 def _linked(row: _Row) -> LinkedLesion:
-    histology = row.histology and Histology(row.histology)
-    words = row.histology_text, row.histology_source
-    return LinkedLesion(row.id, row.study_id, row.date, row.number, histology, *words)
+    return LinkedLesion(
+        id=row.id,
+        exam_id=row.study_id,
+        study_date=row.date,
+        number=row.number,
+        histology=row.histology and Histology(row.histology),
+        histology_text=row.histology_text,
+        histology_source=row.histology_source,
+    )

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from datetime import date
-from typing import Annotated, Any
+from typing import Annotated
 
 import sqlalchemy as sa
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
@@ -88,9 +88,13 @@ class Person:
         return {name: getattr(self, name) for name in Details.model_fields}
 
 
+_STUDY_COUNT = sa.select(sa.func.count()).where(studies.c.patient_id == patients.c.id)
 _PEOPLE: Selection = sa.select(
-    *patients.c["id", "identifier", "issuer", "name", "birth_date", "sex", "held", "revision"],
-    sa.select(sa.func.count()).where(studies.c.patient_id == patients.c.id).scalar_subquery(),
+    patients.c.id.label("key"),
+    patients.c.identifier.label("patient_id"),
+    patients.c.name.label("patient_name"),
+    *patients.c["issuer", "birth_date", "sex", "held", "revision"],
+    _STUDY_COUNT.label("exams"),
 ).order_by(patients.c.id)
 
 
@@ -131,5 +135,4 @@ def count_objects(connection: sa.Connection, key: int, study_uid: str | None = N
 
 def _read(connection: sa.Connection, which: sa.ColumnElement[bool]) -> list[Person]:
     rows = connection.execute(_PEOPLE.where(which).limit(MOST)).all()
-    counted: list[list[Any]] = [[*row, count_objects(connection, row.id)] for row in rows]
-    return [Person(*values) for values in counted]
+    return [Person(**row._asdict(), objects=count_objects(connection, row.key)) for row in rows]

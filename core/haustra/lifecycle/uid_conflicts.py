@@ -76,10 +76,11 @@ def _transfer_verdicts(
     """One that compares the two objects, or is about a frame that the heir lacks, has no use."""
     pair = verdicts.c["first_instance_id", "first_number", "second_instance_id", "second_number"]
     about = (pair.first_instance_id == leaving.id) | (pair.second_instance_id == leaving.id)
-    for verdict_id, *values in connection.execute(
-        sa.select(verdicts.c.id, *pair).where(about)
-    ).all():
-        frames = [FrameKey(*values[:2]), FrameKey(*values[2:])]
+    for verdict in connection.execute(sa.select(verdicts).where(about)).all():
+        frames = [
+            FrameKey(verdict.first_instance_id, verdict.first_number),
+            FrameKey(verdict.second_instance_id, verdict.second_number),
+        ]
         if any(one.instance_id == leaving.id and one.number > heir.frame_count for one in frames):
             continue
         first, second = sorted(
@@ -88,4 +89,4 @@ def _transfer_verdicts(
         )
         if first != second:
             moved = dict(zip(pair.keys(), [*first, *second], strict=True))
-            connection.execute(verdicts.update().filter_by(id=verdict_id).values(moved))
+            connection.execute(verdicts.update().filter_by(id=verdict.id).values(moved))

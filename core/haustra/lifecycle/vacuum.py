@@ -13,8 +13,15 @@ from haustra.db import schema
 from haustra.errors import UnavailableError
 
 _PERSONAL = (
-    *(schema.patients, schema.aliases, schema.former_ids, schema.studies, schema.series),
-    *(schema.lesions, schema.errands, schema.withheld, schema.export_exams),
+    schema.patients,
+    schema.aliases,
+    schema.former_ids,
+    schema.studies,
+    schema.series,
+    schema.lesions,
+    schema.errands,
+    schema.withheld,
+    schema.export_exams,
 )
 _WAIT_MILLISECONDS = 500
 """Others queue behind whatever waits for a long reader, such as a backup."""

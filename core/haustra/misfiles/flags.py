@@ -21,21 +21,31 @@ class Misfile:
 
 def open_misfiles(connection: sa.Connection, limit: int, offset: int = 0) -> list[Misfile]:
     """The flags that nobody has dismissed, oldest first."""
-    a, b = instances.alias(), instances.alias()
+    first, second = instances.alias(), instances.alias()
     rows = connection.execute(
         sa.select(
-            *misfiles.c["id", "found_at"],
-            *(a.c.uid, misfiles.c.first_number, a.c.sha256),
-            *(b.c.uid, misfiles.c.second_number, b.c.sha256),
+            misfiles,
+            first.c.uid.label("first_uid"),
+            first.c.sha256.label("first_sha256"),
+            second.c.uid.label("second_uid"),
+            second.c.sha256.label("second_sha256"),
         )
-        .join_from(misfiles, a, a.c.id == misfiles.c.first_instance_id)
-        .join(b, b.c.id == misfiles.c.second_instance_id)
+        .join_from(misfiles, first, first.c.id == misfiles.c.first_instance_id)
+        .join(second, second.c.id == misfiles.c.second_instance_id)
         .where(misfiles.c.dismissed_at.is_(None))
         .order_by(misfiles.c.id)
         .limit(limit)
         .offset(offset)
     )
-    return [Misfile(r[0], FrameRef(*r[2:5]), FrameRef(*r[5:8]), r[1]) for r in rows]
+    return [
+        Misfile(
+            id=row.id,
+            first=FrameRef(row.first_uid, row.first_number, row.first_sha256),
+            second=FrameRef(row.second_uid, row.second_number, row.second_sha256),
+            found_at=row.found_at,
+        )
+        for row in rows
+    ]
 
 
 def dismiss(connection: sa.Connection, id: int, by: str) -> None:

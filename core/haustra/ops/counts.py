@@ -44,19 +44,21 @@ def read_status(connection: sa.Connection) -> Status:
     building = sa.select(versions.c.id).where(UNDER_WAY)
     # One statement, so that the counts agree with each other.
     counts = sa.select(
-        _count(studies),
-        _count(instances),
-        _count(features, features.c.version_id == SERVING),
-        _count(jobs, current, jobs.c.error.is_(None)),
-        _count(jobs, failed, ~dismissed),
-        _count(jobs, failed, dismissed),
-        _count(instances, OPEN_CONFLICT),
-        _count(patients, patients.c.held),
-        _count(misfiles, misfiles.c.dismissed_at.is_(None)),
-        _count(jobs, jobs.c.version_id.in_(building), jobs.c.error.is_(None)),
+        _count(studies).label("exams"),
+        _count(instances).label("instances"),
+        _count(features, features.c.version_id == SERVING).label("frames"),
+        _count(jobs, current, jobs.c.error.is_(None)).label("pending"),
+        _count(jobs, failed, ~dismissed).label("failed"),
+        _count(jobs, failed, dismissed).label("dismissed"),
+        _count(instances, OPEN_CONFLICT).label("conflicts"),
+        _count(patients, patients.c.held).label("held_patients"),
+        _count(misfiles, misfiles.c.dismissed_at.is_(None)).label("misfiles"),
+        _count(jobs, jobs.c.version_id.in_(building), jobs.c.error.is_(None)).label(
+            "reindex_pending"
+        ),
     )
     able = sum(worker.error is None for worker in heartbeats.alive(connection))
-    return Status(*[*connection.execute(counts).one(), able])
+    return Status(**connection.execute(counts).one()._asdict(), workers=able)
 
 
 def _count(table: sa.Table, *conditions: sa.ColumnElement[bool]) -> sa.ScalarSelect[int]:

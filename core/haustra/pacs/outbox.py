@@ -173,7 +173,7 @@ def sweep(database: Database) -> None:
 
 def find(connection: sa.Connection, errand_id: int) -> Errand:
     if row := connection.execute(_SHOWN.where(errands.c.id == errand_id)).first():
-        return _errand(*row)
+        return _errand(row)
     raise NotFoundError("There is no such errand")
 
 
@@ -185,14 +185,23 @@ def list_errands(
     offset: int = 0,
 ) -> list[Errand]:
     """The last asked first. `conditions` are on the table of errands."""
-    wanted = _SHOWN.where(*conditions, *([errands.c.state == state.value] if state else []))
+    wanted = _SHOWN.where(*conditions)
+    if state:
+        wanted = wanted.where(errands.c.state == state.value)
     wanted = wanted.order_by(errands.c.asked_at.desc(), errands.c.id.desc())
-    return [_errand(*row) for row in connection.execute(wanted.limit(limit).offset(offset))]
+    return [_errand(row) for row in connection.execute(wanted.limit(limit).offset(offset))]
 
 
-def _errand(
-    id_: int, kind: str, peer: str, state: str, remark: str, attempts: int, *rest: Any
-) -> Errand:
-    actor, at, *study = rest
-    asked_at = datetime.fromtimestamp(at, UTC)
-    return Errand(id_, Kind(kind), peer, State(state), remark, attempts, actor, asked_at, *study)
+def _errand(row: sa.Row[*tuple[Any, ...]]) -> Errand:
+    return Errand(
+        id=row.id,
+        kind=Kind(row.kind),
+        peer=row.peer,
+        state=State(row.state),
+        remark=row.remark,
+        attempts=row.attempts,
+        asked_by=row.actor,
+        asked_at=datetime.fromtimestamp(row.asked_at, UTC),
+        exam_id=row.study_id,
+        study_instance_uid=row.uid,
+    )

@@ -69,7 +69,9 @@ def held_objects(
         rejected = rejected.where(rejection_notes.c.patient_id.in_(keys))
         held = dict.fromkeys(connection.scalars(notes.union(rejected)), Held())
         theirs = stored.where(studies.c.uid == study_uid, studies.c.patient_id.in_(keys))
-        return held | {uid: Held(*rest) for uid, *rest in connection.execute(theirs)}
+        for uid, series_uid, size, source in connection.execute(theirs):
+            held[uid] = Held(series_uid, size, source)
+    return held
 
 
 def is_filed_under(database: Database, study_uid: str, owner: Patient) -> bool:

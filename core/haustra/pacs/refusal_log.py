@@ -121,11 +121,17 @@ def recent(database: Database) -> list[Refusal]:
         elif issuers:
             choice = " or ".join(issuers)
             advice = f"Its --issuer is {choice}, unless it has its own patient register. {advice}"
-        moment = datetime.fromtimestamp(row.last_at, UTC)
-        who = row.ae_title, row.address
-        found.append(
-            Refusal(moment, row.times, *who, cause, what.format(row.detail), advice, command or "")
+        refusal = Refusal(
+            last_at=datetime.fromtimestamp(row.last_at, UTC),
+            times=row.times,
+            ae_title=row.ae_title,
+            address=row.address,
+            cause=cause,
+            what=what.format(row.detail),
+            advice=advice,
+            command=command or "",
         )
+        found.append(refusal)
     return found
 
 
@@ -168,9 +174,14 @@ def _command(
     port = peer.port or ("PORT" if cause is Cause.UNKNOWN_DESTINATION else None)
     if known and (host, allow, port) == (known.host, known.allow, known.port):
         return None
-    words = ["--host", host, *(["--port", str(port)] if port else [])]
+    words = ["--host", host]
+    if port:
+        words += ["--port", str(port)]
     words += ["--allow", ",".join(right for right in Right if right in allow)]
-    words += [*(["--issuer", peer.issuer] if peer.issuer else []), *(["--tls"] * peer.tls)]
+    if peer.issuer:
+        words += ["--issuer", peer.issuer]
+    if peer.tls:
+        words.append("--tls")
     if len(issuers) > 1:
         words.append("--issuer")
     # The caller chose its AE title, so it must pass neither for an option nor for shell syntax.

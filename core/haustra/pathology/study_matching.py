@@ -29,8 +29,13 @@ _OF_A_SPECIMEN = Column.LESION, Column.SPECIMEN, Column.SEGMENT, Column.HISTOLOG
 _DITTO = re.compile(r"\W*((ditto|same|(same )?as above)\W*)?", re.IGNORECASE)
 _STUDIES = (
     sa.select(
-        *(studies.c.id, patients.c.id, patients.c.name, patients.c.held),
-        *(*_NUMBERS.values(), *patients.c["identifier", "issuer", "birth_date"], studies.c.date),
+        studies.c.id,
+        patients.c.id,
+        patients.c.name,
+        patients.c.held,
+        *_NUMBERS.values(),
+        *patients.c["identifier", "issuer", "birth_date"],
+        studies.c.date,
     )
     .join_from(studies, patients)
     .order_by(studies.c.id)

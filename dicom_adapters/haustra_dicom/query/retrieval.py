@@ -60,15 +60,13 @@ def files_of(archive: Archive, keys: Keys, level: Level, issuer: str = "") -> li
     wanted = (
         sa.select(
             *instances.c["sha256", "sop_class", "uid", "transfer_syntax"],
-            series.c.uid,
-            studies.c.uid,
-            instances.c.frame_count,
-            instances.c.id,
+            *instances.c["id", "frame_count", "size"],
+            series.c.uid.label("series_uid"),
             series.c.study_id,
+            studies.c.uid.label("study_uid"),
             studies.c.patient_id,
             patients.c.corrected,
-            instances.c.size,
-            _PIXEL_BYTES,
+            _PIXEL_BYTES.label("pixel_bytes"),
             patients.c.issuer,
             KEYS[UNIQUE_KEYS[level]].value.label("name"),
         )
@@ -88,7 +86,26 @@ def files_of(archive: Archive, keys: Keys, level: Level, issuer: str = "") -> li
     if any(len(each) > 1 for each in owners.values()):
         hint = "its issuer" if level is Level.PATIENT else "PatientID"
         raise AmbiguousError(f"Several patients have this {UNIQUE_KEYS[level]}; give {hint}")
-    return _first_received([StoredFile(archive.files.path(r.sha256), *r[:-2]) for r in rows])
+    return _first_received([_stored_file(archive, row) for row in rows])
+
+
+def _stored_file(archive: Archive, row: sa.Row[*tuple[Any, ...]]) -> StoredFile:
+    return StoredFile(
+        path=archive.files.path(row.sha256),
+        sha256=row.sha256,
+        sop_class=row.sop_class,
+        sop_instance_uid=row.uid,
+        transfer_syntax=row.transfer_syntax,
+        series_uid=row.series_uid,
+        study_uid=row.study_uid,
+        frame_count=row.frame_count,
+        instance_id=row.id,
+        study_id=row.study_id,
+        patient_key=row.patient_id,
+        corrected=row.corrected,
+        size=row.size,
+        pixel_bytes=row.pixel_bytes,
+    )
 
 
 def _conditions(keys: Keys, level: Level) -> list[Condition]:

@@ -65,6 +65,10 @@ def _cells(event: audit_search.Event) -> list[str]:
     more = f" and {event.exam_count - 1} more" if event.exam_count > 1 else ""
     return [
         f"{event.at.astimezone():%Y-%m-%d %H:%M:%S}",
-        *(event.actor, event.kind, event.address, event.action, event.detail),
+        event.actor,
+        event.kind,
+        event.address,
+        event.action,
+        event.detail,
         "".join(event.study_instance_uids) + more,
     ]

@@ -71,7 +71,12 @@ def reindex(settings: Settings, model: str | None, wait: bool, stop: bool, cance
 
     with archive.database.read() as connection:
         building = feature_versions.all_versions(connection)[1:]
-    model = anchored(model) if model else (building[0].model if building else settings.depth_model)
+    if model:
+        model = anchored(model)
+    elif building:
+        model = building[0].model
+    else:
+        model = settings.depth_model
     version = feature_versions.start(
         archive.database, model, fingerprint(load_estimator(model, settings.models_dir))
     )

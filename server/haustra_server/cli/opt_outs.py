@@ -66,8 +66,12 @@ def list_opt_outs(settings: Settings) -> None:
         found = opt_outs.find(connection, limit=_ALL)
     rows = (
         [
-            *(o.patient_id, o.issuer, "yes" if o.in_archive else "no"),
-            *(o.recorded_by, f"{o.recorded_at:%F}", " ".join(o.exports)),
+            o.patient_id,
+            o.issuer,
+            "yes" if o.in_archive else "no",
+            o.recorded_by,
+            f"{o.recorded_at:%F}",
+            " ".join(o.exports),
         ]
         for o in found
     )

@@ -91,7 +91,8 @@ def echo(settings: Settings, ae_title: str) -> None:
 
     called = peers.find_peer(open_archive(settings).database, ae_title)
     outbound.echo(settings, called)
-    click.echo(f"{ae_title} at {called.host}:{called.port} answers{' over TLS' * called.tls}")
+    how = " over TLS" if called.tls else ""
+    click.echo(f"{ae_title} at {called.host}:{called.port} answers{how}")
 
 
 @peer.command()

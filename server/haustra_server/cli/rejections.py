@@ -36,8 +36,14 @@ def list_notes(settings: Settings, limit: int) -> None:
     audit_log.record(database, command_line(), Action.LIST, studies, "rejection notes")
     rows = [
         (
-            *(n.id, f"{n.received_at.astimezone():%Y-%m-%d %H:%M}", n.source, n.reason.label),
-            *(n.named, n.withheld, n.undone_by, n.study_instance_uid),
+            n.id,
+            f"{n.received_at.astimezone():%Y-%m-%d %H:%M}",
+            n.source,
+            n.reason.label,
+            n.named,
+            n.withheld,
+            n.undone_by,
+            n.study_instance_uid,
         )
         for n in notes
     ]

@@ -75,7 +75,12 @@ def search_command(
     results = search(archive, asked, parameters)
     with archive.database.read() as connection:
         study_uids = studies_in(connection, asked, results)
-    means = "exam" if study else "frame" if isinstance(asked, FrameRef) else "picture"
+    if study:
+        means = "exam"
+    elif isinstance(asked, FrameRef):
+        means = "frame"
+    else:
+        means = "picture"
     audit_log.record(
         archive.database,
         audit_log.command_line(),

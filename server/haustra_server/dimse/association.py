@@ -121,5 +121,6 @@ def _agree(data: bytes, *, commitment: bool) -> _Agreement:
 
 def _in_words(context: PresentationContext) -> str:
     assert context.abstract_syntax
-    stored = context.abstract_syntax in contexts.STORAGE_CLASSES
-    return context.abstract_syntax.name + f" in {context.transfer_syntax[0].name}" * stored
+    if context.abstract_syntax in contexts.STORAGE_CLASSES:
+        return f"{context.abstract_syntax.name} in {context.transfer_syntax[0].name}"
+    return context.abstract_syntax.name

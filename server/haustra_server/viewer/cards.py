@@ -36,9 +36,17 @@ class LesionSummary:
     @classmethod
     def of(cls, lesion: Lesion, *, own: bool) -> "LesionSummary":
         site = min([lesion.id, *(other.id for other in lesion.linked)])
-        terms = site, lesion.segment, lesion.paris, lesion.histology
-        typed = lesion.size, lesion.histology_text, lesion.histology_source
-        return cls(*terms, lesion.number, *typed, lesion.earlier) if own else cls(*terms)
+        terms = cls(site, lesion.segment, lesion.paris, lesion.histology)
+        if not own:
+            return terms
+        return replace(
+            terms,
+            number=lesion.number,
+            size=lesion.size,
+            words=lesion.histology_text,
+            source=lesion.histology_source,
+            earlier=lesion.earlier,
+        )
 
 
 @dataclass(frozen=True)

@@ -42,12 +42,14 @@ def _count(source: sa.FromClause, note_id: sa.ColumnElement[int]) -> sa.ScalarSe
 
 
 _NOTES: Selection = sa.select(
-    *rejection_notes.c["id", "received_at", "reason", "source", "study_uid", "patient_id"],
-    *patients.c["identifier", "name"],
-    rejection_notes.c.undone_by,
-    _count(rejections, rejections.c.note_id),
-    _count(withheld, withheld.c.note_id),
-    _count(NAMED, rejections.c.note_id),
+    *rejection_notes.c["id", "received_at", "reason", "source", "undone_by"],
+    rejection_notes.c.study_uid.label("study_instance_uid"),
+    rejection_notes.c.patient_id.label("patient_key"),
+    patients.c.identifier.label("patient_id"),
+    patients.c.name.label("patient_name"),
+    _count(rejections, rejections.c.note_id).label("named"),
+    _count(withheld, withheld.c.note_id).label("withheld"),
+    _count(NAMED, rejections.c.note_id).label("stored"),
 ).join_from(rejection_notes, patients)
 
 
@@ -98,7 +100,10 @@ def erase_withheld(
 
 
 def _read(connection: sa.Connection, wanted: Selection) -> list[NoteEntry]:
-    return [
-        NoteEntry(id_, datetime.fromtimestamp(at, UTC), Reason(reason), *rest)
-        for id_, at, reason, *rest in connection.execute(wanted)
-    ]
+    notes = []
+    for row in connection.execute(wanted):
+        fields = row._asdict()
+        fields["received_at"] = datetime.fromtimestamp(row.received_at, UTC)
+        fields["reason"] = Reason(row.reason)
+        notes.append(NoteEntry(**fields))
+    return notes

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -90,14 +91,19 @@ def _doubt() -> sa.ColumnElement[str]:
 
 
 _FILING = (
-    *studies.c["id", "uid", "date", "time", "accession", "identifier", "description", "referrer"],
-    *patients.c["id", "identifier", "issuer", "name", "birth_date", "sex"],
+    studies.c.id.label("study_id"),
+    studies.c.uid.label("study_uid"),
+    studies.c.identifier.label("dicom_study_id"),
+    *studies.c["date", "time", "accession", "description", "referrer"],
+    patients.c.id.label("patient_key"),
+    patients.c.identifier.label("patient_id"),
+    patients.c.name.label("patient_name"),
+    *patients.c["issuer", "birth_date", "sex"],
 )
 _SOURCES = sa.select(
-    instances.c.id,
-    series.c.uid,
-    *instances.c["uid", "sop_class", "number", "sha256"],
-    _doubt(),
+    *instances.c["id", "uid", "sop_class", "number", "sha256"],
+    series.c.uid.label("series_uid"),
+    _doubt().label("doubt"),
     *_FILING,
 ).select_from(instances.join(series).join(studies).join(patients))
 
@@ -105,12 +111,25 @@ _SOURCES = sa.select(
 def read_sources(connection: sa.Connection, frames: Collection[FrameKey]) -> dict[FrameKey, Source]:
     """Those that still exist."""
     wanted = _SOURCES.where(instances.c.id.in_({frame.instance_id for frame in frames}))
-    rows = {row[0]: row[1:] for row in connection.execute(wanted)}
+    rows = {row.id: row for row in connection.execute(wanted)}
     return {
-        frame: Source(frame, Filing(*row[-len(_FILING) :]), *row[: -len(_FILING)])
+        frame: _source(frame, rows[frame.instance_id])
         for frame in frames
-        if (row := rows.get(frame.instance_id))
+        if frame.instance_id in rows
     }
+
+
+def _source(frame: FrameKey, row: sa.Row[*tuple[Any, ...]]) -> Source:
+    return Source(
+        frame=frame,
+        filing=Filing(**{column.name: getattr(row, column.name) for column in _FILING}),
+        series_uid=row.series_uid,
+        uid=row.uid,
+        sop_class=row.sop_class,
+        instance_number=row.number,
+        sha256=row.sha256,
+        doubt=row.doubt,
+    )
 
 
 def fit_source(connection: sa.Connection, frame: FrameKey) -> Source:

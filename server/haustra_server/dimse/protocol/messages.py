@@ -133,7 +133,8 @@ class Channel:
                 waiting, chunk = b"", following
         except OSError as error:  # A message that has begun cannot be taken back.
             raise ProtocolError(f"A stored file cannot be read: {error.strerror}") from None
-        chunk += b"\0" * (pad and len(chunk) % 2)
+        if pad and len(chunk) % 2:
+            chunk += b"\0"
         self.stream.send(waiting + self.framed(command.context_id, chunk))
 
     def framed_command(self, command: Command) -> bytes:
@@ -144,7 +145,7 @@ class Channel:
         parts = []
         for at in range(0, len(data) or 1, self._fragment):
             piece = data[at : at + self._fragment]
-            ends = _LAST * (last and at + self._fragment >= len(data))
+            ends = _LAST if last and at + self._fragment >= len(data) else 0
             size = len(piece)
             parts += [
                 _BOTH_HEADS.pack(Pdu.DATA, size + 6, size + 2, context_id, flags | ends),
