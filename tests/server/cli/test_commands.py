@@ -105,7 +105,7 @@ def test_a_wrong_setting_is_named(run, variables, cause):
 
 def test_the_listener_and_the_web_server_never_load_torch():
     program = (
-        "import sys, haustra_server.web.app, haustra_server.dimse.listener;"
+        "import sys, haustra_server.web_app, haustra_server.dimse.listener;"
         "import haustra_server.cli.serving;"
         "print('torch' in sys.modules)"
     )
