@@ -49,7 +49,8 @@ def candidates(
 
     # A face, a wristband or a room tells who the patient is.
     withheld = columns["outside_body"]
-    if (own := origin.patient_key if origin else patient) is not None:
+    own = origin.patient_key if origin else patient
+    if own is not None:
         withheld = withheld & (columns["patient"] != own)
     allowed &= ~withheld
 

@@ -23,7 +23,9 @@ _MOST_WEIGHED = 5000
 def study_by_uid(connection: sa.Connection, uid: str, study_id: int | None = None) -> StudyRef:
     """The study with a Study Instance UID. Where patients share one, the first received."""
     wanted = sa.select(sa.func.min(studies.c.id)).where(studies.c.uid == uid)
-    if found := connection.scalar(wanted.where(studies.c.id == study_id) if study_id else wanted):
+    if study_id:
+        wanted = wanted.where(studies.c.id == study_id)
+    if found := connection.scalar(wanted):
         return StudyRef(found)
     raise NotFoundError("There is no such exam")
 

@@ -109,8 +109,11 @@ class Stored:
         """How many bytes at a time have to be reversed."""
         if not self.big_endian:
             return 1
-        sample = (values.integer(self.header, "BitsAllocated") or 0) // 8 * (tag == PIXEL_DATA)
-        return max(word_bytes(self.bulk[tag].vr), sample if sample in (4, 8) else 1)
+        word = word_bytes(self.bulk[tag].vr)
+        sample = (values.integer(self.header, "BitsAllocated") or 0) // 8
+        if tag == PIXEL_DATA and sample in (4, 8):
+            return max(word, sample)
+        return word
 
     def _read(self, tag: int, start: int, length: int) -> Iterator[bytes]:
         self.file.seek(self.bulk[tag].start + start)

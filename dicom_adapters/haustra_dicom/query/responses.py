@@ -73,7 +73,7 @@ def _element(field: Field, syntax: UID) -> Callable[[Any, Writer], bytes]:
     long = field.vr in ("SQ", "UR")
     head = struct.pack(f"{order}HH", *divmod(field.tag, 0x10000))
     if not syntax.is_implicit_VR:
-        head += field.vr.encode() + b"\0\0" * long
+        head += field.vr.encode() + (b"\0\0" if long else b"")
     length = struct.Struct(order + ("I" if long or syntax.is_implicit_VR else "H")).pack
     padding = b"\0" if field.vr == "UI" else b" "
 
@@ -93,7 +93,9 @@ def _element(field: Field, syntax: UID) -> Callable[[Any, Writer], bytes]:
         return head + length(len(data)) + data
 
     elements = _elements(field.item, syntax)
-    return sequence if field.vr == "SQ" else short if field.vr == "US" else text
+    if field.vr == "SQ":
+        return sequence
+    return short if field.vr == "US" else text
 
 
 def json_attributes(fields: Fields, row: Row) -> dict[str, dict[str, Any]]:

@@ -67,7 +67,8 @@ def _ranked(given: str) -> Sequence[Wish]:
             continue
         multipart = name in (MULTIPART, "multipart/*")
         inner = parameters.get("type", "*/*").lower() if multipart else name
-        inner += "*" * inner.endswith("/")  # As dicomweb-client may write it.
+        if inner.endswith("/"):  # As dicomweb-client may write it.
+            inner += "*"
         if quality > 0:
             wish = Wish(inner, multipart, parameters.get("transfer-syntax", ""))
             ranked.append((-quality, inner.count("*"), len(ranked), wish))
