@@ -64,7 +64,7 @@ def merge_patients(
         heir = find_person(connection, into, into_revision)
         if is_placeholder(heir.patient_id) and not is_placeholder(old.patient_id):
             raise InvalidInputError(
-                "The patient who stays has no real ID. Merge them the other way"
+                "The surviving record has no real ID. Merge in the other direction"
             )
         study_uids = [*study_uids_of(connection, patient_key), *study_uids_of(connection, into)]
         audit_log.record_in(connection, who, Action.MERGE, study_uids, f"{old.exams} exams moved")
@@ -161,8 +161,11 @@ def _require_free(
     others = sa.select(patients.c.birth_date).where(patients.c.id != patient_key)
     others = others.filter_by(issuer=details["issuer"], identifier=details["patient_id"])
     births = connection.scalars(others).all()
-    if details["birth_date"] in births if namesakes else births:
-        raise InvalidInputError("A patient with this ID is already on file. Merge or move to them")
+    is_taken = details["birth_date"] in births if namesakes else bool(births)
+    if is_taken:
+        raise InvalidInputError(
+            "A patient with this ID is already on file. Merge the two, or move the exam"
+        )
 
 
 def _add(connection: sa.Connection, details: Details) -> int:

@@ -26,7 +26,7 @@ _PERSONAL = (
 _WAIT_MILLISECONDS = 500
 """Others queue behind whatever waits for a long reader, such as a backup."""
 _TRIES = 4
-_IN_USE = "The database is being read at length, perhaps by a backup"
+_IN_USE = "The database is busy with a long read, perhaps a backup"
 
 
 def clear(archive: Archive) -> None:

@@ -74,7 +74,7 @@ def take_backup(
             if not lacking or (lacking <= _held_now(archive).keys() and lacking == fetch(held)):
                 break
         else:
-            raise UnavailableError("Objects are deleted as fast as they come. Try again later")
+            raise UnavailableError("Objects kept being deleted during the backup. Try again later")
 
         manifest = Manifest(
             uuid=archive.identity.uuid,
@@ -96,7 +96,7 @@ def _claimed(archive: Archive, root: Path) -> Iterator[tuple[BackupFolder, Path]
     """The backup, for this process alone, and an empty folder in it to work in."""
     data, real = archive.settings.data.resolve(), root.resolve()
     if real.is_relative_to(data) or data.is_relative_to(real):
-        raise InvalidInputError("A backup must lie apart from the data folder")
+        raise InvalidInputError("A backup and the data folder must not be inside each other")
     root.mkdir(mode=0o700, exist_ok=True)
     backup, mark = BackupFolder(root), root / f"archive-{archive.identity.uuid}"
     others = {path.name for path in root.iterdir()} - {"lost+found"}

@@ -55,10 +55,10 @@ def list_tokens(settings: Settings) -> None:
 
 @token.command()
 @click.argument("name", required=False)
-@click.option("--id", "id_", type=click.IntRange(1, 1 << 62), help="End only this token.")
+@click.option("--id", "id_", type=click.IntRange(1, 1 << 62), help="Revoke only this token.")
 @click.pass_obj
 def revoke(settings: Settings, name: str | None, id_: int | None) -> None:
-    """End every token of this name."""
+    """Revoke every token of this name."""
     if not (which := name or id_) or (name and id_):
         raise click.UsageError("Give a name or --id")
     accounts.revoke_api_tokens(open_archive(settings).database, command_line(), which)

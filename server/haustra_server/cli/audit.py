@@ -23,8 +23,10 @@ from haustra_server.cli.tables import print_table
 )
 @click.option("--since", metavar="YYYY-MM-DD", help="The first day.")
 @click.option("--until", metavar="YYYY-MM-DD", help="The last day.")
-@click.option("--patient", help="A patient ID, also a former one or one that has been deleted.")
-@click.option("--key", "patient_key", metavar="N", help="Which patient, where the ID fits several.")
+@click.option("--patient", help="A patient ID. A former ID, or a deleted patient's, works too.")
+@click.option(
+    "--key", "patient_key", metavar="N", help="The patient's key, if several have the ID."
+)
 @click.option("--study", help="A Study Instance UID.")
 @click.option(
     "--limit",

@@ -16,7 +16,11 @@ _folder = click.argument("folder", type=click.Path(file_okay=False, path_type=Pa
 
 @click.command()
 @_folder
-@click.option("--recheck", is_flag=True, help="Read the files already there, and mend bad ones.")
+@click.option(
+    "--recheck",
+    is_flag=True,
+    help="Check the files already in the backup, and replace damaged ones.",
+)
 @click.pass_obj
 def backup(settings: Settings, folder: Path, recheck: bool) -> None:
     """Make a backup in FOLDER, or bring it up to date. The server may be running."""
@@ -42,11 +46,19 @@ def backup(settings: Settings, folder: Path, recheck: bool) -> None:
 
 @click.command()
 @_folder
-@click.option("--keep-files", is_flag=True, help="The data folder is whole; the database is lost.")
-@click.option("--allow-damage", is_flag=True, help="Go on without files that the backup has lost.")
+@click.option(
+    "--keep-files",
+    is_flag=True,
+    help="Restore only the database, and keep the files in the data folder.",
+)
+@click.option(
+    "--allow-damage",
+    is_flag=True,
+    help="Restore the rest, even if files of the backup are missing or damaged.",
+)
 @click.pass_obj
 def restore(settings: Settings, folder: Path, keep_files: bool, allow_damage: bool) -> None:
-    """Fill an empty archive, embedded or a cluster's, from the backup in FOLDER."""
+    """Restore the backup in FOLDER into an empty archive."""
     from haustra_server.backup import restoring
 
     done = restoring.restore(
@@ -71,7 +83,10 @@ def restore(settings: Settings, folder: Path, keep_files: bool, allow_damage: bo
 @click.command()
 @click.pass_obj
 def move_to_postgresql(settings: Settings) -> None:
-    """Move the data folder's embedded database to the empty one at HAUSTRA_DATABASE_URL."""
+    """Move the embedded database to PostgreSQL.
+
+    HAUSTRA_DATABASE_URL must name an empty database.
+    """
     from haustra_server.backup import restoring
 
     restoring.move_to_postgresql(settings, command_line())

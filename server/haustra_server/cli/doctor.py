@@ -40,7 +40,10 @@ class _Report:
 @click.command()
 @click.pass_obj
 def doctor(settings: Settings) -> None:
-    """Check this machine's part of the archive, and say what to do. Any fault gives status 1."""
+    """Check this machine's installation, and say how to fix any fault.
+
+    The exit status is 1 if a fault is found.
+    """
     report = _Report()
     report.add("Settings", checks.check_settings(settings))
     report.add("Server", checks.check_server(settings))

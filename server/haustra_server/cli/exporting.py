@@ -43,10 +43,14 @@ def _cohort_options(command: Command) -> Command:
 
 @click.command("export")
 @click.argument("outdir", required=False, type=click.Path(file_okay=False, path_type=Path))
-@click.option("--project", required=True, help="Pseudonyms and splits are stable within it.")
+@click.option(
+    "--project",
+    required=True,
+    help="The project's name. Its exports share their pseudonyms and splits.",
+)
 @click.option("--dicom", is_flag=True, help=Order.model_fields["dicom"].description)
 @click.option("--count", is_flag=True, help="Only count the cohort.")
-@click.option("--no-wait", is_flag=True, help="Leave out what still waits to be indexed.")
+@click.option("--no-wait", is_flag=True, help="Leave out frames that are not indexed yet.")
 @_cohort_options
 @click.pass_obj
 def export_command(
@@ -143,7 +147,7 @@ def _loading() -> Iterator[None]:
 
 @click.group()
 def project() -> None:
-    """The projects that exports are made for."""
+    """Manage the projects that exports belong to."""
 
 
 @project.command("list")

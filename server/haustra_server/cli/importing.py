@@ -32,7 +32,9 @@ _DATETIMES = [*_DAYS, "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M:%S", "
     help="The ID of the pictures' patient. Without it, no exam is linked to another.",
 )
 @click.option(
-    "--new-patient", is_flag=True, help="The patient is new, although their ID fits one on file."
+    "--new-patient",
+    is_flag=True,
+    help="Create a new patient, even if their ID resembles one on file.",
 )
 @click.option(
     "--patient-name", default="", help="The name of the pictures' patient, as Family^Given."
@@ -48,7 +50,7 @@ _DATETIMES = [*_DAYS, "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M:%S", "
     "taken",
     type=click.DateTime(_DATETIMES),
     metavar="'YYYY-MM-DD [HH:MM]'",
-    help="The date of the pictures' exam. Without it, the exam is no one's prior.",
+    help="The date of the pictures' exam. Without it, the exam is never shown as a prior.",
 )
 @click.option("--issuer", default="", help="The issuer of patient IDs that come without one.")
 @click.pass_obj
@@ -98,6 +100,7 @@ def _require_as_on_file(archive: Archive, typed: str, issuer: str) -> None:
         alike = [patient_details.find_person(connection, key) for key in keys]
     if alike and (typed, issuer) not in {(one.patient_id, one.issuer) for one in alike}:
         raise InvalidInputError(
-            "This ID fits a patient who is on file with another spelling, issuer or ID, which "
-            "`haustra patient show` gives. Use those, or --new-patient if this is someone else"
+            "A patient on file has this ID in another spelling, under another issuer, or as a "
+            "former ID. Use the ID and issuer that `haustra patient show` prints, or "
+            "--new-patient if this is someone else"
         )

@@ -50,13 +50,16 @@ def retry(settings: Settings) -> None:
 
 
 @click.command()
-@click.option("--model", help="A value of HAUSTRA_DEPTH_MODEL. Default: that setting.")
-@click.option("--wait", is_flag=True, help="Show progress until the new features serve.")
+@click.option("--model", help="The new model. By default, HAUSTRA_DEPTH_MODEL.")
+@click.option("--wait", is_flag=True, help="Show progress until searches use the new model.")
 @click.option("--stop", is_flag=True, help="Pause the work. `haustra reindex` resumes it.")
-@click.option("--cancel", is_flag=True, help="Drop the new features, and keep the old.")
+@click.option("--cancel", is_flag=True, help="Discard the work, and keep the old model.")
 @click.pass_obj
 def reindex(settings: Settings, model: str | None, wait: bool, stop: bool, cancel: bool) -> None:
-    """Have the workers index every frame with another model, while the old one serves."""
+    """Index every frame again with another model.
+
+    The workers do the work. Searches use the old model until they have finished.
+    """
     archive = open_archive(settings)
     if stop or cancel:
         if not feature_versions.interrupt(

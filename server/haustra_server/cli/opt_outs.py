@@ -31,7 +31,7 @@ def opt_out() -> None:
 @_ISSUER
 @click.pass_obj
 def add(settings: Settings, /, patient_ids: tuple[str, ...], issuer: str) -> None:
-    """Record opt-outs, also of patients who are not in the archive yet."""
+    """Record opt-outs. The patients need not be in the archive yet."""
     archive = open_archive(settings)
     given = [PatientId.typed(identifier, issuer) for identifier in patient_ids]
     _tell(withdrawal.opt_out(archive, audit_log.command_line(), given))
@@ -82,7 +82,7 @@ def list_opt_outs(settings: Settings) -> None:
 @click.argument("patient_id")
 @click.pass_obj
 def exports(settings: Settings, /, patient_id: str) -> None:
-    """List the past exports that held a patient, who need not have opted out."""
+    """List the past exports that held a patient, whether or not they have opted out."""
     with open_archive(settings).database.read() as connection:
         identifier = PatientId.typed(patient_id).identifier
         names = opt_outs.exports_that_held(connection, identifier)
@@ -116,8 +116,8 @@ def _tell(recorded: Recorded) -> None:
     )
     if recorded.unmatched:
         click.echo(
-            f"{recorded.unmatched} of these IDs fit no patient in the archive. They hold for one "
-            "who arrives later; check their IDs and issuers"
+            f"{recorded.unmatched} of these IDs fit no patient in the archive. They will apply "
+            "if such a patient arrives. Check the IDs and issuers"
         )
     if recorded.past_exports:
         click.echo(f"Past exports that held them: {' '.join(recorded.past_exports)}")

@@ -25,13 +25,18 @@ def _help(option: str) -> str | None:
 
 @click.group()
 def pathology() -> None:
-    """Bring the lab's results to lesions."""
+    """Import a pathology lab's results."""
 
 
 @pathology.command("import")
 @click.argument("file", type=click.File("rb"))
-@click.option("--apply", "token", metavar="TOKEN", help="Record what that preview showed.")
-@click.option("--yes", is_flag=True, help="Record the rows that fit, with no preview first.")
+@click.option(
+    "--apply",
+    "token",
+    metavar="TOKEN",
+    help="Record the results of the preview that printed this token.",
+)
+@click.option("--yes", is_flag=True, help="Record the matched rows without a preview.")
 @click.option("--date-order", type=click.Choice([*map(str, DateOrder)]), help=_help("date_order"))
 @click.option("--issuer", default="", help=_help("issuer"))
 @click.option("--source", default="", help=_help("source"))

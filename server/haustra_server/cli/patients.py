@@ -22,9 +22,9 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 _KEY = click.IntRange(1, 1 << 62)
 _identifier = click.argument("identifier", metavar="ID")
-_key = click.option("--key", type=_KEY, help="Which patient, where several have the ID.")
+_key = click.option("--key", type=_KEY, help="The patient's key, if several have the ID.")
 _study = click.argument("study_uid", metavar="STUDY_UID")
-_owner = click.option("--key", type=_KEY, help="Whose exam, where several have the UID.")
+_owner = click.option("--key", type=_KEY, help="The patient's key, if several have the UID.")
 yes_option = click.option("--yes", is_flag=True, help="Do not ask for confirmation.")
 
 
@@ -67,7 +67,11 @@ def show(settings: Settings, identifier: str) -> None:
 @_details
 @click.pass_obj
 def correct(settings: Settings, /, identifier: str, key: int | None, **given: str | None) -> None:
-    """Set the fields that are given. Stored files stay as they came, and leave corrected."""
+    """Correct a patient's details.
+
+    Only the details that you give are changed. Stored files are not rewritten, but whoever
+    retrieves them gets the corrected details.
+    """
     if not (details := _checked(given)).model_fields_set:
         raise click.UsageError("Give at least one field")
     archive = open_existing(settings)
@@ -79,8 +83,8 @@ def correct(settings: Settings, /, identifier: str, key: int | None, **given: st
 @patient.command()
 @_identifier
 @_key
-@click.option("--into", required=True, metavar="ID", help="The patient who stays.")
-@click.option("--into-key", type=_KEY, help="Which patient, where several have that ID.")
+@click.option("--into", required=True, metavar="ID", help="The ID of the surviving record.")
+@click.option("--into-key", type=_KEY, help="Their key, if several patients have that ID.")
 @yes_option
 @click.pass_obj
 def merge(
@@ -102,7 +106,7 @@ def merge(
 @yes_option
 @click.pass_obj
 def delete_patient(settings: Settings, identifier: str, key: int | None, yes: bool) -> None:
-    """Delete all that is held of a patient, for good."""
+    """Delete a patient and all their data, permanently."""
     archive = open_existing(settings)
     person = _person(archive, identifier, key)
     _ask(archive, [person], "Delete this patient for good?", yes)
@@ -120,9 +124,9 @@ def exam() -> None:
 @exam.command()
 @_study
 @_owner
-@click.option("--to", required=True, metavar="ID", help="The patient whose exam it is.")
-@click.option("--to-key", type=_KEY, help="Which patient, where several have that ID.")
-@click.option("--new", is_flag=True, help="The patient is not on file, and has the details given.")
+@click.option("--to", required=True, metavar="ID", help="The ID of the right patient.")
+@click.option("--to-key", type=_KEY, help="Their key, if several patients have that ID.")
+@click.option("--new", is_flag=True, help="Create that patient, with the details given.")
 @_details
 @yes_option
 @click.pass_obj
@@ -139,7 +143,7 @@ def move(
 ) -> None:
     """File an exam under another patient."""
     if not new and any(given.values()):
-        raise click.UsageError("A patient's details go with --new")
+        raise click.UsageError("Give a patient's details only together with --new")
     archive = open_existing(settings)
     found, owner = _study_and_owner(archive, study_uid, key)
     heir = _checked(given | {"patient_id": to}) if new else _person(archive, to, to_key, "--to-key")
@@ -159,7 +163,7 @@ def move(
 @yes_option
 @click.pass_obj
 def delete_exam(settings: Settings, study_uid: str, key: int | None, yes: bool) -> None:
-    """Delete an exam, for good."""
+    """Delete an exam, permanently."""
     archive = open_existing(settings)
     found, owner = _study_and_owner(archive, study_uid, key)
     with archive.database.read() as connection:
@@ -172,7 +176,7 @@ def delete_exam(settings: Settings, study_uid: str, key: int | None, yes: bool) 
 def echo_deleted(deleted: Deleted) -> None:
     click.echo(f"Deleted {deleted.objects:,} objects.")
     if not deleted.cleared:
-        click.echo("Some traces are left, which the running server clears within minutes.")
+        click.echo("Some traces are left on disk. The running server erases them within minutes.")
 
 
 def _checked(given: dict[str, str | None]) -> Details:

@@ -26,7 +26,7 @@ def _rights(
 
 @click.group()
 def peer() -> None:
-    """Manage the DICOM nodes that may connect. Changes count from the next association."""
+    """Manage the DICOM nodes that may connect. Changes apply from the next association."""
 
 
 @peer.command()
@@ -38,12 +38,12 @@ def peer() -> None:
     help="The port that it listens on. Without one, it cannot be called.",
 )
 @click.option("--no-port", is_flag=True, help="Forget its port.")
-@click.option("--allow", callback=_rights, help="Any of store,query,retrieve.")
+@click.option("--allow", callback=_rights, help="What it may do: any of store,query,retrieve.")
 @click.option("--issuer", help="The issuer of its patient IDs, where objects name none.")
-@click.option("--tls/--no-tls", default=None, help="Call it over TLS, and refuse it without.")
+@click.option("--tls/--no-tls", default=None, help="Require TLS in both directions.")
 @click.pass_obj
 def add(settings: Settings, /, ae_title: str, no_port: bool, **options: Any) -> None:
-    """Register a peer. Of a known one, change only the settings that are given."""
+    """Register a peer. If it is registered already, change the settings that you give."""
     given = {name: value for name, value in options.items() if value is not None}
     if "issuer" in given:
         given["issuer"] = given["issuer"].strip()
@@ -64,8 +64,8 @@ def add(settings: Settings, /, ae_title: str, no_port: bool, **options: Any) -> 
     audit_log.record(database, audit_log.command_line(), audit_log.Action.CONFIGURE, detail=detail)
     if known and known.issuer != saved.issuer:
         click.echo(
-            f"Its issuer was {known.issuer or 'none'}. The patients on file keep that, so they "
-            "count as other people than those whom it sends from now on.",
+            f"Its issuer was {known.issuer or 'none'}. The patients on file keep that, so what it "
+            "sends from now on is filed under new patient records.",
             err=True,
         )
 

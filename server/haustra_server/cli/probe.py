@@ -12,5 +12,8 @@ _PROBES = {"server": probe_server, "worker": probe_worker}
 @click.argument("part", type=click.Choice(list(_PROBES)))
 @click.pass_obj
 def probe(settings: Settings, part: str) -> None:
-    """A container's health check: status 0 if this host's server, or worker, is at work."""
+    """Run a container's health check.
+
+    The exit status is 0 if this host's server, or worker, is running.
+    """
     _PROBES[part](settings)

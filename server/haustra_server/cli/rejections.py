@@ -55,7 +55,7 @@ def list_notes(settings: Settings, limit: int) -> None:
 @_note
 @click.pass_obj
 def undo(settings: Settings, note_id: int) -> None:
-    """Bring back the objects that a note withholds."""
+    """Restore the objects that a note rejects."""
     from haustra_dicom.objects.undo_rejection import undo_note
 
     undo_note(open_existing(settings), command_line(), note_id)
@@ -67,7 +67,10 @@ def undo(settings: Settings, note_id: int) -> None:
 @yes_option
 @click.pass_obj
 def erase(settings: Settings, note_id: int, yes: bool) -> None:
-    """Delete the objects that a note withholds, for good. The note goes on rejecting."""
+    """Permanently delete the objects that a note rejects.
+
+    The note stays, so they are still rejected if they are sent again.
+    """
     archive = open_existing(settings)
     with archive.database.read() as connection:
         count = managing.find_note(connection, note_id).withheld

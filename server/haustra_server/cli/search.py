@@ -48,8 +48,12 @@ def _options() -> list[click.Parameter]:
 @click.command("search", params=_options())
 @click.argument("subject", metavar="UID_OR_PICTURE")
 @click.option("--frame", default=1, help="The frame of the instance, counted from 1.")
-@click.option("--sha256", help="Picks among instances that share the UID.")
-@click.option("--study", is_flag=True, help="The UID is a study's: search with the whole exam.")
+@click.option("--sha256", help="The file's checksum, if several instances have the UID.")
+@click.option(
+    "--study",
+    is_flag=True,
+    help="Read the UID as a Study Instance UID, and search with the whole exam.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print what the API would answer.")
 @click.pass_obj
 def search_command(

@@ -25,7 +25,7 @@ def send() -> None:
 @send.command()
 @click.argument("uid", metavar="INSTANCE_UID")
 @click.option("--frame", default=1, help="The frame of the instance, counted from 1.")
-@click.option("--sha256", help="Picks among instances that share the UID.")
+@click.option("--sha256", help="The file's checksum, if several instances have the UID.")
 @_to
 @click.pass_obj
 def depth(settings: Settings, uid: str, frame: int, sha256: str | None, to: str | None) -> None:
@@ -70,7 +70,10 @@ def _await(archive: Archive, asked: Errand) -> None:
 @click.option("--retry", is_flag=True, help="Try the failed and waiting errands now.")
 @click.pass_obj
 def list_errands(settings: Settings, state: str | None, limit: int, retry: bool) -> None:
-    """List results to send, priors to fetch and commitments to report."""
+    """List the queued results and requests to other DICOM nodes.
+
+    These are results to send, priors to fetch and Storage Commitment reports.
+    """
     database, who = open_archive(settings).database, audit_log.command_line()
     if retry:
         with database.write() as connection:

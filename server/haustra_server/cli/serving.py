@@ -46,7 +46,7 @@ def serve(settings: Settings, /, no_worker: bool, **options: object) -> None:
 @click.command()
 @click.pass_obj
 def worker(settings: Settings) -> None:
-    """Run a worker: a Celery worker in a cluster. Start one for each GPU."""
+    """Run a worker, which indexes frames. In a cluster, start one for each GPU."""
     _prepare(open_archive(settings))
     supervisor = Supervisor(settings)
     with supervisor.running(indexing_worker):

@@ -14,11 +14,16 @@ _SHOWN = 20
 
 @click.command()
 @click.option("--quick", is_flag=True, help="Check sizes and counts, and read no content.")
-@click.option("--repair", is_flag=True, help="Mend the index and the queue, then check again.")
-@click.option("--all", "show_all", is_flag=True, help=f"List more than {_SHOWN} of each finding.")
+@click.option("--repair", is_flag=True, help="Repair the index and the queue, then check again.")
+@click.option(
+    "--all", "show_all", is_flag=True, help=f"List more than {_SHOWN} of each kind of problem."
+)
 @click.pass_obj
 def verify(settings: Settings, quick: bool, repair: bool, show_all: bool) -> None:
-    """Audit files against rows and this host's index. The status is 0 only if all is well."""
+    """Check that the files, the database and this host's index agree.
+
+    The exit status is 0 only if no problem is found.
+    """
     from haustra.ops.verify import verification
 
     archive = open_existing(settings)
@@ -33,7 +38,7 @@ def verify(settings: Settings, quick: bool, repair: bool, show_all: bool) -> Non
         click.echo(f"  {fault.advice}")
     checked = f"{report.files:,} files ({report.bytes / 1e9:,.2f} GB) and {report.frames:,} frames"
     if report.findings:
-        raise click.ClickException(f"Checked {checked}, and not all is well")
+        raise click.ClickException(f"Checked {checked}, and found problems")
     click.echo(f"Checked {checked}. All is well.")
 
 

@@ -148,7 +148,7 @@ def check_peers(archive: Archive) -> Iterator[CheckResult]:
     with archive.database.read() as connection:
         failed = outbox.list_errands(connection, state=outbox.State.FAILED, limit=1)
     for errand in failed:
-        yield note(f"An errand to {errand.peer} has failed. See `haustra errands`")
+        yield note(f"A request to {errand.peer} has failed. See `haustra errands`")
     with ThreadPoolExecutor(_ECHOES_AT_ONCE) as pool:
         yield from pool.map(partial(_check_peer, settings), peers.values())
 
@@ -160,7 +160,7 @@ def _check_peer(settings: Settings, peer: Peer) -> CheckResult:
     except UnavailableError as error:
         return fault(f"{error}. {peer.ae_title} is turned away meanwhile. Check the name server")
     if not peer.port:
-        return ok(f"{peer.ae_title} only calls, and has no port to be called on")
+        return ok(f"{peer.ae_title} has no port registered, so Haustra cannot call it")
     try:
         outbound.echo(settings, peer)
     except HaustraError as error:
