@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import astuple, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, cast
 
@@ -22,8 +23,6 @@ _PICTURES = {".jpg", ".jpeg", ".jpe", ".png"}
 _VIDEOS = {".mp4", ".m4v"}
 _OTHER_VIDEOS = {".avi", ".m2ts", ".mkv", ".mov", ".mpeg", ".mpg", ".mts", ".ts", ".webm", ".wmv"}
 _LOOSE = _PICTURES | _VIDEOS | _OTHER_VIDEOS
-# A disc's names are in upper case, but Linux may mount them in lower case.
-_DICOMDIR = "DICOMDIR", "dicomdir", "Dicomdir"
 
 
 class PreviewError(HaustraError):
@@ -38,12 +37,12 @@ def list_files(paths: Iterable[Path]) -> Iterator[Path]:
 
     for path in paths:
         if not path.is_dir():
-            if path.name not in _DICOMDIR:
+            if not _is_dicomdir(path.name):
                 yield path
             continue
         for folder, folders, names in os.walk(path, onerror=fail):
             folders[:] = sorted(name for name in folders if not name.startswith("."))
-            wanted = (n for n in sorted(names) if not n.startswith(".") and n not in _DICOMDIR)
+            wanted = (n for n in sorted(names) if not n.startswith(".") and not _is_dicomdir(n))
             yield from filter(Path.is_file, (Path(folder, name) for name in wanted))
 
 
@@ -86,8 +85,18 @@ def _is_preview(path: Path) -> bool:
     """Whether it is a picture or video with a DICOMDIR in its folder, or in any above."""
     if path.suffix.lower() not in _LOOSE:
         return False
-    folders = path.resolve().parents
-    return any((folder / name).is_file() for folder in folders for name in _DICOMDIR)
+    return any(_has_dicomdir(folder) for folder in path.resolve().parents)
+
+
+def _is_dicomdir(name: str) -> bool:
+    """A disc's names are in upper case, but a mount or a copy may change that."""
+    return name.upper() == "DICOMDIR"
+
+
+@lru_cache
+def _has_dicomdir(folder: Path) -> bool:
+    """Cached, or a folder would be listed again for each of its files."""
+    return any(_is_dicomdir(path.name) and path.is_file() for path in folder.glob("*"))
 
 
 def _study_of(path: Path, study: ImportedStudy) -> ImportedStudy:

@@ -9,7 +9,7 @@ from haustra.catalog import lookup
 from haustra.features.image_files import encode_jpeg
 
 
-@pytest.fixture(params=["DICOMDIR", "dicomdir"])
+@pytest.fixture(params=["DICOMDIR", "dicomdir", "DicomDir"])
 def disc(request, tmp_path):
     root = tmp_path / "media/disc"
     for folder in "DICOM", "IHE_PDI/IMAGES":

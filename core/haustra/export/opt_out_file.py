@@ -8,7 +8,7 @@ from functools import partial
 
 from haustra.db.engine import Database
 from haustra.errors import InvalidInputError
-from haustra.export.opt_out_ids import NOT_ONE_ID, doubtful, written_alike
+from haustra.export.opt_out_ids import NOT_ONE_ID, doubtful, id_in_title, written_alike
 from haustra.export.opt_outs import PatientId
 from haustra.spreadsheets.cells import Cell, Unreadable, read_identifier
 from haustra.spreadsheets.dates import is_date
@@ -27,6 +27,7 @@ _MORE_CELLS = Unreadable(
     "The row has more cells than there are headings. Put each ID on a line of its own, and give "
     "other columns a heading"
 )
+_ABOVE_THE_HEADER = "stands above the header. Move it below if it is a patient ID, or delete it"
 _SECOND_ID = "may be a second patient ID. Put each ID on a line of its own, or clear the cell"
 
 Entry = tuple[int, PatientId | Unreadable]
@@ -49,9 +50,9 @@ def read_opt_outs(
     problems, understood = [], False
     for sheet in read_sheets(data, headings, encoding):
         if table := find_table(sheet, partial(_columns, headings)):
-            read = _below_a_header(sheet, table, issuer)
+            read = [*_above_a_header(database, table), *_below_a_header(sheet, table, issuer)]
         elif not heading and _is_bare_list(sheet):
-            read = _bare_list(sheet, issuer)
+            read = list(_bare_list(sheet, issuer))
         else:
             if sheet.hidden:
                 problems.append(f"Sheet “{sheet.name}” is hidden: show it, or delete it")
@@ -99,11 +100,20 @@ def _plain_id(cells: Sequence[Cell]) -> list[int]:
     return [place for place, text in filled if text == "id" and len(filled) == 1]
 
 
-def _below_a_header(sheet: Sheet, table: Table[str], issuer: str) -> Iterator[Entry]:
+def _above_a_header(database: Database, table: Table[str]) -> Iterator[Entry]:
+    """A line passes for a title only if nothing in it may be an ID."""
     for line in table.above:
-        text = str(line.cell(table.places["patient_id"]))
-        if _LIKE_AN_ID.fullmatch(text[:100]) and not is_date(text):
-            yield line.number, Unreadable(f"“{text}” stands above the header: move it below")
+        in_column = str(line.cell(table.places["patient_id"]))
+        if _LIKE_AN_ID.fullmatch(in_column[:100]) and not is_date(in_column):
+            found: str | None = in_column
+        else:
+            with database.read() as connection:
+                found = id_in_title(connection, " ".join(map(str, line.cells)))
+        if found:
+            yield line.number, Unreadable(f"“{found}” {_ABOVE_THE_HEADER}")
+
+
+def _below_a_header(sheet: Sheet, table: Table[str], issuer: str) -> Iterator[Entry]:
     several_columns = len(table.header.cells) > 1
     strays = _stray_ids(sheet, table)
     for row in table.rows:

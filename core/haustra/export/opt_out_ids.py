@@ -19,6 +19,8 @@ _PART = re.compile(r"[^\W_]+")
 _JOINED = re.compile(r"[\w.\-\u2010-\u2015]+")
 _SPACED = re.compile(r"[\w.\-\u2010-\u2015 /]+")
 _NHS_NUMBER = re.compile(r"\d{3}[ -]\d{3}[ -]\d{4}")
+_THREE_DIGITS = re.compile(r"\d{3}")
+_YEAR_OR_DAY = re.compile(r"20\d\d((0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01]))?")
 _SHORTEST_PART = 3
 """A shorter part, such as a check digit, is some patient's ID only by chance."""
 
@@ -37,6 +39,16 @@ def doubtful(connection: sa.Connection, identifiers: Collection[str]) -> set[str
     pieces = [piece for found in parts.values() for piece in found if len(piece) >= _SHORTEST_PART]
     on_file = set(patient_ids.fitting_each(connection, [*parts, *pieces]))
     return {text for text, found in parts.items() if not _is_one_id(text, found, on_file, usual)}
+
+
+def id_in_title(connection: sa.Connection, text: str) -> str | None:
+    """A word that may be a patient ID. A year or a day is none, unless a patient has that ID."""
+    numbers = [word for word in _PART.findall(text) if _THREE_DIGITS.search(word)]
+    on_file = patient_ids.fitting_each(connection, numbers)
+    for number in numbers:
+        if fold_id(number) in on_file or not _YEAR_OR_DAY.fullmatch(number):
+            return str(number)
+    return None
 
 
 def written_alike(text: str, identifier: str) -> bool:

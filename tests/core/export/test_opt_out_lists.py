@@ -75,6 +75,11 @@ def hide_a_sheet(book):
         ("MRN\n61001 61002\n88310", {"88310"}, "line 2"),
         ('MRN\n"00417\n55210"\n88310', {"88310"}, "line 2"),
         ("00417\nMRN\n88310", {"88310"}, "line 1"),
+        ("7788 Leewood\nMRN\n88310", {"88310"}, "line 1"),
+        ("Refusals\nLeewood (#61001)\nMRN\n88310", {"88310"}, "line 2"),
+        ("7788;Leewood\nName;MRN\nAl;88310", {"88310"}, "line 1"),
+        ("Leewood 2019\nMRN\n88310", {"88310"}, "line 1"),
+        ("Refusals 2023/2024, printed 20240501 at 12:30\nMRN\n88310", {"88310"}, ""),
         ("MRN\n88310\nLeewood", {"88310"}, "line 3"),
         ("MRN\n88310\n1960-05-06", {"88310"}, "line 3"),
         ("Patient no,MRN\n1,88310", set(), "Columns 1 and 2"),
@@ -88,7 +93,7 @@ def hide_a_sheet(book):
     ids=lambda value: "workbook" if isinstance(value, bytes) else None,
 )
 def test_a_line_is_understood_whole_or_reported(embedded, tmp_path, content, recorded, reported):
-    admit(embedded, *IDS)
+    admit(embedded, *IDS, "2019")
     (file := tmp_path / "list").write_bytes(
         content.encode() if isinstance(content, str) else content
     )
