@@ -43,15 +43,13 @@ def wait_for(archive: Archive, frame: FrameKey, *, with_study: bool) -> Pooled:
 
     Its layout's pool is filled too, and `with_study` its study's.
     """
-    with archive.database.read() as connection:
-        witnesses = store.witnesses(connection, frame, of_study=with_study)
     deadline = time.monotonic() + WAIT_SECONDS
-    while request(archive, [frame, *witnesses]):
+    while True:
         with archive.database.read() as connection:
-            heartbeats.require_worker(connection, "cleaning a picture")
-        if time.monotonic() > deadline:
-            raise UnavailableError(f"No worker cleaned the picture within {WAIT_SECONDS} seconds")
-        time.sleep(_LOOK_SECONDS)
+            witnesses = store.witnesses(connection, frame, of_study=with_study)
+        _wait_until_examined(archive, [frame, *witnesses], deadline)
+        if not witnesses:
+            break
     with archive.database.read() as connection:
         if pooled := store.read(connection, frame):
             return pooled
@@ -70,6 +68,15 @@ def queue_ahead(archive: Archive, version_id: int, position: int) -> int:
     if unexamined:
         job_queue.queue_cleaning(archive.database, unexamined, Priority.CLEAN_AHEAD)
     return reached
+
+
+def _wait_until_examined(archive: Archive, frames: Collection[FrameKey], deadline: float) -> None:
+    while request(archive, frames):
+        with archive.database.read() as connection:
+            heartbeats.require_worker(connection, "cleaning a picture")
+        if time.monotonic() > deadline:
+            raise UnavailableError(f"No worker cleaned the picture within {WAIT_SECONDS} seconds")
+        time.sleep(_LOOK_SECONDS)
 
 
 def _is_frame(frame: FrameKey) -> sa.ColumnElement[bool]:

@@ -28,6 +28,10 @@ _OF_FEATURE = sa.and_(
 )
 IS_EXAMINED = sa.exists().where(_OF_FEATURE)
 """Of a row of `features`: whether this revision of the cleaner has examined its frame."""
+HAS_FAILED = features.c.id.in_(
+    sa.select(jobs.c.feature_id).where(jobs.c.feature_id.is_not(None), jobs.c.error.is_not(None))
+)
+"""Of a row of `features`: whether a worker could not examine its frame."""
 _IS_AWAITED = features.c.id.in_(
     sa.select(jobs.c.feature_id).where(
         jobs.c.version_id == SERVING,
@@ -114,15 +118,19 @@ def witnesses(connection: sa.Connection, frame: FrameKey, *, of_study: bool) -> 
     """The frames to examine as well, so that a frame's pools have `ENOUGH_POOLED` each.
 
     The layout's pool is always filled. Frames that someone waits for already are chosen first.
+    A frame that is held back casts no vote, so ask again once these are examined. No more are
+    asked for once `MOST_POOLED` have been, however few of them vote.
     """
     if (source := _source(connection, frame)) is None:
         return []
-    examined = sa.select(cleanings.c.id).where(_CURRENT, cleanings.c.layout == _layout(source))
+    examined = sa.select(cleanings.c.held_back)
+    examined = examined.where(_CURRENT, cleanings.c.layout == _layout(source))
     unexamined = (
         sa.select(*features.c["instance_id", "number"])
         .select_from(features.join(instances).join(series))
         .where(features.c.version_id == SERVING, ~IS_EXAMINED, series.c.device == source.device)
         .where(instances.c.width == source.width, instances.c.height == source.height)
+        .where(~HAS_FAILED)
         .order_by(instances.c.sha256, features.c.number)
     )
     pools = [(examined, unexamined)]
@@ -131,9 +139,10 @@ def witnesses(connection: sa.Connection, frame: FrameKey, *, of_study: bool) -> 
         pools.append((examined, unexamined.where(series.c.study_id == source.study_id)))
     wanted = []
     for have, others in pools:
-        lacking = ENOUGH_POOLED - len(connection.execute(have.limit(ENOUGH_POOLED)).all())
+        verdicts = connection.scalars(have.limit(MOST_POOLED)).all()
+        lacking = min(ENOUGH_POOLED - verdicts.count(None), MOST_POOLED - len(verdicts))
         for some in others.where(_IS_AWAITED), others.where(~_IS_AWAITED):
-            if lacking:
+            if lacking > 0:
                 rows = connection.execute(some.limit(lacking)).all()
                 wanted += [FrameKey(*row) for row in rows]
                 lacking -= len(rows)

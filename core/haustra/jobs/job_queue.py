@@ -110,6 +110,7 @@ def queue_frame(connection: sa.Connection, instance_id: int, number: int) -> Non
         insert = dialect.insert(jobs).values(**job, priority=Priority.LIVE_CLIP.value, chosen=True)
         connection.execute(insert.on_conflict_do_update(index_elements=same, set_=again))
     clips.add_key_frames(connection, instance_id, [number], count)
+    _undo_dismissal(connection, instance_id)
 
 
 def queue_cleaning(database: Database, feature_ids: Collection[int], priority: Priority) -> None:
@@ -274,16 +275,20 @@ def failure(reason: str) -> dict[str, Any]:
 
 
 def retry_failed(connection: sa.Connection, instance_id: int | None = None) -> int:
-    """Queue failed jobs again, all or one instance's, and return how many.
-
-    Failures to clean a frame are forgotten, so it is tried again when it is next asked for.
-    """
+    """Queue failed jobs again, all or one instance's and its frames', and return how many."""
+    _undo_dismissal(connection, instance_id)
     failed = jobs.update().where(jobs.c.error.is_not(None))
-    uncleaned = jobs.delete().where(jobs.c.error.is_not(None), jobs.c.feature_id.is_not(None))
     if instance_id is not None:
-        failed = failed.where(jobs.c.instance_id == instance_id)
         of_instance = sa.select(features.c.id).filter_by(instance_id=instance_id)
-        uncleaned = uncleaned.where(jobs.c.feature_id.in_(of_instance))
-    connection.execute(uncleaned)
+        is_ours = (jobs.c.instance_id == instance_id) | jobs.c.feature_id.in_(of_instance)
+        failed = failed.where(is_ours)
     afresh = failed.values(error=None, attempts=0, deadly="[]", queued_at=Now())
     return connection.execute(afresh).rowcount
+
+
+def _undo_dismissal(connection: sa.Connection, instance_id: int | None) -> None:
+    """What was dismissed is one failure. If the next try fails too, that one awaits review."""
+    dismissed = instances.update().where(instances.c.failure_dismissed)
+    if instance_id is not None:
+        dismissed = dismissed.filter_by(id=instance_id)
+    connection.execute(dismissed.values(failure_dismissed=False))

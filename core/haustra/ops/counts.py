@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from haustra.catalog import change_log
 from haustra.catalog.lookup import OPEN_CONFLICT, SERVING
+from haustra.cleaning.store import HAS_FAILED, IS_EXAMINED
 from haustra.db.schema import features, instances, jobs, misfiles, patients, studies, versions
 from haustra.jobs import heartbeats
 from haustra.jobs.feature_versions import UNDER_WAY
@@ -23,6 +24,8 @@ class Status:
     """Objects that could not be indexed, and await review."""
     dismissed: int
     """Objects that could not be indexed, and that someone has taken off the review."""
+    uncleaned: int
+    """Frames that could not be cleaned, and so cannot be shown as another patient's."""
     conflicts: int
     """Objects whose UID an earlier object has, with other content, and that await review."""
     held_patients: int
@@ -41,6 +44,7 @@ def read_status(connection: sa.Connection) -> Status:
     dismissed = sa.exists().where(
         instances.c.id == jobs.c.instance_id, instances.c.failure_dismissed
     )
+    uncleaned = (features.c.version_id == SERVING) & HAS_FAILED & ~IS_EXAMINED
     building = sa.select(versions.c.id).where(UNDER_WAY)
     # One statement, so that the counts agree with each other.
     counts = sa.select(
@@ -50,6 +54,7 @@ def read_status(connection: sa.Connection) -> Status:
         _count(jobs, current, jobs.c.error.is_(None)).label("pending"),
         _count(jobs, failed, ~dismissed).label("failed"),
         _count(jobs, failed, dismissed).label("dismissed"),
+        _count(features, uncleaned).label("uncleaned"),
         _count(instances, OPEN_CONFLICT).label("conflicts"),
         _count(patients, patients.c.held).label("held_patients"),
         _count(misfiles, misfiles.c.dismissed_at.is_(None)).label("misfiles"),

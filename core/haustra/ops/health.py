@@ -62,6 +62,12 @@ class Health:
         if failed := self.counts.failed:
             objects = "1 object" if failed == 1 else f"{failed:,} objects"
             found.append(f"{objects} could not be indexed. See the Review page.")
+        if uncleaned := self.counts.uncleaned:
+            frames = "1 frame" if uncleaned == 1 else f"{uncleaned:,} frames"
+            found.append(
+                f"{frames} could not be cleaned for other patients' results. Read the workers' "
+                "logs, and then run `haustra retry`."
+            )
         if self.is_refusing:
             found.append("Something was refused within the last hour. See the Refusals page.")
         if self.failing_errands:

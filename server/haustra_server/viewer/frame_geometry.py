@@ -64,7 +64,7 @@ def whole_sheet(connection: sa.Connection, instance: InstanceEntry, number: int)
 
 
 def blanked_sheet(connection: sa.Connection, instance: InstanceEntry, number: int) -> Sheet:
-    """Of another patient's frame: only its field of view."""
+    """Of another patient's frame: only what the cleaner leaves of its field of view."""
     frame, sheet = FrameKey(instance.id, number), whole_sheet(connection, instance, number)
     if sheet.field is None:
         raise NotIndexedError("Another patient's frame is shown only once it is indexed")
@@ -72,6 +72,7 @@ def blanked_sheet(connection: sa.Connection, instance: InstanceEntry, number: in
         sheet,
         image=url_for("pictures.tissue", frame=frame),
         preview=url_for("pictures.tissue_thumbnail", frame=frame),
+        depth=url_for("pictures.tissue_depth", frame=frame),
         box=sheet.field,
         playback=None,
     )

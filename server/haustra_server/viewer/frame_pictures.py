@@ -36,6 +36,12 @@ def depth(frame: FrameKey) -> Response:
     return _png(encode_png(features.depth_map * resize_mask(features.field.mask, SIZE, SIZE)))
 
 
+@blueprint.get("/tissue-depth.png")
+@recorded_as(Action.VIEW, "blanked picture")
+def tissue_depth(frame: FrameKey) -> Response:
+    return _png(encode_png(frame_images.tissue_depth(archive(), _instance(frame), frame.number)))
+
+
 @blueprint.get("/thumbnail.jpg")
 @recorded_as(Action.VIEW, "thumbnail")
 def thumbnail(frame: FrameKey) -> Response:

@@ -13,7 +13,7 @@ from haustra.catalog.lookup import FrameKey, Indexing, InstanceEntry
 from haustra.cleaning.scheduling import wait_for
 from haustra.errors import ForbiddenError
 from haustra.features.record import Features
-from haustra.features.view import FieldOfView, resize
+from haustra.features.view import SIZE, FieldOfView, resize
 from haustra.file_store import cache_path, write_cache
 from haustra.jobs.completion import refuse_crashing_frames
 from haustra.search.query import stored_query
@@ -47,6 +47,18 @@ def tissue(archive: Archive, instance: InstanceEntry, number: int) -> U8:
     shown, field = _shown(archive, instance, number, with_study=True)
     _require_any(shown)
     return _tissue(pixels(archive, instance, number), shown, field)
+
+
+def tissue_depth(archive: Archive, instance: InstanceEntry, number: int) -> U8:
+    """The square depth map, with 0 wherever `tissue` has anything blanked.
+
+    Depth was estimated from the frame as it came, so writing or a face can show in its relief.
+    """
+    shown, field = _shown(archive, instance, number, with_study=True)
+    _require_any(shown)
+    blanked = ~(shown[field.window] & field.mask)
+    is_clear = resize(blanked.view(np.uint8) * np.uint8(255), SIZE, SIZE) == 0
+    return _features(archive, instance, number).depth_map * is_clear
 
 
 def thumbnail(archive: Archive, instance: InstanceEntry, number: int) -> bytes:

@@ -4,9 +4,9 @@ import pytest
 from pydicom.encaps import encapsulate
 
 from harness.clinic import YAMADA, exam, mark, stored, view
-from harness.in_process import indexed, status
+from harness.in_process import drain, indexed, status
 from harness.lesions import write
-from harness.records import findings, stored_files
+from harness.records import findings, haustra, stored_files
 from harness.web import TESTER, app_with, bearer, events
 from haustra.errors import InvalidInputError, StaleError
 from haustra.features.image_files import encode_jpeg
@@ -39,6 +39,14 @@ def test_a_dismissed_object_stays_failed_and_a_deleted_one_leaves_no_file(archiv
     assert stored_files(archive.settings.data) == {stored(archive, sound).sha256}
     assert status(archive).dismissed == 0 and findings(archive) == {}
     assert [event.action for event in events(archive)] == ["edit", "delete"]
+
+
+def test_a_dismissed_object_that_is_retried_and_fails_anew_awaits_review_again(archive):
+    indexed(archive, broken := damaged("a"))
+    failed_objects.dismiss(archive.database, TESTER, stored(archive, broken).id)
+    haustra(archive.settings, "retry")
+    drain(archive)
+    assert (status(archive).failed, status(archive).dismissed) == (1, 0)
 
 
 @pytest.mark.slow

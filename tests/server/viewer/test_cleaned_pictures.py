@@ -1,6 +1,7 @@
 """Another patient's frame is shown only as the cleaner leaves it, and a face not at all."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -21,6 +22,7 @@ from haustra.accounts import Role
 from haustra.catalog.headers import FrameRef, StudyRef
 from haustra.catalog.lookup import FrameKey
 from haustra.cleaning import scheduling, store
+from haustra.cleaning.findings import HeldBack
 from haustra.db.schema import cleanings, features, jobs
 from haustra.features.image_files import decode_picture, encode_png
 from haustra.jobs import feature_versions, job_queue
@@ -330,9 +332,12 @@ def test_a_frame_that_cannot_be_cleaned_says_why_until_it_is_retried(embedded, f
     drain(embedded)
     refusal = cleaned(client, dataset)
     assert refusal.status_code == 422 and "could not be cleaned" in refusal.json["detail"]
+    assert "1 frame could not be cleaned" in client_of(embedded, Role.ADMIN).get("/status").text
+    assert (status(embedded).uncleaned, status(embedded).failed) == (1, 0)
     put(embedded, dataset)
-    clean_now(embedded, dataset)
+    drain(embedded)
     assert cleaned(client, dataset).status_code == 200
+    assert status(embedded).uncleaned == 0
 
 
 def test_frames_to_clean_ahead_are_no_backlog(embedded):
@@ -341,3 +346,50 @@ def test_frames_to_clean_ahead_are_no_backlog(embedded):
     assert rows(embedded, jobs.c.priority) == [(Priority.CLEAN_AHEAD,)]
     page = client_of(embedded, Role.ADMIN).get("/status")
     assert page.status_code == 200 and "<h2>Waiting</h2>" not in page.text
+
+
+def test_another_patients_depth_map_has_no_relief_where_their_picture_is_blanked(embedded):
+    canvas, client = written(1), client_of(embedded)
+    indexed(embedded, dataset := still(canvas.rgb, "a"), portrait := still(face(), "b"))
+    clean_now(embedded, dataset, portrait)
+    sheet = client.get(f"/frames/{stored(embedded, dataset).id}-1/blanked").json
+    depth = decode_picture(client.get(sheet["depth"]).data)[..., 0]
+    x, y, width, height = sheet["field"]
+    relief = np.asarray(Image.fromarray(depth).resize((width, height), Image.NEAREST)) > 0
+    box = np.s_[y : y + height, x : x + width]
+    assert not relief[canvas.glyphs[box]].any()
+    assert relief[canvas.tissue[box]].mean() > 0.7
+
+    sheet = client.get(f"/frames/{stored(embedded, portrait).id}-1/blanked").json
+    assert client.get(sheet["depth"]).status_code == 403
+
+
+@pytest.mark.parametrize("asker", ["card", "export"])
+def test_frames_that_are_held_back_take_no_place_in_a_pool(embedded, monkeypatch, tmp_path, asker):
+    def holding_back_the_first_witness(*arguments):
+        seen.append(findings := examine(*arguments))
+        return replace(findings, held_back=HeldBack.TOO_MUCH_TEXT) if len(seen) == 2 else findings
+
+    seen, examine = [], Networks.examine
+    monkeypatch.setattr(Networks, "examine", holding_back_the_first_witness)
+    monkeypatch.setattr(store, "ENOUGH_POOLED", 2)
+    lone = still(on_tower(rendered(4)).rgb, "lone", "20240101")
+    indexed(embedded, lone, *(still(written(site).rgb, site) for site in (1, 2, 3)))
+    clean_now(embedded, lone)
+    if asker == "card":
+        with working(embedded):
+            assert card(client_of(embedded), embedded, lone).status_code == 200
+    else:
+        exporting.write(embedded, tmp_path / "export", Cleaner, date_from="2024")
+    with embedded.database.read() as connection:
+        of_layout, _ = store.read(connection, frame_of(embedded, lone)).pools
+    assert (of_layout.frames, len(seen)) == (2, 3)
+
+
+def test_a_layout_whose_frames_are_all_held_back_is_not_examined_without_end(archive, monkeypatch):
+    monkeypatch.setattr(store, "MOST_POOLED", 2)
+    indexed(archive, *(datasets := [image(number=number) for number in range(3)]))
+    clean_now(archive, *datasets[:2])
+    with archive.database.write() as connection:
+        connection.execute(cleanings.update().values(held_back="TOO_MUCH_TEXT"))
+        assert store.witnesses(connection, frame_of(archive, datasets[0]), of_study=True) == []

@@ -66,8 +66,15 @@ class Passes:
         almost = start + 0.9 * (end - start)
         frames = self.pace.over(self._frames(), "Looking for writing", (start, almost))
         self._each((f for f in frames if self.cleaner.needs_survey(f.key)), self._survey)
-        frames = self.pace.over(self._frames(), "Looking for writing", (almost, end))
-        self._each(self._witnesses(frames), self._survey)
+        # A witness that proves to be held back casts no vote, so another has to take its place.
+        tried: set[FrameKey] = set()
+        while True:
+            before = len(tried)
+            frames = self.pace.over(self._frames(), "Looking for writing", (almost, end))
+            self._each(self._witnesses(frames, tried), self._survey)
+            if len(tried) == before:
+                break
+            almost = end
 
     def clean(self, span: tuple[float, float]) -> None:
         """Frames that an earlier attempt finished are passed over."""
@@ -79,10 +86,12 @@ class Passes:
         for entry in entries(self.archive.database, self.job.id, self.job.project.pseudonyms):
             yield _Frame(FrameKey(entry.instance_id, entry.facts.frame_number), entry.sha256, entry)
 
-    def _witnesses(self, frames: Iterable[_Frame]) -> Iterator[_Frame]:
-        """The archive's other frames that fill up the pools of these."""
+    def _witnesses(self, frames: Iterable[_Frame], tried: set[FrameKey]) -> Iterator[_Frame]:
+        """The archive's other frames that fill up the pools of these. It adds them to `tried`."""
         for _, of_study in groupby(frames, lambda frame: frame.entry and frame.entry.study_id):
-            for key in sorted({key for f in of_study for key in self.cleaner.witnesses(f.key)}):
+            wanted = {key for f in of_study for key in self.cleaner.witnesses(f.key)}
+            for key in sorted(wanted - tried):
+                tried.add(key)
                 with self.archive.database.read() as connection:
                     stored = sa.select(instances.c.sha256).filter_by(id=key.instance_id)
                     sha256 = connection.scalar(stored)
