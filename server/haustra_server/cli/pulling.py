@@ -102,6 +102,9 @@ def pull(
                     console.out(said, highlight=False)
         finally:
             _summarise(outcomes, len(studies), dry_run)
+    for uid in sorted(listing.undated):
+        console.out(printable(f"{uid}: has no date, so it was left"), highlight=False)
+    click.echo(f"Exams without a date are in no range. If {ae_title} has any, send them from it.")
     for gap in listing.gaps:
         console.out(gap, highlight=False)
     if listing.gaps or any(outcome.problem for outcome in outcomes):

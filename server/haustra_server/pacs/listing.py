@@ -99,9 +99,13 @@ class Listing:
         self._longest = 0
         self._cap: int | None = None
         self._unsure: list[_Reply] = []
+        self.undated: set[str] = set()
+        """The UIDs of studies without a date, which some peers give for any range."""
 
     def exams(self, window: Window, **keys: str) -> list[RemoteStudy]:
-        return [*filter(window.holds, self._complete(self._ask(window, keys), keys))]
+        found = self._complete(self._ask(window, keys), keys)
+        self.undated |= {study.uid for study in found if not study.date}
+        return [*filter(window.holds, found)]
 
     @property
     def gaps(self) -> list[str]:

@@ -68,6 +68,10 @@ def counts(said, row):
     return [*map(int, line.removeprefix(row).split()[:2])]
 
 
+def test_a_pull_says_that_it_leaves_exams_without_a_date(unit):
+    assert "Exams without a date are in no range" in pull(unit, "2022", "--dry-run").stdout
+
+
 @pytest.mark.parametrize("by", ["get", "move"])
 def test_a_range_comes_whole_unchanged_and_as_backfill(unit, by):
     with Listener(unit):

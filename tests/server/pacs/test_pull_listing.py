@@ -70,6 +70,14 @@ def test_no_exam_goes_unlisted_in_silence(moments, cap, admits):
     assert len(listing.exams(WINDOW)) == len(moments) or listing.gaps
 
 
+def test_an_undated_exam_that_the_peer_lists_in_a_range_is_noted():
+    peer = Capped([(0, 0), (1, 0), (9, 0)], 1000, False)
+    peer.rows[1]["StudyDate"] = ""
+    listing = Listing(peer)
+    assert [exam.uid for exam in listing.exams(WINDOW)] == ["1.0"]
+    assert listing.undated == {"1.1"}
+
+
 def test_a_peer_without_a_cap_is_asked_little():
     peer = Capped([(-4000, 0), (-700, 0), (3, 0)], 1000, False)
     assert len(Listing(peer).exams(Window(date(1970, 1, 1), date(2199, 12, 31)))) == 3
