@@ -16,17 +16,21 @@ from pydicom import DataElement, Dataset, uid
 from pydicom.config import IGNORE
 from pydicom.datadict import dictionary_VR
 from pydicom.filebase import DicomBytesIO
+from pydicom.filereader import read_dataset
 from pydicom.filewriter import write_dataset
+from pydicom.tag import Tag
 
 from haustra.archive import Archive
 from haustra.catalog.patient_aliases import Correction, correction_of
 from haustra_dicom.encoding import values
-from haustra_dicom.encoding.part10 import open_header, read_syntax
+from haustra_dicom.encoding.bulk import Stored
+from haustra_dicom.encoding.part10 import Opened, open_header, read_syntax
+from haustra_dicom.objects.former_patient import may_name_patient, remove_former_patient
 
 _CHUNK = 1 << 20
 _UTF8 = "ISO_IR 192"
-_PATIENT_GROUP = slice(0x0010_0000, 0x0011_0000)
-_PIXEL_GROUP = 0x7FE0_0000
+_AFTER_PATIENT_GROUP = 0x0011_0000
+_PIXEL_GROUP, _AFTER_PIXEL_GROUP = 0x7FE0_0000, 0x7FE1_0000
 
 
 def outgoing_bytes(archive: Archive, sha256: str, *, corrected: bool = True) -> Iterator[bytes]:
@@ -56,10 +60,13 @@ def outgoing_file(archive: Archive, sha256: str, *, corrected: bool = True) -> I
         yield copy.path
 
 
-def correct_header(archive: Archive, sha256: str, header: Dataset) -> None:
+def correct_header(archive: Archive, sha256: str, stored: Stored) -> None:
     """Make elements that were read from the stored file say what the outgoing bytes say."""
     if correction := _correction(archive, sha256):
-        _apply(header, correction)
+        _apply(stored.header, correction)
+        if correction.misfiled:
+            for tag in [tag for tag in stored.bulk if may_name_patient(Tag(tag))]:
+                del stored.bulk[tag]
 
 
 def _correction(archive: Archive, sha256: str) -> Correction | None:
@@ -73,15 +80,17 @@ def _corrected(path: Path, correction: Correction) -> Iterator[bytes]:
         length = file.tell()
         file.seek(0)
         yield file.read(length)
-    # A change of character set reaches all text, and not only the patient's.
-    end = _PATIENT_GROUP.stop if _is_ascii(correction) else _PIXEL_GROUP
+    # A move or a change of character set reaches all text, and not only the patient's.
+    reaches_all = correction.misfiled or not _is_ascii(correction)
+    end = _PIXEL_GROUP if reaches_all else _AFTER_PATIENT_GROUP
     with open_header(path, [], before=end) as opened:
         head = DicomBytesIO()
         head.is_implicit_VR, head.is_little_endian = map(bool, opened.header.original_encoding)
         with warnings.catch_warnings(action="ignore"):  # They would quote the patient's values.
             _apply(opened.header, correction)
             write_dataset(head, opened.header)
-        chunks = chain([head.getvalue()], _chunks(opened.file))
+        rest = _pixel_group(opened) if correction.misfiled else _chunks(opened.file)
+        chunks = chain([head.getvalue()], rest)
         yield from _deflated(chunks) if syntax == uid.DeflatedExplicitVRLittleEndian else chunks
 
 
@@ -90,7 +99,7 @@ def _apply(header: Dataset, correction: Correction) -> None:
         header.decode()
         header.SpecificCharacterSet = _UTF8
     if correction.misfiled:
-        del header[_PATIENT_GROUP]
+        remove_former_patient(header, correction.patient)
     patient = correction.patient
     if values.date(values.text(header, "PatientBirthDate")) != patient.birth_date:
         header.pop("PatientAge", None)
@@ -113,6 +122,24 @@ def _is_ascii(correction: Correction) -> bool:
 
 def _chunks(file: BinaryIO) -> Iterator[bytes]:
     return iter(partial(file.read, _CHUNK), b"")
+
+
+def _pixel_group(opened: Opened) -> Iterator[bytes]:
+    """Without what follows it: private elements, padding, and signatures that no longer hold."""
+    file, start = opened.file, opened.file.tell()
+    is_implicit, is_little_endian = map(bool, opened.header.original_encoding)
+    read_dataset(
+        file,
+        is_implicit,
+        is_little_endian,
+        stop_when=lambda tag, vr, length: tag >= _AFTER_PIXEL_GROUP,
+        defer_size=_CHUNK,
+    )
+    left = file.tell() - start
+    file.seek(start)
+    while left and (chunk := file.read(min(left, _CHUNK))):
+        left -= len(chunk)
+        yield chunk
 
 
 def _deflated(chunks: Iterable[bytes]) -> Iterator[bytes]:

@@ -10,6 +10,7 @@ from werkzeug.exceptions import NotAcceptable
 
 from haustra.errors import NotFoundError
 from haustra_dicom.encoding.bulk import PIXEL_DATA, open_stored
+from haustra_dicom.objects.outgoing import correct_header
 from haustra_dicom.pixels.native_frames import native_frames
 from haustra_dicom.query.retrieval import StoredFile
 from haustra_server.dicomweb import media
@@ -64,6 +65,7 @@ def bulk(tag: str, **_: str) -> Response:
     [file] = addressed_files()
     number = int(tag, 16) if re.fullmatch("[0-9A-Fa-f]{8}", tag) else 0
     with open_stored(file.path) as stored:
+        correct_header(archive(), file.sha256, stored)
         if number not in stored.bulk:
             raise NotFoundError("The instance has no such bulk data")
     compressed = number == PIXEL_DATA and stored.bulk[number].encapsulated

@@ -32,7 +32,7 @@ def metadata(**_: str) -> Response:
     def objects() -> Iterator[Attributes]:
         for file in files:
             with open_stored(file.path) as stored:
-                correct_header(opened, file.sha256, stored.header)
+                correct_header(opened, file.sha256, stored)
                 found = _described(stored)
             for tag, bulk in stored.bulk.items():
                 address = addresses.of(file, f"/bulk/{tag:08X}")

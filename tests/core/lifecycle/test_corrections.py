@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
-from pydicom import dcmread, dcmwrite, uid
+from pydicom import Dataset, dcmread, dcmwrite, uid
 
 from harness import dcmtk
 from harness.exporting import fill
@@ -120,6 +120,42 @@ def test_a_misfiled_exam_moves_with_its_lesions_and_its_later_objects(archive):
         put(archive, dataset := still(ANNA, exam, 2))
         assert key_of(archive, dataset) == key_of(archive, owner)
     assert findings(archive) == {}
+
+
+@pytest.mark.parametrize("deflated", [False, True])
+def test_a_moved_exam_names_its_old_patient_nowhere_in_its_header(embedded, deflated):
+    old = {"PatientID": "QX-90210", "PatientName": "Quixley^Zebedee"}
+    misfiled = multi_frame([GREY] * 2, "b", **old) if deflated else still(old, "b")
+    if deflated:
+        misfiled.file_meta.TransferSyntaxUID = uid.DeflatedExplicitVRLittleEndian
+    misfiled.ImageComments = "Polyp of QUIXLEY, Zebedee (QX-90210), 5 mm"
+    misfiled.AdmissionID = "VISIT-1"
+    request, earlier = Dataset(), Dataset()
+    request.RequestedProcedureID, request.PatientName = "RP-1", old["PatientName"]
+    earlier.ReasonForTheAttributeModification = "COERCE"
+    misfiled.RequestAttributesSequence, misfiled.OriginalAttributesSequence = [request], [earlier]
+    for holder, group in (misfiled, 0x0009), (request, 0x0041), (misfiled, 0x7FE1):
+        block = holder.private_block(group, "TOWER", create=True)
+        block.add_new(1, "LO", "Quixley")
+        block.add_new(2, "OB", b"Quixley " * 500)
+    fill(embedded, misfiled, his := still(BRUNO, "c"))
+    exam = exam_of(embedded, misfiled)
+    corrections.move_study(embedded.database, TESTER, exam.id, key_of(embedded, his))
+
+    copy = sent_out(embedded, misfiled)
+    assert who(copy) == BRUNO and copy.PixelData == misfiled.PixelData
+    assert copy.ImageComments == "Polyp of *, * (*), 5 mm"
+    assert copy.RequestAttributesSequence[0].RequestedProcedureID == "RP-1"
+    address = (
+        f"/dicom-web/studies/{copy.StudyInstanceUID}/series/{copy.SeriesInstanceUID}"
+        f"/instances/{copy.SOPInstanceUID}"
+    )
+    client, admin = app_with(embedded).test_client(), bearer(embedded)
+    metadata = client.get(f"{address}/metadata", headers=admin).text
+    assert "RP-1" in metadata and "00091002" not in metadata
+    for trace in "quixley", "zebedee", "90210", "visit-1", "coerce", "tower":
+        assert trace not in str(copy).lower() and trace not in metadata.lower()
+    assert client.get(f"{address}/bulk/00091002", headers=admin).status_code == 404
 
 
 def test_two_parts_of_one_exam_become_one(archive):
