@@ -15,9 +15,12 @@ from haustra.accounts.users import end_tokens, normalised
 from haustra.archive import Archive
 from haustra.audit import audit_log
 from haustra.audit.audit_log import Action, Actor
-from haustra.db.engine import Database, Lock
+from haustra.db.engine import Database, Lock, Now
 from haustra.db.schema import tokens, users
 from haustra.errors import TooManyAttemptsError
+
+VOUCHED_DAYS = 7
+"""A provider tells of a changed role only at a log-in, so its word holds no longer than this."""
 
 _USER = sa.select(users, unexpired(users).label("current"))
 
@@ -69,11 +72,16 @@ def log_in_from_provider(
             detail = f"single sign-on: {'expired' if role else 'no role'}"
             audit_log.record_in(connection, who, Action.FAILED_LOG_IN, detail=detail)
             return None
+        vouched = {"vouched_until": Now() + VOUCHED_DAYS * 86400}
         if user and user.role == role:
+            # A log-in is no edit, so it must not make an admin's open form stale.
+            renewal = users.update().filter_by(id=user.id).values(revision=users.c.revision)
+            connection.execute(renewal.values(vouched))
             return Principal(name, role, user.id, address=address)
         new = users.insert().values(name=name, subject=subject, password_hash="")
         save = users.update().filter_by(id=user.id) if user else new
-        user_id = connection.execute(save.values(role=role).returning(users.c.id)).scalar_one()
+        save = save.values(role=role, **vouched)
+        user_id = connection.execute(save.returning(users.c.id)).scalar_one()
         audit_log.record_in(
             connection, who, Action.ACCOUNT, detail=f"single sign-on gave role {role}"
         )

@@ -29,6 +29,8 @@ TOKEN_DAYS = 365
 _USE_SECONDS = 30
 """A token's use is noted no more often than this, so that few requests write."""
 
+_VOUCHED_FOR = users.c.vouched_until.is_(None) | (users.c.vouched_until > Now())
+_CURRENT = unexpired(tokens) & unexpired(users) & _VOUCHED_FOR
 _PRESENTED = (tokens.c.sha256 == sa.bindparam("digest")) & (tokens.c.kind == sa.bindparam("as"))
 _CHECK = (
     sa.select(
@@ -36,7 +38,7 @@ _CHECK = (
         (Now() - sa.func.coalesce(tokens.c.used_at, tokens.c.created_at)).label("idle"),
     )
     .outerjoin(users)
-    .where(_PRESENTED, unexpired(tokens), unexpired(users))
+    .where(_PRESENTED, _CURRENT)
 )
 
 
@@ -106,7 +108,7 @@ def spend_token(database: Database, token: str, kind: TokenKind) -> Principal | 
 
 def api_tokens(database: Database) -> list[ApiToken]:
     """Oldest first. An expired token stays listed until it is revoked."""
-    current = (unexpired(tokens) & unexpired(users)).label("current")
+    current = _CURRENT.label("current")
     listed = sa.select(tokens, users.c.name.label("owner"), current).outerjoin(users)
     with database.read() as connection:
         rows = connection.execute(

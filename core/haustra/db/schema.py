@@ -253,6 +253,8 @@ users = _table(
     # Empty for a user of single sign-on, who has a subject: the provider and its name for them.
     _required("password_hash"),
     Column("subject", Text, unique=True),
+    # Until when the provider's last word on such a user's role is relied on.
+    Column("vouched_until", Double),
     Column("expires_at", Double),
     _revision(server_default="1"),
 )

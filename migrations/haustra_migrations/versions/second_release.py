@@ -20,6 +20,7 @@ def upgrade() -> None:
     _index_events_by_action()
     _keep_verdicts_of_rejected_objects()
     _add_revisions()
+    _limit_trust_in_the_provider()
     _own_projects_by_account()
     _add_export_review()
     _keep_unidentified_out_of_exports()
@@ -30,6 +31,12 @@ def upgrade() -> None:
 def _add_revisions() -> None:
     for table in "patients", "users":
         op.add_column(table, sa.Column("revision", sa.Integer, nullable=False, server_default="1"))
+
+
+def _limit_trust_in_the_provider() -> None:
+    op.add_column("users", sa.Column("vouched_until", sa.Double))
+    vouch = sa.text("UPDATE users SET vouched_until = :until WHERE subject IS NOT NULL")
+    op.execute(vouch.bindparams(until=time.time() + 7 * 86400))
 
 
 def _add_dismissal_of_failures() -> None:

@@ -13,7 +13,7 @@ from pydantic import SecretStr, ValidationError
 from harness.processes import free_port
 from harness.web import TESTER, add_user, app_with, events, log_in
 from haustra import accounts
-from haustra.accounts import Changes, Role
+from haustra.accounts import Changes, Role, TokenKind, log_ins
 from haustra.errors import InvalidInputError
 from haustra.settings import Settings
 from haustra_server.web.single_sign_on import role_of
@@ -112,6 +112,28 @@ def test_no_role_is_no_access_and_ends_former_sessions(archive, app, provider):
         assert client.get("/api/v1/status").status_code == 401
     accounts.change_user(archive.database, TESTER, "1234", Changes(days=0))
     assert sign_on(app, provider, roles=["haustra-admin"])[1].status_code == 403
+
+
+def test_tokens_work_only_while_the_provider_has_lately_vouched_for_their_maker(
+    archive, monkeypatch
+):
+    def logs_in(days_ago):
+        monkeypatch.setattr(log_ins, "VOUCHED_DAYS", 7 - days_ago)
+        return accounts.log_in_from_provider(archive.database, "ada", "ada", Role.ADMIN, "")
+
+    def works():
+        [listed] = accounts.api_tokens(archive.database)
+        holder = accounts.check_token(archive.database, token, TokenKind.API)
+        assert listed.expired == (holder is None)
+        return holder is not None
+
+    _, token = accounts.create_api_token(archive.database, logs_in(6), "job", Role.ADMIN, None)
+    [user] = accounts.all_users(archive.database)
+    assert works()
+    logs_in(days_ago=8)
+    assert not works()
+    logs_in(days_ago=0)
+    assert works() and accounts.all_users(archive.database) == [user]
 
 
 @pytest.mark.slow
