@@ -594,6 +594,14 @@ export_frames = _table(
     Index(None, "instance_id"),
 )
 
+# Frames that an admin dropped in an export's review. They stay out of other exports too.
+dropped_frames = _table(
+    "dropped_frames",
+    _child_of(instances, "instance_id"),
+    _required("number", Integer),
+    sa.UniqueConstraint("instance_id", "number"),
+)
+
 export_marks = _table(
     "export_marks",
     _child_of(export_frames, "frame_id"),

@@ -11,7 +11,7 @@ from haustra.db.deadlines import has_passed
 from haustra.db.engine import Lock, Now
 from haustra.db.schema import export_frames, exports, studies
 from haustra.errors import GoneError
-from haustra.export import opt_outs, projects, splits
+from haustra.export import drops, opt_outs, projects, splits
 from haustra.export.projects import Project
 from haustra.export.states import UNDER_WAY, State, end
 from haustra.settings import Settings
@@ -113,6 +113,7 @@ def finish(archive: Archive, job: Job, **results: Any) -> None:
             expiry = Now() + REVIEW_DAYS * 86400
             waiting = exports.update().values(state=State.IN_REVIEW, expires_at=expiry)
             connection.execute(waiting.filter_by(id=job.id))
+            drops.mark_for_review(connection, job.id)
         else:
             publish(connection, archive.settings, job.id)
 
@@ -131,7 +132,8 @@ def publish(connection: sa.Connection, settings: Settings, export_id: int) -> No
 def queue_again(connection: sa.Connection, export_id: int) -> None:
     """Have a worker pack an export anew."""
     waiting = exports.update().filter_by(id=export_id).values(state=State.QUEUED, progress=0)
-    connection.execute(waiting.values(lease=None, leased_until=0, attempts=0, expires_at=None))
+    waiting = waiting.values(lease=None, leased_until=0, attempts=0)
+    connection.execute(waiting.values(expires_at=None, sha256=None))
 
 
 def ended(connection: sa.Connection, job: Job) -> GoneError:

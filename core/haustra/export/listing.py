@@ -133,7 +133,7 @@ def _described(connection: sa.Connection, row: Any) -> Export:
         remark = "It waits for a worker, and none is ready"
     if state is State.IN_REVIEW:
         remark = "It waits for an admin to look through it and release it"
-    unfinished = state in (State.QUEUED, State.RUNNING, State.IN_REVIEW)
+    unreleased = row.needs_review and not row.released_at
     return Export(
         id=row.name,
         project=row.project,
@@ -147,7 +147,7 @@ def _described(connection: sa.Connection, row: Any) -> Export:
         exported=row.exported,
         downloadable=state is State.DONE and row.served,
         size=row.size,
-        sha256=None if unfinished else row.sha256,
+        sha256=None if unreleased else row.sha256,
         started_by=row.actor,
         created_at=datetime.fromtimestamp(row.created_at, UTC),
         released_at=row.released_at and datetime.fromtimestamp(row.released_at, UTC),

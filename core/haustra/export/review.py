@@ -13,16 +13,16 @@ import sqlalchemy as sa
 from haustra.archive import Archive
 from haustra.audit import audit_log
 from haustra.audit.audit_log import Action, Actor
+from haustra.catalog.lookup import FrameKey
 from haustra.cleaning.findings import HeldBack
 from haustra.db.engine import Lock, Now
 from haustra.db.schema import export_frames, exports
 from haustra.errors import GoneError, NotFoundError, NotReadyError, StaleError
-from haustra.export import leases, listing
+from haustra.export import drops, leases, listing
+from haustra.export.drops import DROPPED
 from haustra.export.snapshot import study_uids_of, study_uids_of_frames
 from haustra.export.staging import Stage, still_there
 from haustra.export.states import State
-
-DROPPED = "an admin dropped it in review"
 
 _OFFERED = export_frames.c.left_out.is_(None)
 _HELD_BACK = export_frames.c.left_out.in_(list(HeldBack))
@@ -100,6 +100,10 @@ class Review:
             overruled = keep != (frame.left_out is None)
             choice = export_frames.update().filter_by(id=frame.id).values(overruled=overruled)
             connection.execute(choice)
+            if keep:
+                drops.forget(connection, FrameKey(frame.instance_id, frame.number))
+            elif frame.left_out is None:
+                drops.remember(connection, FrameKey(frame.instance_id, frame.number))
             detail = f"export {self.export.id}: {'kept' if keep else 'dropped'} frame {frame_id}"
             study_uids = study_uids_of_frames(connection, [frame.id])
             audit_log.record_in(connection, self._who, Action.EXPORT, study_uids, detail)

@@ -23,6 +23,7 @@ def upgrade() -> None:
     _limit_trust_in_the_provider()
     _own_projects_by_account()
     _add_export_review()
+    _add_dropped_frames()
     _keep_unidentified_out_of_exports()
     _fold_patient_ids()
     _tell_audited_patients_apart()
@@ -124,6 +125,19 @@ def _add_export_review() -> None:
         """UPDATE export_frames SET left_out = NULL, duplicate_of = NULL
         WHERE left_out NOT LIKE 'it was exported in another split%'
             AND export_id IN (SELECT id FROM exports WHERE needs_review AND state = 'queued')"""
+    )
+
+
+def _add_dropped_frames() -> None:
+    key = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+    op.create_table(
+        "dropped_frames",
+        sa.Column("id", key, primary_key=True),
+        sa.Column("instance_id", key, nullable=False),
+        sa.Column("number", sa.Integer, nullable=False),
+        sa.ForeignKeyConstraint(["instance_id"], ["instances.id"], ondelete="CASCADE"),
+        sa.UniqueConstraint("instance_id", "number"),
+        sqlite_autoincrement=True,
     )
 
 

@@ -21,8 +21,8 @@ from haustra import accounts
 from haustra.accounts import Principal, Role, TokenKind
 from haustra.db.schema import exports
 from haustra.export import contact_sheets, projects, sweep
+from haustra.export.drops import DROPPED
 from haustra.export.gallery import DUPLICATE
-from haustra.export.review import DROPPED
 from haustra.lifecycle import deletion
 from haustra_server.viewer import exports as pages
 
@@ -138,6 +138,47 @@ def test_all_that_leaves_agrees_with_the_admins_choices(unit, monkeypatch):
     assert f"{name} released: 1 frames dropped, 1 restored" in details
 
 
+def test_a_dropped_frame_stays_dropped_in_other_exports_until_an_admin_keeps_it(unit):
+    def dropped_in(address):
+        frames = listed(unit, address, held_back=False)
+        return [frame["frame_id"] for frame in frames if not frame["keep"]]
+
+    first, meanwhile = unit.in_review(), unit.in_review()
+    frame = listed(unit, first, held_back=False)[0]
+    choose(unit, first, frame, False)
+    assert dropped_in(meanwhile) == [frame["frame_id"]]
+    for address in first, meanwhile:
+        unit.admin.post(f"{address}/cancel")
+
+    later = unit.in_review()
+    assert dropped_in(later) == [frame["frame_id"]]
+    unit.release(later)
+    work_next(unit.archive)
+    assert frame["frame_id"] not in {row["frame_id"] for row in unit.manifest(later)}
+    unreviewed = unit.admin.post(f"{API}/exports", json={"project": "mine"}).location
+    work_next(unit.archive)
+    assert unit.admin.get(unreviewed).json["exported"] == 2
+
+    choose(unit, last := unit.in_review(), frame, True)
+    unit.admin.post(f"{last}/cancel")
+    assert dropped_in(unit.in_review()) == []
+
+
+@embedded_only
+def test_the_checksum_is_only_ever_of_a_download_that_was_released(unit):
+    repacked = unit.in_review()
+    choose(unit, repacked, listed(unit, repacked, held_back=False)[0], False)
+    unit.release(repacked)
+    unit.admin.post(f"{repacked}/cancel")
+    assert unit.researcher.get(repacked).json["sha256"] is None
+
+    choose(unit, released := unit.in_review(), listed(unit, released, held_back=False)[0], True)
+    unit.release(released)
+    whole = unit.researcher.get(f"{released}/download").data
+    unit.admin.post(f"{released}/cancel")
+    assert unit.researcher.get(released).json["sha256"] == hashlib.sha256(whole).hexdigest()
+
+
 @embedded_only
 def test_dropping_a_frame_does_not_let_its_unseen_duplicate_out(unit):
     fill(unit.archive, image(0, "copy", PatientID=patient_in("test")))
@@ -166,7 +207,8 @@ def test_an_export_that_ends_in_review_is_cleared_and_never_counts_as_having_lef
     assert unit.admin.post(f"{address}/release").status_code == 410
     sweep(unit.archive)
     assert unit.state(address) == state.replace("deleted", "withdrawn") and unit.is_cleared()
-    assert unit.researcher.get(address).json["released_at"] is None
+    ended = unit.researcher.get(address).json
+    assert (ended["released_at"], ended["sha256"]) == (None, None)
     past = unit.admin.get(f"{API}/opt-outs/exports", query_string={"patient_id": ZED["PatientID"]})
     assert past.json["items"] == []
 

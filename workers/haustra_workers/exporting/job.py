@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from haustra.archive import Archive
 from haustra.db.schema import export_frames
 from haustra.errors import GoneError, HaustraError, ModelError, UnavailableError
-from haustra.export import leases, splits
+from haustra.export import drops, leases, splits
 from haustra.export.card import Card
 from haustra.export.data_set import write_data_set, write_left_out
 from haustra.export.entries import entries
@@ -89,6 +89,9 @@ def attempt(
         archive.require_folder()
         while splits.assign_some(archive.database, job.project, job.id):
             pace.check()
+        if not (job.awaits_review or job.released):
+            with archive.database.write() as connection:
+                drops.leave_out(connection, job.id)
         stage.begin()
         # What an admin has looked at is not cleaned again, even if the models have changed since.
         versions = stage.makers() if job.released else _clean(archive, job, stage, estimator, pace)
