@@ -24,7 +24,7 @@ TESTER = audit_log.system("test")
 _WEB_SERVER = """
 from haustra.logs import configure_logging
 from haustra.settings import Settings
-from haustra_server.parts import web_server
+from haustra_server.runtime.processes import web_server
 configure_logging(Settings())
 web_server(Settings(), lambda: None)
 """

@@ -23,20 +23,20 @@ WORKERS = """
 import ctypes, os, pathlib, resource, sys, threading
 import cv2, numpy
 from haustra.archive import Archive
-from haustra.schema import jobs
+from haustra.db.schema import jobs
 from haustra.settings import Settings
-from haustra.status import read_status
-from haustra_dicom import pixels
+from haustra_dicom.pixels import frames
 from haustra_dicom.video import decoding
-from haustra_workers import models, pipeline, worker
+from haustra_workers import worker
 from haustra_workers.depth import Estimates
+from haustra_workers.indexing import models, pipeline
 
 class Network:
     size, fingerprint, device = 32, "f", "cpu"
     def estimate(self, views):
         return Estimates(views[..., 0].astype("float32"), None)
 
-def decode(self, number, real=pixels.Pictures.rgb):
+def decode(self, number, real=frames.Pictures.rgb):
     rgb = real(self, number)
     return ctypes.string_at(0) if len(rgb) == 190 or not rgb.any() else rgb
 
@@ -53,7 +53,7 @@ def work(archive):
 
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 cv2.setNumThreads(0)
-pixels.Pictures.rgb, decoding.Video._feed = decode, feed
+frames.Pictures.rgb, decoding.Video._feed = decode, feed
 models.load_estimator = lambda *_: Network()
 noise = numpy.random.default_rng(0).integers(0, 255, (64, 64, 3), "uint8")
 pipeline.complete([pipeline.prepare(noise, Network())], Network())
