@@ -42,7 +42,10 @@ _PLAIN = {"http_tls_certificate": None, "behind_tls_proxy": False, "oidc_issuer"
 @http_port_option
 @click.pass_obj
 def demo(settings: Settings, /, patients: int, **options: object) -> None:
-    """Serve rendered exams with synthetic lesions, and print a link that logs in."""
+    """Run a demo with synthetic exams.
+
+    It prints a link that logs you in.
+    """
     settings = overridden(settings, options).model_copy(update=_APART | _LOOPBACK | _PLAIN)
     with serving(settings) as supervisor:
         archive, total = Archive(settings), patients * VISITS * SITES

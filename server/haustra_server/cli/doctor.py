@@ -40,9 +40,9 @@ class _Report:
 @click.command()
 @click.pass_obj
 def doctor(settings: Settings) -> None:
-    """Check this machine's installation, and say how to fix any fault.
+    """Check this machine's installation.
 
-    The exit status is 1 if a fault is found.
+    It says how to fix each fault. The exit status is 1 if it finds one.
     """
     report = _Report()
     report.add("Settings", checks.check_settings(settings))

@@ -10,7 +10,7 @@ from haustra_server.cli.evaluate_histograms import histograms
 
 @click.group(commands=[histograms])
 def evaluate() -> None:
-    """Repeat the papers' experiments, with the server's own feature code."""
+    """Repeat the papers' experiments. They use the server's own feature code."""
 
 
 @evaluate.command("depth-lines")

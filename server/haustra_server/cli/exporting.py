@@ -56,7 +56,10 @@ def _cohort_options(command: Command) -> Command:
 def export_command(
     settings: Settings, /, outdir: Path | None, count: bool, no_wait: bool, **given: Any
 ) -> None:
-    """Write a de-identified data set to a new or empty folder. By default, of every frame."""
+    """Write a de-identified data set.
+
+    OUTDIR must be a new or empty folder. Without a filter, the cohort is every frame.
+    """
     order, who = parse_order(given), audit_log.command_line()
     if not count:
         if outdir is None:

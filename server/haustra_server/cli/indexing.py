@@ -23,7 +23,10 @@ _FAILURES_SHOWN = 20
 @click.command()
 @click.pass_obj
 def status(settings: Settings) -> None:
-    """Show the archive's counts, queues, disks, models and workers, and the first failures."""
+    """Show the state of the archive.
+
+    It lists counts, queues, disks, models, workers and the first failures.
+    """
     archive = open_archive(settings)
     health = read_health(archive)
     rows: list[tuple[str, object]] = list(vars(health.counts).items())

@@ -45,7 +45,8 @@ _DAYS_IN_A_QUERY = 92
     "--modality",
     multiple=True,
     metavar="CODES",
-    help="Such as ES,US, or any. By default ES, and OT, SC and XC outside radiology's exams.",
+    help="The modalities to fetch, such as ES,US, or the word any. By default, ES, and also "
+    "OT, SC and XC unless the exam is a radiology exam.",
 )
 @click.option(
     "--by",
@@ -58,7 +59,7 @@ _DAYS_IN_A_QUERY = 92
     metavar="MB/S",
     help="At most this many megabytes a second, on average.",
 )
-@click.option("--dry-run", is_flag=True, help="Count what is lacking, and fetch nothing.")
+@click.option("--dry-run", is_flag=True, help="Count what is missing, and fetch nothing.")
 @click.option("--deleted", is_flag=True, help="Also fetch exams that were deleted here.")
 @click.pass_obj
 def pull(
@@ -73,7 +74,7 @@ def pull(
     dry_run: bool,
     deleted: bool,
 ) -> None:
-    """Fetch a PACS's exams of a range of dates, newest first.
+    """Fetch a range of dates from a PACS, newest first.
 
     Run it again to go on where it stopped. The status is 1 if anything is missing.
     """
@@ -108,7 +109,7 @@ def pull(
     for gap in listing.gaps:
         console.out(gap, highlight=False)
     if listing.gaps or any(outcome.problem for outcome in outcomes):
-        raise click.ClickException("The range is not whole. The same command tries the rest again")
+        raise click.ClickException("Some exams are missing. Run the same command again to retry")
 
 
 def _listed(
@@ -131,7 +132,7 @@ def _summarise(outcomes: Sequence[PullOutcome], listed: int, dry_run: bool) -> N
     whole = row("Already here", [one.present for one in outcomes if one.was_here])
     left = {
         "Also filed here under another patient (see Review)": sum(o.disputed for o in outcomes),
-        "Deleted here, so left (see --deleted)": sum(one.deleted for one in outcomes),
+        "Deleted here, so not fetched (see --deleted)": sum(one.deleted for one in outcomes),
         "No series of these modalities": outcomes.count(PullOutcome()),
         "Not reached": listed - len(outcomes),
     }

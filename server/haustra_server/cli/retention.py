@@ -23,7 +23,10 @@ from haustra_server.cli.tables import print_table
 @click.option("--apply/--dry-run", default=False, help="Delete the exams, or only list them.")
 @click.pass_obj
 def retention(settings: Settings, days: int | None, gb: float | None, apply: bool) -> None:
-    """List the exams that the retention policy would delete now. Only --apply deletes them."""
+    """Preview or apply the retention policy.
+
+    It lists the exams that the policy would delete now. Only --apply deletes them.
+    """
     if days or gb:
         settings = settings.model_copy(update={"retention_days": days, "retention_gb": gb})
     if not policy.is_set(settings):

@@ -66,7 +66,10 @@ def search_command(
     as_json: bool,
     **given: object,
 ) -> None:
-    """Find frames like a stored frame or exam, named by its UID, or like a JPEG or PNG file."""
+    """Find similar frames.
+
+    Give the UID of a stored frame or exam, or a JPEG or PNG file.
+    """
     parameters, archive = parse_parameters(given), open_archive(settings)
     asked: Subject
     if study:

@@ -70,7 +70,7 @@ def _await(archive: Archive, asked: Errand) -> None:
 @click.option("--retry", is_flag=True, help="Try the failed and waiting errands now.")
 @click.pass_obj
 def list_errands(settings: Settings, state: str | None, limit: int, retry: bool) -> None:
-    """List the queued results and requests to other DICOM nodes.
+    """List what is queued for other DICOM nodes.
 
     These are results to send, priors to fetch and Storage Commitment reports.
     """

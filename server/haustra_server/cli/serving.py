@@ -38,7 +38,10 @@ http_port_option = click.option(
 @click.option("--no-worker", is_flag=True, help="Store frames, and leave indexing for later.")
 @click.pass_obj
 def serve(settings: Settings, /, no_worker: bool, **options: object) -> None:
-    """Run the DICOM listener, the web server and, when embedded, a worker."""
+    """Run the DICOM listener and the web server.
+
+    An embedded archive also runs a worker.
+    """
     with serving(overridden(settings, options), with_worker=not no_worker) as supervisor:
         supervisor.watch()
 

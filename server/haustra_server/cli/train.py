@@ -34,7 +34,7 @@ from haustra.settings import Settings
 def train(
     settings: Settings, /, network: str, folder: Path, checkpoint_seconds: float, **options: Any
 ) -> None:
-    """Train a depth network in FOLDER, and print the path of its weights.
+    """Train a depth network in FOLDER. It prints the path of the weights.
 
     Run the same command again to resume. To use the weights, set HAUSTRA_DEPTH_MODEL to the path.
     """

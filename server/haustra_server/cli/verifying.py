@@ -20,8 +20,9 @@ _SHOWN = 20
 )
 @click.pass_obj
 def verify(settings: Settings, quick: bool, repair: bool, show_all: bool) -> None:
-    """Check that the files, the database and this host's index agree.
+    """Check the archive for damage.
 
+    It compares the files, the database and this host's index.
     The exit status is 0 only if no problem is found.
     """
     from haustra.ops.verify import verification
