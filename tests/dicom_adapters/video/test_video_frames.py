@@ -216,7 +216,7 @@ CAPPED = """
 import pathlib, re, resource, sys
 import haustra_dicom.video.pool
 from haustra.errors import InvalidInputError
-from haustra_dicom.pixels import read_frames
+from haustra_dicom.pixels.frames import read_frames
 
 used = int(re.search(r"VmData:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1]) << 10
 resource.setrlimit(resource.RLIMIT_DATA, (used + (100 << 20),) * 2)
