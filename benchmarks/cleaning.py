@@ -17,7 +17,7 @@ from PIL import Image
 from benchmarks.report import table, track
 from harness import outside_body, planting
 from haustra import synthetic
-from haustra.cleaning.pool import Pool, Pooled
+from haustra.cleaning.pooled_overlays import Pool, Pooled
 from haustra.features.image_files import decode_picture, encode_jpeg
 from haustra_dicom.pixels.frames import read_frames
 from haustra_workers.cleaning.cleaner import networks

@@ -18,7 +18,7 @@ from haustra.jobs.feature_versions import VersionState
 from haustra.jobs.job_queue import Batch
 from haustra.logs import log_failure
 from haustra.search import query_images
-from haustra_workers.cleaning.ahead import CleaningAhead
+from haustra_workers.cleaning.idle_cleaning import CleaningAhead
 from haustra_workers.exporting.background import exporting
 from haustra_workers.indexing.batch import work_batch
 from haustra_workers.indexing.models import Models

@@ -9,7 +9,7 @@ from haustra.archive import Archive
 from haustra.catalog import change_log
 from haustra.catalog.lookup import SERVING, FrameKey
 from haustra.cleaning import store
-from haustra.cleaning.pool import Pooled
+from haustra.cleaning.pooled_overlays import Pooled
 from haustra.db.schema import features, jobs
 from haustra.errors import NotIndexedError, UnavailableError, UndecodableError
 from haustra.jobs import heartbeats, job_queue

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from haustra.catalog import change_log
 from haustra.catalog.lookup import SERVING, FrameKey
 from haustra.cleaning.findings import REVISION, Findings, HeldBack
-from haustra.cleaning.pool import GRID, Pool, Pooled
+from haustra.cleaning.pooled_overlays import GRID, Pool, Pooled
 from haustra.db.schema import cleanings, features, instances, jobs, series
 from haustra.features.packed_masks import pack_mask, unpack_mask
 from haustra.features.view import FieldOfView

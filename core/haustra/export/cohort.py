@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from haustra.catalog.headers import Procedure
 from haustra.errors import validated
-from haustra.export import allowed
+from haustra.export import allowed_headers
 from haustra.features.light import LightMode
 from haustra.lesions import Histology, Paris, Segment
 from haustra.search.parameters import Quality, Spelt
@@ -96,7 +96,8 @@ class Cohort(Spelt):
         terms = self.model_dump(include={"procedure", "light", "segment", "paris", "histology"})
         parts = [
             years and f"{'exams' if self.whole_years else 'part of the exams'} {years}",
-            self.device and f"device {str(allowed.device(self.device)) or 'chosen by name or ID'}",
+            self.device
+            and f"device {str(allowed_headers.device(self.device)) or 'chosen by name or ID'}",
             self.quality is Quality.GOOD and "good quality",
             self.lesion and "with a marked lesion",
             self.lesion is False and "with no marked lesion",

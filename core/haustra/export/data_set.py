@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from haustra.export import tables
-from haustra.export.card import Card
 from haustra.export.contact_sheets import ContactSheets
+from haustra.export.data_card import Card
 from haustra.export.entries import Entry, Mark
 from haustra.export.feature_arrays import FeatureArrays
 from haustra.export.sinks import Sink

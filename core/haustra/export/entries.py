@@ -19,12 +19,12 @@ from haustra.db.schema import (
     instances,
     project_frames,
 )
-from haustra.export import allowed
+from haustra.export import allowed_headers
 from haustra.export.pseudonyms import Pseudonyms, age
 
 _SIZE = re.compile(r"(?:~|ca?\.? ?|about )?(\d{1,3}(?:[.,]\d)?) ?(mm|cm)\.?", re.I | re.ASCII)
 _LARGEST_MM = 200
-_known_device = lru_cache(allowed.device)
+_known_device = lru_cache(allowed_headers.device)
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,7 @@ def _facts(study: Any, frame: Any, position: int, names: Pseudonyms) -> Facts:
         split=study.split,
         date=names.shifted(study.date, study.patient),
         age=age(study.birth_date, study.date),
-        sex=allowed.sex(study.sex) or None,
+        sex=allowed_headers.sex(study.sex) or None,
         position=position,
         frame_number=frame.number,
         device=str(_known_device(frame.device)) or None,

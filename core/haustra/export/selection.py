@@ -20,7 +20,7 @@ from haustra.db.schema import (
     studies,
 )
 from haustra.errors import ForbiddenError, NotFoundError, UnavailableError
-from haustra.export import allowed, projects, unidentified
+from haustra.export import allowed_headers, projects, unidentified
 from haustra.export.cohort import Cohort, Order
 from haustra.export.opt_outs import REFUSED_EXAMS
 from haustra.export.projects import Project
@@ -136,7 +136,7 @@ def _devices(connection: sa.Connection, project: Project, asked: str, trusted: b
     """A researcher cannot ask by the header's own text, which would let them test guesses at it."""
 
     def names(text: str) -> set[str]:
-        known = allowed.device(text)
+        known = allowed_headers.device(text)
         told = {str(known), known.manufacturer, project.pseudonyms.name("device", text)}
         return {name.casefold() for name in told | ({text} if trusted else set())}
 

@@ -12,7 +12,7 @@ from pydicom import Dataset, uid
 from pydicom.tag import Tag
 
 from haustra.arrays import U8
-from haustra.export import allowed
+from haustra.export import allowed_headers
 from haustra.export.pseudonyms import OLDEST
 from haustra_dicom.derived.imported_image import ImportedStudy, add_rgb, describe, encode
 from haustra_dicom.encoding import values
@@ -70,10 +70,10 @@ def deidentified(rgb: U8, identity: Identity, source: Path) -> bytes:
     dataset.ImageType = ["DERIVED", "SECONDARY"]
     dataset.SeriesInstanceUID, dataset.SOPInstanceUID = identity.series_uid, identity.instance_uid
     dataset.SeriesNumber, dataset.InstanceNumber = identity.series_number, identity.instance_number
-    dataset.PatientSex = allowed.sex(identity.sex)
+    dataset.PatientSex = allowed_headers.sex(identity.sex)
     if identity.age is not None:
         dataset.PatientAge = f"{min(identity.age, OLDEST):03d}Y"
-    device = allowed.device(identity.device)
+    device = allowed_headers.device(identity.device)
     dataset.Manufacturer = device.manufacturer
     if device.model:
         dataset.ManufacturerModelName = device.model

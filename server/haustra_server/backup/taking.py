@@ -21,7 +21,7 @@ from haustra.errors import InvalidInputError, UnavailableError
 from haustra.ops.verify.files import Track
 from haustra_server.backup import rows
 from haustra_server.backup.folder import BackupFolder, Manifest, copy_checked
-from haustra_server.backup.history import require_same_history
+from haustra_server.backup.rollback_check import require_same_history
 
 _ROUNDS = 8
 

@@ -13,7 +13,7 @@ from pydicom import dcmread, uid
 
 from harness import identified, objects
 from haustra.errors import InvalidInputError
-from haustra.export import allowed
+from haustra.export import allowed_headers
 from haustra.export.pseudonyms import Pseudonyms, age
 from haustra.features.image_files import encode_jpeg
 from haustra_dicom.derived.deidentified import Identity, deidentified
@@ -96,10 +96,10 @@ def test_ages_turn_on_the_birthday_and_stop_at_ninety(born, years):
 
 @given(st.sampled_from(["", "Olympus ", "FUJINON ", "pentax EPK i7010 "]), st.text())
 def test_no_typed_text_passes_the_allow_list(maker, typed):
-    assert str(allowed.device(f"{maker}{typed} {identified.ID}")) in {
+    assert str(allowed_headers.device(f"{maker}{typed} {identified.ID}")) in {
         *("", "Olympus", "Fujifilm", "Pentax EPK-i7010")
     }
-    assert allowed.sex(typed) in {"", "M", "F", "O"}
+    assert allowed_headers.sex(typed) in {"", "M", "F", "O"}
 
 
 def test_an_object_holds_only_what_is_allowed(source):

@@ -34,7 +34,7 @@ from haustra.search.parameters import Mode, parse_parameters
 from haustra.settings import Settings
 from haustra_server.bootstrap import open_archive
 from haustra_server.web_app import create_app
-from haustra_workers.cleaning import ahead
+from haustra_workers.cleaning import idle_cleaning
 from haustra_workers.cleaning.cleaner import Cleaner, Networks
 
 pytestmark = pytest.mark.slow
@@ -311,7 +311,7 @@ def test_cleaning_ahead_waits_for_all_other_work_until_a_frame_is_asked_for(arch
 
 
 def test_an_idle_worker_cleans_every_frame(archive, monkeypatch):
-    monkeypatch.setattr(ahead, "QUIET_SECONDS", 0.01)
+    monkeypatch.setattr(idle_cleaning, "QUIET_SECONDS", 0.01)
     monkeypatch.setattr(scheduling, "_CHANGES_AT_ONCE", 2)
     indexed(archive, *(image(number=number) for number in range(3)))
     with working(archive):

@@ -12,7 +12,7 @@ from harness import outside_body, planting
 from harness.objects import rendered
 from haustra import synthetic
 from haustra.cleaning.findings import HeldBack
-from haustra.cleaning.pool import GRID, Pool, Pooled
+from haustra.cleaning.pooled_overlays import GRID, Pool, Pooled
 from haustra.errors import ModelError
 from haustra.features.image_files import decode_picture
 from haustra.features.view import resize

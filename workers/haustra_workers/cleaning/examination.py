@@ -5,7 +5,7 @@ import numpy as np
 from haustra.arrays import U8
 from haustra.cleaning.findings import Findings, HeldBack
 from haustra.features.field_of_view import find_field_of_view
-from haustra_workers.cleaning import cover
+from haustra_workers.cleaning import blanking
 from haustra_workers.cleaning.detector import Detector
 from haustra_workers.cleaning.lines import SEEN, find_lines, near_detected
 from haustra_workers.cleaning.mucosa import MucosaCheck
@@ -23,8 +23,8 @@ def examine(rgb: U8, detector: Detector, finder: StrokeFinder, mucosa: MucosaChe
     strokes, cores = finder(page, sample.rgb), detector(page)
     chances = np.maximum(strokes, cores)
     lines = find_lines(strokes, cores)
-    written = cover.with_margin(lines)
-    blank = written | cover.unseen_rest(sample, lines) | cover.hiding_glare(sample, chances)
+    written = blanking.with_margin(lines)
+    blank = written | blanking.unseen_rest(sample, lines) | blanking.hiding_glare(sample, chances)
     strangeness = mucosa.strangeness(sample.bare(written & near_detected(cores)))
     # Without its writing, a page or a label may be as plain as glare.
     outside = strangeness > 1 or mucosa.is_outside_body(rgb, field)
@@ -34,7 +34,7 @@ def examine(rgb: U8, detector: Detector, finder: StrokeFinder, mucosa: MucosaChe
         field,
         blank=without_rim(blank),
         written=without_rim(written),
-        doubtful=without_rim(cover.doubtful(sample, chances)),
+        doubtful=without_rim(blanking.doubtful(sample, chances)),
         doubt=1.0 if outside else _doubt(float(traces.max()), strangeness),
         held_back=HeldBack.NOT_MUCOSA if outside else None,
     )

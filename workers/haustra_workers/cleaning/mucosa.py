@@ -15,8 +15,8 @@ from haustra.errors import ModelError
 from haustra.features.masks import without_holes
 from haustra.features.view import FieldOfView, resize, square_view
 from haustra.onnx_sessions import open_session
+from haustra_workers.depth.graph_cache import kept_graph
 from haustra_workers.depth.hub import DINOV2, fingerprint_of, model_folder
-from haustra_workers.depth.kept_graphs import kept_graph
 
 _SIZE, _PATCHES = 140, 10
 """The side of the network's picture, in pixels and in patches."""

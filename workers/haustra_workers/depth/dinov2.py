@@ -11,8 +11,8 @@ import numpy as np
 
 from haustra.arrays import F32, U8
 from haustra_workers.depth.contract import DepthEstimator, Estimates
+from haustra_workers.depth.graph_cache import kept_graph
 from haustra_workers.depth.hub import DINOV2, fingerprint_of, model_folder
-from haustra_workers.depth.kept_graphs import kept_graph
 from haustra_workers.depth.onnx_runtime import OnnxRunner
 from haustra_workers.depth.weights import view_size
 

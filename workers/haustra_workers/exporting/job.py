@@ -14,7 +14,7 @@ from haustra.archive import Archive
 from haustra.db.schema import export_frames
 from haustra.errors import GoneError, HaustraError, ModelError, UnavailableError
 from haustra.export import drops, leases, splits
-from haustra.export.card import Card
+from haustra.export.data_card import Card
 from haustra.export.data_set import write_data_set, write_left_out
 from haustra.export.entries import entries
 from haustra.export.gallery import DUPLICATE, Frames

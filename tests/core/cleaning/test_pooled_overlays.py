@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from haustra.cleaning.pool import Pool
+from haustra.cleaning.pooled_overlays import Pool
 from haustra.features.masks import erode
 from haustra.features.view import FieldOfView
 
