@@ -21,6 +21,7 @@ def uuid_of(settings):
     return open_archive(settings).identity.uuid
 
 
+@pytest.mark.slow
 def test_processes_may_start_together_on_an_empty_archive(urls, tmp_path):
     settings = Settings(data=tmp_path, **urls())
     with ProcessPoolExecutor(3, get_context("spawn")) as pool:

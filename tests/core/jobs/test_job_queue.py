@@ -49,6 +49,7 @@ def test_workers_never_share_a_job(archive):
         assert sorted(id_ for ids in pool.map(take_all, range(4)) for id_ in ids) == [*range(1, 25)]
 
 
+@pytest.mark.slow
 def test_a_worker_that_outlives_its_lease_commits_nothing(archive):
     put(archive, image())
     late = claim(archive, lease_seconds=EXPIRED)
@@ -82,6 +83,7 @@ def test_a_renewed_lease_is_kept(archive):
     assert claim(archive) is None
 
 
+@pytest.mark.slow
 def test_a_frame_that_kills_its_workers_fails_alone(archive):
     for number in range(3):
         put(archive, image(number=number))
@@ -97,6 +99,7 @@ def test_a_frame_that_kills_its_workers_fails_alone(archive):
     assert status(archive).frames == 3
 
 
+@pytest.mark.slow
 def test_an_outage_is_not_held_against_a_frame(archive):
     put(archive, image())
     for _ in range(MAX_ATTEMPTS + 1):
@@ -107,6 +110,7 @@ def test_an_outage_is_not_held_against_a_frame(archive):
     assert status(archive).frames == 1
 
 
+@pytest.mark.slow
 def test_a_long_object_takes_turns_with_stills(archive):
     put(archive, multi_frame([rendered(0)] * 5, "clip"))
     put(archive, image())
@@ -118,6 +122,7 @@ def test_a_long_object_takes_turns_with_stills(archive):
     assert status(archive).frames == 6
 
 
+@pytest.mark.slow
 def test_only_the_damaged_frame_of_a_clip_is_lost(archive):
     clip, good = image(NumberOfFrames=4), encode_jpeg(rendered(0))
     clip.PixelData = encapsulate([good, good[:200], good, good])
@@ -143,6 +148,7 @@ def test_a_retry_after_an_object_was_given_up_returns_to_its_first_bad_frame(arc
     assert list(claim(archive).jobs[0].frames) == [1, 2]
 
 
+@pytest.mark.slow
 def test_an_object_that_claims_endless_frames_is_given_up(archive):
     put(archive, image(NumberOfFrames=2_000_000_000))
     drain(archive)
@@ -152,6 +158,7 @@ def test_an_object_that_claims_endless_frames_is_given_up(archive):
     assert (status(archive).frames, status(archive).pending) == (1, 0)
 
 
+@pytest.mark.slow
 def test_a_resend_cures_a_frame_whose_file_was_lost(archive):
     put(archive, image())
     next(archive.settings.data.glob("objects/*/*")).unlink()
@@ -162,6 +169,7 @@ def test_a_resend_cures_a_frame_whose_file_was_lost(archive):
     assert (status(archive).frames, status(archive).failed) == (1, 0)
 
 
+@pytest.mark.slow
 def test_a_worker_without_the_data_folder_fails_no_frame(archive):
     archive.require_folder()
     put(archive, image())
@@ -171,6 +179,7 @@ def test_a_worker_without_the_data_folder_fails_no_frame(archive):
     assert status(archive).failed == 0
 
 
+@pytest.mark.slow
 def test_frames_wait_while_the_network_is_broken(archive, monkeypatch):
     class LosesItsDevice:
         size, fingerprint, device, runs = 32, "f", "cuda", 0
@@ -195,6 +204,7 @@ def test_frames_wait_while_the_network_is_broken(archive, monkeypatch):
     assert claim(archive).jobs
 
 
+@pytest.mark.slow
 def test_neither_outages_nor_new_workers_deaths_add_up_against_one_job(archive, monkeypatch):
     def away(*_):
         raise UnavailableError("The database is not available")

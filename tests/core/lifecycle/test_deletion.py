@@ -67,6 +67,7 @@ def table_files(archive, *names):
         return b"".join(connection.exec_driver_sql(related).scalars())
 
 
+@pytest.mark.slow
 def test_no_byte_of_a_deleted_patient_is_left(archive, tmp_path):
     misspelt = ANNA | {"PatientID": "MRN-TYPO-77", "PatientName": "Quilfether^Ana"}
     hers = [

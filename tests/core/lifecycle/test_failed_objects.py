@@ -41,6 +41,7 @@ def test_a_dismissed_object_stays_failed_and_a_deleted_one_leaves_no_file(archiv
     assert [event.action for event in events(archive)] == ["edit", "delete"]
 
 
+@pytest.mark.slow
 def test_a_dismissed_object_that_is_retried_and_fails_anew_awaits_review_again(archive):
     indexed(archive, broken := damaged("a"))
     failed_objects.dismiss(archive.database, TESTER, stored(archive, broken).id)

@@ -108,6 +108,7 @@ def test_nothing_is_deleted_where_the_lesion_would_not_fit(archive):
     assert all_rows(archive) == before
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(
     marks=st.lists(st.sets(st.integers(0, 3), max_size=3), min_size=1, max_size=3),

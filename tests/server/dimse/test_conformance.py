@@ -15,6 +15,8 @@ from haustra_dicom.encoding import part10, validation
 from haustra_server.dimse import association, contexts, listener
 from haustra_server.dimse.protocol import acse, messages, pdu_stream
 
+pytestmark = pytest.mark.slow
+
 PAGE = (ROOT / "docs/reference/dicom.md").read_text()
 IMPLICIT, STILL = uid.ImplicitVRLittleEndian, uid.VLEndoscopicImageStorage
 COMMITMENT = "1.2.840.10008.1.20.1"

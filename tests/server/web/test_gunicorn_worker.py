@@ -31,6 +31,7 @@ def connection(plain):
         yield TConn(plain.cfg, ours, ADDRESS, ADDRESS), client
 
 
+@pytest.mark.slow
 def test_each_overridden_method_is_gunicorns_and_takes_the_same_arguments():
     overridden = {name: one for name, one in vars(Worker).items() if inspect.isfunction(one)}
     assert len(overridden) == 7

@@ -18,6 +18,8 @@ from haustra.settings import Settings
 from haustra_server.bootstrap import open_archive
 from haustra_server.web import frame_images
 
+pytestmark = pytest.mark.slow
+
 WORKERS = """
 # Starts real workers one after another, each a fork, until one finishes. Prints how each ended.
 import ctypes, os, pathlib, resource, sys, threading

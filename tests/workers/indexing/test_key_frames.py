@@ -24,6 +24,8 @@ from haustra_dicom.video import pool
 from haustra_server.web_app import create_app
 from haustra_workers.indexing import batch, key_frames
 
+pytestmark = pytest.mark.slow
+
 
 def indexed(archive, instance_id=1):
     wanted = sa.select(features.c.number).filter_by(instance_id=instance_id)
