@@ -58,7 +58,8 @@ def tissue_depth(archive: Archive, instance: InstanceEntry, number: int) -> U8:
     _require_any(shown)
     blanked = ~(shown[field.window] & field.mask)
     is_clear = resize(blanked.view(np.uint8) * np.uint8(255), SIZE, SIZE) == 0
-    return _features(archive, instance, number).depth_map * is_clear
+    depth_map: U8 = _features(archive, instance, number).depth_map * is_clear
+    return depth_map
 
 
 def thumbnail(archive: Archive, instance: InstanceEntry, number: int) -> bytes:
