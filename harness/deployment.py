@@ -84,7 +84,7 @@ class Deployment:
         self.server = self.spawn("serve", *([] if worker else ["--no-worker"]))
         wait_until(self._healthy, "the server is up")
         if worker and self.cluster:
-            wait_until(lambda: self.status()["workers"], "a worker is up")
+            self.wait_for_status(lambda status: status["workers"], "a worker is up")
         return self
 
     def stop(self):
@@ -118,9 +118,13 @@ class Deployment:
     def status(self):
         return self.get("/status").json()
 
+    def wait_for_status(self, condition, what):
+        # Asked more often, the server takes the cores from the worker that is waited for.
+        wait_until(lambda: condition(self.status()), what, pause=0.3)
+
     def settle(self):
         """Wait until nothing is pending, and return the status."""
-        wait_until(lambda: self.status().get("pending") == 0, "nothing is pending")
+        self.wait_for_status(lambda status: status.get("pending") == 0, "nothing is pending")
         return self.status()
 
     def similar(self, dataset, frame=1, **parameters):

@@ -31,10 +31,10 @@ def is_running(process):
     return False
 
 
-def wait_until(condition, what, seconds=240):
+def wait_until(condition, what, seconds=240, pause=0.05):
     """Return the condition's first true value. The limit only ends a test that would hang."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting until {what}"
-        time.sleep(0.05)
+        time.sleep(pause)
     return value

@@ -6,7 +6,6 @@ import pytest
 
 from harness.in_process import indexed, status
 from harness.objects import image, rendered
-from harness.processes import wait_until
 from haustra import accounts
 from haustra.db import schema
 from haustra.features.image_files import encode_jpeg
@@ -88,5 +87,5 @@ def test_a_slow_host_does_not_move_the_cursor_back(archive, monkeypatch):
 
 def test_the_server_looks_by_itself(server):
     server.store(of("a", 0), of("b", 0))
-    wait_until(lambda: server.status()["misfiles"], "the copy is flagged")
+    server.wait_for_status(lambda status: status["misfiles"], "the copy is flagged")
     assert len(server.get("/misfiles").json()["items"]) == 1
