@@ -19,6 +19,7 @@ from haustra_server.bootstrap import open_archive
 STILLS = [still(ANNA, "a", 1), still(ANNA, "a", 2, site=1), still(BRUNO, "b", site=2)]
 
 
+@pytest.mark.slow
 def test_each_fault_is_found_with_what_to_do_and_what_is_derived_is_mended(archive):
     fill(archive, *STILLS)
     assert "3 files (0.00 GB) and 3 frames. All is well" in haustra(archive.settings, "verify")
