@@ -10,6 +10,8 @@ from harness.objects import image
 from haustra.export.cohort import Cohort
 from haustra_server.cli import main
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def unit(archive):

@@ -50,6 +50,8 @@ from haustra.settings import Settings
 from haustra_server.bootstrap import open_archive
 from haustra_workers.exporting.frames import UNCHECKED, UNREADABLE
 
+pytestmark = pytest.mark.slow
+
 RESEARCHER = Principal("ria", Role.RESEARCHER, account="user 1")
 OLD = {"PatientID": patient_in("train"), "PatientBirthDate": "19250607", "PatientSex": "F"}
 YOUNG = {"PatientID": patient_in("test"), "PatientBirthDate": "19800101", "StudyDate": "20240815"}

@@ -26,6 +26,8 @@ from haustra_server.cli import main
 from haustra_workers import standalone_export
 from haustra_workers.exporting import pace
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def unit(archive):

@@ -161,6 +161,7 @@ def exported(archive, identifier):
     return name
 
 
+@pytest.mark.slow
 def test_a_list_that_is_imported_again_still_names_the_exports(archive, tmp_path):
     name = exported(archive, "00417")
     for rows in "00417\n", "00417\n55210\n", "00417\n55210\n":
@@ -170,6 +171,7 @@ def test_a_list_that_is_imported_again_still_names_the_exports(archive, tmp_path
     assert "No patient" in haustra(archive.settings, "opt-out", "exports", "4170", status=1)
 
 
+@pytest.mark.slow
 def test_an_export_of_the_first_release_is_found_by_an_id_with_rare_marks(embedded):
     name = exported(embedded, "A:17")
     with embedded.database.write() as connection:

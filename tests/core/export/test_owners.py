@@ -15,6 +15,8 @@ from haustra.export import projects, snapshot
 from haustra.settings import Settings
 from haustra_migrations import configuration, upgrade
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def unit(archive):

@@ -26,6 +26,8 @@ from haustra.export.gallery import DUPLICATE
 from haustra.lifecycle import deletion
 from haustra_server.viewer import exports as pages
 
+pytestmark = pytest.mark.slow
+
 PAGE = np.full((96, 96, 3), 250, np.uint8)
 
 
@@ -281,7 +283,6 @@ def test_a_researcher_pages_through_a_released_export(unit, monkeypatch):
     assert f'href="{page}?page=1"' in unit.researcher.get(page).text
 
 
-@pytest.mark.slow
 @embedded_only
 def test_an_admin_reviews_and_releases_in_the_viewer(unit, monkeypatch):
     monkeypatch.setattr(pages, "_REVIEWED_A_PAGE", 3)

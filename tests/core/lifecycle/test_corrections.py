@@ -104,6 +104,7 @@ def test_a_merge_shows_in_every_answer(urls, tmp_path):
         assert findings(archive) == {}
 
 
+@pytest.mark.slow
 def test_a_misfiled_exam_moves_with_its_lesions_and_its_later_objects(archive):
     wrong = ANNA | {"OtherPatientIDs": "NHS-1", "PatientWeight": "61"}
     fill(archive, own := still(ANNA, "a"), misfiled := still(wrong, "b"), his := still(BRUNO, "c"))
@@ -122,6 +123,7 @@ def test_a_misfiled_exam_moves_with_its_lesions_and_its_later_objects(archive):
     assert findings(archive) == {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("deflated", [False, True])
 def test_a_moved_exam_names_its_old_patient_nowhere_in_its_header(embedded, deflated):
     old = {"PatientID": "QX-90210", "PatientName": "Quixley^Zebedee"}
@@ -158,6 +160,7 @@ def test_a_moved_exam_names_its_old_patient_nowhere_in_its_header(embedded, defl
     assert client.get(f"{address}/bulk/00091002", headers=admin).status_code == 404
 
 
+@pytest.mark.slow
 def test_two_parts_of_one_exam_become_one(archive):
     series = {"SeriesInstanceUID": "1.2.3"}
     parts = still(TEMPORARY, "a", 1, AccessionNumber="A1", **series), still(ANNA, "a", 2, **series)

@@ -139,6 +139,7 @@ def test_rows_that_have_moved_between_pages_leave_no_copy(tmp_path):
     assert len(all_rows(archive)["patients"]) == 999
 
 
+@pytest.mark.slow
 def test_a_worker_that_holds_the_job_stores_nothing(archive):
     put(archive, dataset := still(ANNA, "a"))
     batch = job_queue.claim(archive.database, [1], 8, 600)
@@ -156,6 +157,7 @@ def test_a_worker_that_holds_the_job_stores_nothing(archive):
     assert status(archive).frames == 1 and findings(archive) == {}
 
 
+@pytest.mark.slow
 def test_the_keeper_finishes_a_deletion_and_spares_what_was_sent_again(archive):
     fill(archive, resent := still(ANNA, "a", 1), still(ANNA, "a", 2, site=1))
     with (
@@ -200,6 +202,7 @@ def test_a_deletion_reaches_a_file_without_a_row_and_no_other_such_file(archive,
     assert stored_files(archive.settings.data) == {came_later, never_deleted}
 
 
+@pytest.mark.slow
 def test_deleting_sending_and_indexing_at_once_leave_no_row_without_its_file(archive):
     datasets = [still(ANNA, "a", number, GREY) for number in range(3)]
 

@@ -113,6 +113,7 @@ def test_the_order_of_arrival_makes_no_difference(archive):
     assert len(before - stored_files(archive.settings.data)) == 4 and findings(archive) == {}
 
 
+@pytest.mark.slow
 def test_undoing_a_note_brings_back_the_exam_with_its_lesions(archive):
     fill(archive, *(images := [still(ANNA, "a", number) for number in (1, 2)]))
     lesion(archive, entry(archive, images[1]), note="By the valve")

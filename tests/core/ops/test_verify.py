@@ -54,6 +54,7 @@ def test_each_fault_is_found_with_what_to_do_and_what_is_derived_is_mended(archi
     assert status(archive).pending == 1
 
 
+@pytest.mark.slow
 def test_objects_that_come_and_go_during_the_check_raise_no_alarm(archive, monkeypatch):
     fill(archive, *STILLS)
 
@@ -78,6 +79,7 @@ def test_objects_that_come_and_go_during_the_check_raise_no_alarm(archive, monke
     assert status(archive).frames == 2
 
 
+@pytest.mark.slow
 def test_a_frame_that_is_twice_in_the_index_is_found(tmp_path, monkeypatch):
     archive = open_archive(Settings(data=tmp_path / "data"))
     fill(archive, STILLS[0])
@@ -86,6 +88,7 @@ def test_a_frame_that_is_twice_in_the_index_is_found(tmp_path, monkeypatch):
     assert findings(archive) == {Fault.INDEX: ["feature 1"]}
 
 
+@pytest.mark.slow
 def test_a_damaged_database_is_a_finding(tmp_path):
     archive = open_archive(Settings(data=tmp_path / "data"))
     fill(archive, STILLS[0])

@@ -37,6 +37,8 @@ from haustra_server.backup.folder import BackupFolder
 from haustra_server.backup.taking import take_backup
 from haustra_server.bootstrap import open_archive
 
+pytestmark = pytest.mark.slow
+
 STILLS = [still(ANNA, "a", 1), still(ANNA, "a", 2, site=1), still(BRUNO, "b", site=2)]
 
 
