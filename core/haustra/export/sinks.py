@@ -71,6 +71,11 @@ class FolderSink(Sink):
 
 
 class ZipSink(Sink):
+    """ZipFile keeps each member in memory until it closes, and offers no way to avoid that.
+
+    So this replaces its undocumented `filelist` and empties its `NameToInfo`. A test pins both.
+    """
+
     def __init__(self, path: Path, scratch: Path) -> None:
         super().__init__(scratch)
         self._file = path.open("wb")

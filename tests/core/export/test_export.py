@@ -1,11 +1,13 @@
 """Cohorts, content and splits of research exports."""
 
 import csv
+import gc
 import hashlib
 import re
+from contextlib import closing
 from datetime import date
 from io import BytesIO
-from zipfile import ZipFile
+from zipfile import ZipFile, ZipInfo
 
 import numpy as np
 import pytest
@@ -295,3 +297,15 @@ def test_a_zip_whose_directory_waited_on_disk_is_read_back(tmp_path_factory, fil
     with ZipFile(BytesIO((folder / "export.zip").read_bytes())) as bundle:
         assert bundle.namelist() == [*files, "SHA256SUMS"]
         assert {name: bundle.read(name) for name in files} == files
+
+
+def test_a_zip_keeps_no_member_in_memory(tmp_path):
+    def members():
+        gc.collect()
+        return sum(type(each) is ZipInfo for each in gc.get_objects())
+
+    before = members()
+    with closing(ZipSink(tmp_path / "export.zip", tmp_path)) as sink:
+        for number in range(50):
+            sink.add(f"images/{number}", b"pixels")
+        assert members() <= before
