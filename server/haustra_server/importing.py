@@ -47,7 +47,7 @@ def list_files(paths: Iterable[Path]) -> Iterator[Path]:
 
 
 def import_file(archive: Archive, path: Path, study: ImportedStudy) -> StoreOutcome | None:
-    """Store a DICOM file as it is, or a picture or video as part of `exam`. None for others."""
+    """Store a DICOM file as it is, or a picture or video as part of `study`. None for others."""
     try:
         file = path.open("rb")
     except OSError as error:

@@ -124,7 +124,7 @@ def record(
 ) -> None:
     """Add one event, durably, in a transaction of its own.
 
-    `exams` are Study Instance UIDs, any number and with repeats. `detail` is a few words, such as
+    `study_uids` may be of any number, and may have repeats. `detail` is a few words, such as
     "C-MOVE to PACS" or "export 12", and never holds a patient's name, ID or birth date.
     """
     uids = tuple(dict.fromkeys(study_uids))

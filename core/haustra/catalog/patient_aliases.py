@@ -39,7 +39,7 @@ _HAS_STUDY = sa.or_(
 _BEARERS = (
     sa.select(
         aliases,
-        _HAS_STUDY.label("has_exam"),
+        _HAS_STUDY.label("has_study"),
         patients.c.birth_date.label("born"),
         patients.c.folded_name.label("named"),
     )
@@ -63,7 +63,7 @@ def correction_of(connection: sa.Connection, sha256: str) -> Correction | None:
 def remember(
     connection: sa.Connection, patient_key: int, heir_key: int, study_uid: str = ""
 ) -> None:
-    """Let a patient's names, present and past, lead to `heir_id`: all studies, or only this one."""
+    """Let a patient's names, present and past, lead to `heir_key`: all studies, or only one."""
     present = sa.select(*patients.c[_NAME]).where(patients.c.id == patient_key)
     past = sa.select(*aliases.c[_NAME]).filter_by(patient_id=patient_key, study_uid="")
     names = connection.execute(present.union(past) if study_uid else present).mappings()
@@ -94,7 +94,7 @@ def _follow(connection: sa.Connection, said: Patient, study_uid: str) -> int | N
     """
     given = {"identifier": said.identifier, "issuer": said.issuer, "study_uid": study_uid}
     bearers = [row for row in connection.execute(_BEARERS, given) if _may_be(said, row)]
-    if ours := [row for row in bearers if row.has_exam]:
+    if ours := [row for row in bearers if row.has_study]:
         return int(ours[0].patient_id)
     heirs = {row.patient_id for row in bearers if _is_surely(said, row)}
     if len(heirs) != 1:

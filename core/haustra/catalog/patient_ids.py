@@ -81,7 +81,7 @@ def meant(typed: str, known: Collection[KnownId]) -> list[KnownId]:
 
 
 def hand_over(connection: sa.Connection, patient_key: int, heir_key: int, *, with_id: bool) -> None:
-    """Let a patient's earlier IDs lead to `heir_id`, and `with_id`, their present one too."""
+    """Let a patient's earlier IDs lead to `heir_key`, and `with_id`, their present one too."""
     connection.execute(
         former_ids.update().filter_by(patient_id=patient_key).values(patient_id=heir_key)
     )

@@ -191,7 +191,7 @@ def note_patients(connection: sa.Connection, export_id: int, keys: sa.Select[int
 def before_renaming(
     connection: sa.Connection, patient_key: int, heir_key: int | None = None
 ) -> None:
-    """Let opt-outs follow a patient who is about to get another ID, or be merged into `heir_id`.
+    """Let opt-outs follow a patient who is about to get another ID, or be merged into `heir_key`.
 
     Call it with the catalogue lock, while the patient's row is still as it was.
     """

@@ -14,7 +14,7 @@ _Handover = tuple[LesionFrame, InstanceEntry, InstanceEntry]
 
 
 def transfer_lesions(connection: sa.Connection, leaving: InstanceEntry, heir: InstanceEntry) -> int:
-    """Returns how many lesions were concerned. It needs `removal.rearranging`.
+    """Returns how many lesions were concerned. It needs `deletion.rearranging`.
 
     A study goes with its last object, so then its lesions without a frame are handed on too.
     """

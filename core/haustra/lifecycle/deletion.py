@@ -1,6 +1,6 @@
 """Deleting patients, studies and objects.
 
-One transaction takes the rows out of every answer, and notes what `erasure` must clear after it.
+One transaction takes the rows out of every answer, and notes what `purge` must clear after it.
 """
 
 from collections.abc import Iterator
@@ -96,7 +96,7 @@ def forget(
 ) -> int:
     """Delete a patient's study, or with None all of them, with its rejected objects and notes.
 
-    It needs `rearranging`, and `erasure.finish` after the commit.
+    It needs `rearranging`, and `purge.finish` after the commit.
     """
     theirs = files_of(patient_key, study_uid).subquery()
     files = connection.execute(sa.select(theirs.c.sha256, theirs.c.study_uid)).all()

@@ -46,7 +46,7 @@ class ImportedStudy:
 
 
 def wrap_picture(data: bytes, study: ImportedStudy, number: int | None = None) -> bytes:
-    """A Part 10 file that holds the picture with no further loss, as instance `number` of `exam`.
+    """A Part 10 file that holds the picture with no further loss, as instance `number` of `study`.
 
     The same arguments give the same bytes, and any others give another SOP Instance UID.
     """

@@ -28,7 +28,7 @@ def install(app: Flask) -> None:
 
 
 def record(action: Action, study_uids: Iterable[str] = (), detail: str = "") -> None:
-    """`audit.record`, for whoever made this request."""
+    """`audit_log.record`, for whoever made this request."""
     audit_log.record(archive().database, principal(), action, study_uids, detail)
     g.recorded = True
 
