@@ -1,7 +1,6 @@
 """Building the application."""
 
 from functools import cache
-from importlib import import_module
 from importlib.metadata import version
 from typing import NoReturn
 
@@ -14,6 +13,19 @@ from haustra.accounts import USER_ROLES
 from haustra.archive import Archive
 from haustra.errors import InvalidInputError, explain
 from haustra_server import dicomweb, viewer
+from haustra_server.api import (
+    account_routes,
+    archive_routes,
+    audit_routes,
+    export_routes,
+    frame_routes,
+    lesion_routes,
+    misfile_routes,
+    opt_out_routes,
+    pacs_routes,
+    record_routes,
+    search_routes,
+)
 from haustra_server.web import (
     access_log,
     auditing,
@@ -28,17 +40,17 @@ from haustra_server.web.error_responses import Problem
 from haustra_server.web.openapi import describe
 
 _API = (
-    "account_routes",
-    "archive_routes",
-    "audit_routes",
-    "export_routes",
-    "frame_routes",
-    "lesion_routes",
-    "misfile_routes",
-    "opt_out_routes",
-    "pacs_routes",
-    "record_routes",
-    "search_routes",
+    account_routes,
+    archive_routes,
+    audit_routes,
+    export_routes,
+    frame_routes,
+    lesion_routes,
+    misfile_routes,
+    opt_out_routes,
+    pacs_routes,
+    record_routes,
+    search_routes,
 )
 
 
@@ -80,7 +92,7 @@ def create_app(archive: Archive) -> OpenAPI:
     described = allow(*USER_ROLES)(auditing.unrecorded(cache(lambda: describe(app))))
     app.add_url_rule("/api/v1/openapi.json", "openapi", described)
     for routes in _API:
-        app.register_api(import_module(f"haustra_server.api.{routes}").blueprint)
+        app.register_api(routes.blueprint)
     app.register_blueprint(metrics.blueprint)
     app.register_blueprint(sessions.blueprint)
     if settings.oidc_issuer:

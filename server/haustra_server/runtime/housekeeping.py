@@ -11,7 +11,7 @@ _FIRST_SECONDS = 300
 """A policy that was set by mistake can still be taken back."""
 _RETENTION_SECONDS = 3600
 _READMISSION_SECONDS = 600
-_ORPHANS_SECONDS = 86400
+_STRAYS_SECONDS = 86400
 """Finding files without a row takes a walk through the whole store."""
 
 
@@ -20,7 +20,7 @@ class Housekeeping:
         self._archive = archive
         self._retention_due = time.monotonic() + _FIRST_SECONDS
         self._readmission_due = 0.0
-        self._orphans_due = time.monotonic() + _FIRST_SECONDS
+        self._strays_due = time.monotonic() + _FIRST_SECONDS
 
     def run_due_tasks(self) -> None:
         archive = self._archive
@@ -39,10 +39,8 @@ class Housekeeping:
             with archive.database.read() as connection:
                 plan = retention.plan(connection, archive.settings)
             retention.apply(archive, audit_log.system("retention"), plan.exams)
-        if time.monotonic() >= self._orphans_due:
-            from haustra_dicom.objects.orphan_files import (
-                erase_orphans_of_deleted_studies,  # It loads pydicom.
-            )
+        if time.monotonic() >= self._strays_due:
+            from haustra_dicom.objects.stray_files import erase_strays_of_deleted_studies
 
-            self._orphans_due = time.monotonic() + _ORPHANS_SECONDS
-            erase_orphans_of_deleted_studies(archive)
+            self._strays_due = time.monotonic() + _STRAYS_SECONDS
+            erase_strays_of_deleted_studies(archive)

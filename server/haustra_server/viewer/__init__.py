@@ -1,30 +1,49 @@
 """The viewer: a module for each screen, with its templates and scripts of the same name."""
 
-from importlib import import_module
-
 from flask import Flask
 
-from haustra_server.viewer import addresses, live, wording
+from haustra_server.viewer import (
+    accounts,
+    addresses,
+    audit,
+    compare,
+    exam,
+    exports,
+    frame_pictures,
+    lab,
+    lesions,
+    live,
+    opt_outs,
+    pacs,
+    patient_record,
+    playback,
+    refusals,
+    results,
+    review,
+    status,
+    wording,
+    worklist,
+)
 from haustra_server.web.access import may_open
 
 _SCREENS = (
-    "accounts",
-    "audit",
-    "compare",
-    "exam",
-    "exports",
-    "lab",
-    "lesions",
-    "opt_outs",
-    "pacs",
-    "frame_pictures",
-    "playback",
-    "patient_record",
-    "refusals",
-    "results",
-    "review",
-    "status",
-    "worklist",
+    accounts,
+    audit,
+    compare,
+    exam,
+    exports,
+    frame_pictures,
+    lab,
+    lesions,
+    opt_outs,
+    pacs,
+    patient_record,
+    playback,
+    refusals,
+    results,
+    review,
+    status,
+    worklist,
 )
 
 
@@ -36,4 +55,4 @@ def register(app: Flask) -> None:
     app.jinja_env.globals.update(may_open=may_open)
     app.before_request(live.check_filing)
     for screen in _SCREENS:
-        app.register_blueprint(import_module(f"{__name__}.{screen}").blueprint)
+        app.register_blueprint(screen.blueprint)

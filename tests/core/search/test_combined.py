@@ -98,7 +98,7 @@ def test_the_order_of_arrival_does_not_matter():
 def test_k_and_group_only_cut_one_order_even_past_the_shortlist(rows, k):
     frames, exams = [frame for frame, _ in rows], [exam for _, exam in rows]
     with pytest.MonkeyPatch.context() as patch:
-        for name, small in ("SHORTLIST", 4), ("_SHORTLISTED_EXAMS", 2), ("_MATCHED", 2):
+        for name, small in ("SHORTLIST", 4), ("_SHORTLISTED_STUDIES", 2), ("_MATCHED", 2):
             patch.setattr(combined, name, small)
         whole = ranked(0, frames, exams)
         cut, grouped = ranked(0, frames, exams, k=k), ranked(0, frames, exams, True, k)

@@ -186,7 +186,7 @@ def test_a_backup_overwrites_nothing_but_an_earlier_state_of_itself(embedded, tm
 
     (mine := tmp_path / "letters").mkdir(), (mine / "one.txt").touch()
     assert "neither empty" in refusal(embedded.settings, mine)
-    assert "apart" in refusal(embedded.settings, embedded.settings.data / "backup")
+    assert "inside each other" in refusal(embedded.settings, embedded.settings.data / "backup")
     assert "No such file" in refusal(embedded.settings, tmp_path / "unmounted" / "backup")
     take_backup(embedded, TESTER, older := tmp_path / "older")
     put(embedded, still(BRUNO, "c"))

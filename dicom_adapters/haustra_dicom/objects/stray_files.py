@@ -17,7 +17,7 @@ from haustra_dicom.objects.header import read_header
 log = logging.getLogger(__name__)
 
 
-def erase_orphans_of_deleted_studies(archive: Archive) -> None:
+def erase_strays_of_deleted_studies(archive: Archive) -> None:
     """Any other such file may be the only copy of an object, and is left for `verify` to name."""
     with archive.database.read() as connection:
         held = held_files(connection)
