@@ -9,7 +9,8 @@ Haustra's times include all of those.
 
 The script runs on the smaller set, and its rate for the larger follows from its start and its time
 for each frame. The command is compared with the script and its start, and the API with the script
-once it has started.
+once it has started. What the cleaner finds in a frame is kept. So the command's time includes the
+search for writing, and the API's, which comes second, does not, as after an idle worker's cleaning.
 """
 
 import argparse
