@@ -183,7 +183,11 @@ def fill_catalogue(archive, frames, first, own_patient):
     owner = f"iif(n / {PATIENT_EXAMS} = {OWN}, {own_patient}, {FIRST_BLEND} + n / {PATIENT_EXAMS})"
     with archive.database.write() as connection:
         people = exams // PATIENT_EXAMS + 1
-        repeat(patients, 0, people, identifier="'P' || (1000000 + n)", name=name, folded_name=name)
+        ids = {
+            "identifier": "'P' || (1000000 + n)",
+            "folded_identifier": "'p' || (1000000 + n)",
+        }
+        repeat(patients, 0, people, name=name, folded_name=name, **ids)
         repeat(studies, 0, exams, patient_id=owner, uid=uid, date=day, accession="'A' || n")
         repeat(series, 0, exams, study_id=f"{FIRST_BLEND} + n", uid=uid)
         parent = f"{FIRST_BLEND} + n / {EXAM_FRAMES}"

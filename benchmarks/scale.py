@@ -100,11 +100,10 @@ def evict(folder):
     subprocess.run(["find", folder, "-type", "f", "-size", "+1M", "-exec", *drop, ";"], check=True)
 
 
-def time_scans(archive, queries):
+def time_scans(archive, queries, frames):
     columns = archive.index.columns(queries[0].version_id)
-    frames = len(columns["feature"])
     gallery = Gallery(columns, candidates(columns, Parameters(), None), archive.feature_cache.read)
-    lines = columns["lines"].reshape(frames, -1)
+    lines = columns["lines"][:frames].reshape(frames, -1)
     flat = faiss.IndexFlat(lines.shape[1], faiss.METRIC_L1)
     for part in np.array_split(lines, 20):
         flat.add(part.astype(np.float32))
@@ -146,7 +145,7 @@ def main():
             name = f"{processes}, with the archive {'on disk' if is_cold else 'in the page cache'}"
             starts.append([name, f"{took:.1f}", *(f"{m:,.0f}" for m in memory_mb(server, similar))])
     for each, frames in zip(times, sizes, strict=True):
-        each |= time_scans(blended_archive(frames)[0], queries)
+        each |= time_scans(blended_archive(frames)[0], queries, frames)
 
     small, large = times
     table(
