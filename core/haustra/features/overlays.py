@@ -17,6 +17,10 @@ _SMALLEST, _LARGE = 0.004, 0.03
 _RECTANGULAR = 0.85
 _REACH = 8
 """How far from a mark's side its edge is sought, in pixels of the network's input."""
+_SHORTEST_SIDE = 24
+"""Of a mark that its edges may decide, in the same pixels."""
+_AROUND_SURE = 65
+"""The side of the square, in cells of the logits, within which a sure mark explains any other."""
 _LEAST_EDGE = 0.55
 """The share of a side along which the colour must jump."""
 
@@ -24,7 +28,7 @@ _LEAST_EDGE = 0.55
 def find_overlays(small: U8, field: Bools, logits: F32) -> Bools:
     """`small` is the network's input. The other two, and the result, have twice its sides."""
     sure = _sure_marks(field, logits)
-    possible = (logits > _POSSIBLE) & ~dilate(sure, 8 * _REACH + 1)
+    possible = (logits > _POSSIBLE) & ~dilate(sure, _AROUND_SURE)
     edged = _edged_rectangles(small, field[::2, ::2].copy(), possible[::2, ::2])
     return sure | edged.repeat(2, axis=0).repeat(2, axis=1)
 
@@ -47,7 +51,7 @@ def _sure_marks(field: Bools, logits: F32) -> Bools:
 def _edged_rectangles(small: U8, field: Bools, possible: Bools) -> Bools:
     rectangles, inner = np.zeros_like(field), erode(field, 7)
     for x, y, width, height in part_boxes(possible & inner).tolist():
-        if min(width, height) < 3 * _REACH:
+        if min(width, height) < _SHORTEST_SIDE:
             continue
         across, down = slice(x, x + width), slice(y, y + height)
         rows = _span(small[:, across], inner[:, across], down)
