@@ -5,9 +5,6 @@ from flask import Blueprint, Response, request
 from haustra.audit.audit_log import Action
 from haustra.catalog.lookup import FrameKey, InstanceEntry, find_frame
 from haustra.features.image_files import encode_png
-from haustra.features.masks import resize_mask
-from haustra.features.view import SIZE
-from haustra.search.query import stored_query
 from haustra_server.web import frame_images
 from haustra_server.web.auditing import recorded_as
 from haustra_server.web.context import archive
@@ -29,11 +26,7 @@ def tissue(frame: FrameKey) -> Response:
 @blueprint.get("/depth.png")
 @recorded_as(Action.VIEW, "depth map")
 def depth(frame: FrameKey) -> Response:
-    """The stored square map over the field's box, with 0 where there is no tissue."""
-    wanted = _instance(frame).frame(frame.number)
-    with archive().database.read() as connection:
-        features = stored_query(connection, wanted).features
-    return _png(encode_png(features.depth_map * resize_mask(features.field.mask, SIZE, SIZE)))
+    return _png(encode_png(frame_images.depth(archive(), _instance(frame), frame.number)))
 
 
 @blueprint.get("/tissue-depth.png")

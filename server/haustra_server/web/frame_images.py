@@ -12,6 +12,7 @@ from haustra.arrays import U8, Bools
 from haustra.catalog.lookup import FrameKey, Indexing, InstanceEntry
 from haustra.cleaning.scheduling import wait_for
 from haustra.errors import ForbiddenError
+from haustra.features.masks import resize_mask
 from haustra.features.record import Features
 from haustra.features.view import SIZE, FieldOfView, resize
 from haustra.file_store import cache_path, write_cache
@@ -47,6 +48,13 @@ def tissue(archive: Archive, instance: InstanceEntry, number: int) -> U8:
     shown, field = _shown(archive, instance, number, with_study=True)
     _require_any(shown)
     return _tissue(pixels(archive, instance, number), shown, field)
+
+
+def depth(archive: Archive, instance: InstanceEntry, number: int) -> U8:
+    """The stored square map over the field's box, with 0 where there is no tissue."""
+    features = _features(archive, instance, number)
+    depth_map: U8 = features.depth_map * resize_mask(features.field.mask, SIZE, SIZE)
+    return depth_map
 
 
 def tissue_depth(archive: Archive, instance: InstanceEntry, number: int) -> U8:
