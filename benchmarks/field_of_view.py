@@ -27,15 +27,8 @@ BKAI_ROWS = 959
 """The height of BKAI's frames that have no status bar. In the others, the bar begins below it."""
 
 
-def found(rgb):
-    field = find_field_of_view(rgb)
-    mask = np.zeros(rgb.shape[:2], np.bool_)
-    mask[field.window] = field.mask
-    return mask
-
-
 def kept_and_astray(rgb, truth):
-    mask = found(rgb)
+    mask = find_field_of_view(rgb).frame_mask(*rgb.shape[:2])
     both = np.count_nonzero(mask & truth)
     return both / np.count_nonzero(truth), 1 - both / np.count_nonzero(mask)
 

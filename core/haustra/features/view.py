@@ -34,6 +34,12 @@ class FieldOfView:
         height, width = self.mask.shape
         return slice(self.y, self.y + height), slice(self.x, self.x + width)
 
+    def frame_mask(self, height: int, width: int) -> Bools:
+        """The mask in its place in a frame of this size."""
+        mask = np.zeros((height, width), np.bool_)
+        mask[self.window] = self.mask
+        return mask
+
 
 @dataclass(frozen=True, eq=False)
 class View:

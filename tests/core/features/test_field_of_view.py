@@ -42,10 +42,7 @@ def tower(shape="octagon", border=0, colour=PINK):
 
 
 def found(rgb):
-    field = find_field_of_view(rgb)
-    mask = np.zeros(rgb.shape[:2], np.bool_)
-    mask[field.window] = field.mask
-    return mask
+    return find_field_of_view(rgb).frame_mask(*rgb.shape[:2])
 
 
 def assert_finds(frame, truth):

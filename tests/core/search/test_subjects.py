@@ -119,9 +119,7 @@ def test_a_bad_region_is_refused_with_its_cause(unit, region, cause):
 @given(st.builds(Region, *[st.integers(0, 70)] * 2, *[st.integers(16, 60)] * 2))
 def test_a_region_keeps_exactly_the_tissue_inside_it(region):
     def drawn(field):
-        canvas = np.zeros((140, 140), bool)
-        canvas[field.window] = field.mask
-        return canvas
+        return field.frame_mask(140, 140)
 
     field = FieldOfView(30, 20, np.tri(50, 40, dtype=bool))
     box = FieldOfView(region.x, region.y, np.ones((region.height, region.width), bool))

@@ -32,8 +32,7 @@ class Still:
     @classmethod
     def read(cls, path: Path) -> "Still":
         rgb = decode_picture(path.read_bytes())
-        field, tissue = find_field_of_view(rgb), np.zeros(rgb.shape[:2], np.bool_)
-        tissue[field.window] = field.mask
+        tissue = find_field_of_view(rgb).frame_mask(*rgb.shape[:2])
         unwritten = np.s_[:, round(_WRITTEN_SIDE * rgb.shape[1]) :]
         return cls(rgb[unwritten].copy(), tissue[unwritten].copy())
 
